@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+BUILT_FROM := pyproject.toml CMakeLists.txt $(wildcard native/*.* native/*/*.*)
+
+.PHONY: install demo test test-qemu test-asan bench wheel format
+
+install: .venv/installed
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: $(BUILT_FROM) | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/with-%: pyproject.toml | .venv/installed
+	$(BIN)/pip install --quiet --editable ".[$*]"
+	touch $@
+
+demo: .venv/installed
+	mkdir -p build
+	$(BIN)/eigenpack pack hf://sentence-transformers/all-MiniLM-L6-v2 -o build/tokens.epk
+	$(BIN)/eigenpack analogy build/tokens.epk man king woman -k 3
+	$(BIN)/eigenpack analogy build/tokens.epk france paris japan -k 3
+
+test: .venv/installed .venv/with-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --cache-dir build/imports
+	$(BIN)/pytest
+
+test-qemu: .venv/installed
+	bash tests/foreign/qemu.sh
+
+test-asan: .venv/installed .venv/with-test
+	bash tests/foreign/asan.sh
+
+bench: .venv/installed .venv/with-bench
+	$(BIN)/python benchmarks/search.py
+
+wheel: | $(BIN)/python
+	$(BIN)/pip wheel --no-deps --wheel-dir dist .
+
+format: .venv/with-test
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .

@@ -1,0 +1,144 @@
+"""The benchmarks' data: built from public packages and models, cached outside the repository."""
+
+from __future__ import annotations
+
+import functools
+import gzip
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+CACHE = Path(os.environ.get("EIGENPACK_BENCH_DATA", Path.home() / ".cache" / "eigenpack-bench"))
+WORDNET = Path("/usr/share/wordnet")
+FASHION = Path("/usr/share/datasets/fashion-mnist")
+QUERIES = 1_000
+ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class Task:
+    """A collection, queries that are not in it, and the metric to search it by."""
+
+    rows: np.ndarray
+    queries: np.ndarray
+    metric: str
+
+
+def cached(build: Callable[[], np.ndarray]) -> Callable[[], np.ndarray]:
+    """Keep a builder's result as an .npy file named after it, and return that file mapped."""
+
+    @functools.wraps(build)
+    def load() -> np.ndarray:
+        path = CACHE / f"{build.__name__}.npy"
+        if not path.exists():
+            CACHE.mkdir(parents=True, exist_ok=True)
+            partial = path.with_suffix(".partial.npy")
+            np.save(partial, build())
+            partial.rename(path)
+        return np.load(path, mmap_mode="r")
+
+    return load
+
+
+def installed(path: Path, package: str) -> Path:
+    if not path.exists():
+        raise SystemExit(f"{path} is missing. Install it with: apt-get install {package}")
+    return path
+
+
+def wordnet() -> list[tuple[str, str, str]]:
+    """Each synset's first word, definition and whole gloss."""
+    entries = []
+    for part in ("noun", "verb", "adj", "adv"):
+        for line in installed(WORDNET / f"data.{part}", "wordnet-base").read_text().splitlines():
+            if not line.startswith(" "):
+                fields, gloss = line.split("|", 1)
+                word = re.sub(r"\(.*", "", fields.split()[4]).replace("_", " ")
+                entries.append((word, gloss.split('; "')[0].strip(), gloss.strip()))
+    return entries
+
+
+def embed(texts: list[str]) -> np.ndarray:
+    from sentence_transformers import SentenceTransformer
+
+    model = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu")
+    return np.asarray(model.encode(texts, batch_size=128, normalize_embeddings=True))
+
+
+@cached
+def definitions() -> np.ndarray:
+    return embed(list(dict.fromkeys(definition for _, definition, _ in wordnet())))
+
+
+@cached
+def headwords() -> np.ndarray:
+    words = sorted({word for word, _, _ in wordnet()})
+    return embed([words[i] for i in np.random.default_rng(0).permutation(len(words))[:3_000]])
+
+
+@cached
+def word_vectors() -> np.ndarray:
+    with tempfile.TemporaryDirectory() as prefix:
+        create = ["micromamba", "create", "-yq", "--no-deps", "-c", "conda-forge"]
+        subprocess.run(
+            [*create, "-p", f"{prefix}/env", "spacy-model-en_core_web_lg=3.8"], check=True
+        )
+        matrix = np.load(next(Path(prefix).rglob("vocab/vectors")))
+    return matrix[matrix.any(axis=1)]
+
+
+@cached
+def fashion_pixels() -> np.ndarray:
+    """The 60,000 training images, then the 10,000 test images."""
+    parts = []
+    for split in ("train", "t10k"):
+        path = installed(FASHION / f"{split}-images-idx3-ubyte.gz", "dataset-fashion-mnist")
+        parts.append(np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=16))
+    return np.concatenate(parts).reshape(-1, 784).astype(np.float32)
+
+
+@cached
+def fashion_features() -> np.ndarray:
+    """ResNet-50's 2,048 pooled features of the first 61,000 images, enlarged to 56 x 56."""
+    import torch
+    from transformers import ResNetModel
+
+    model = ResNetModel.from_pretrained("microsoft/resnet-50").eval()
+    images = torch.tensor(fashion_pixels()[:61_000]).view(-1, 1, 28, 28)
+    features = []
+    with torch.inference_mode():
+        for batch in images.split(250):
+            large = torch.nn.functional.interpolate(batch / 255, size=56, mode="bilinear")
+            pixels = ((large - 0.45) / 0.225).expand(-1, 3, -1, -1)
+            pixels = pixels.contiguous(memory_format=torch.channels_last)
+            features.append(model(pixels).pooler_output.flatten(1))
+    return torch.cat(features).numpy()
+
+
+def shuffled(matrix: np.ndarray, metric: str) -> Task:
+    order = np.random.default_rng(0).permutation(len(matrix))
+    return Task(matrix[order[QUERIES : QUERIES + ROWS]], matrix[order[:QUERIES]], metric)
+
+
+def train_and_test(matrix: np.ndarray, metric: str) -> Task:
+    return Task(np.array(matrix[:60_000]), np.array(matrix[60_000 : 60_000 + QUERIES]), metric)
+
+
+def noise() -> np.ndarray:
+    return np.random.default_rng(1).standard_normal((ROWS + QUERIES, 384), dtype=np.float32)
+
+
+TASKS: dict[str, Callable[[], Task]] = {
+    "sentences": lambda: shuffled(definitions(), "cosine"),
+    "words": lambda: shuffled(word_vectors(), "cosine"),
+    "fashion": lambda: train_and_test(fashion_pixels(), "euclidean"),
+    "words-dot": lambda: shuffled(word_vectors(), "dot"),
+    "resnet": lambda: train_and_test(fashion_features(), "cosine"),
+    "noise": lambda: shuffled(noise(), "cosine"),
+}

@@ -1,0 +1,52 @@
+// The k rows with the lowest keys. Equal keys go to the lower row, whatever the order of arrival.
+#pragma once
+
+#include <utility>
+
+#include "support.h"
+
+namespace eigenpack {
+
+template <class Key>
+class Best {
+public:
+    using Entry = std::pair<Key, uint32_t>;
+
+    explicit Best(size_t k) : k_(k) { heap_.reserve(k); }
+
+    void clear() { heap_.clear(), threshold_ = kInfinity; }
+    bool full() const { return heap_.size() == k_; }
+    Key threshold() const { return threshold_; }
+
+    void offer(Key key, uint32_t row) {
+        const Entry entry{key == key ? key : Key(kInfinity), row};
+        if (full()) {
+            if (!(entry < heap_.front())) return;
+            std::pop_heap(heap_.begin(), heap_.end());
+            heap_.pop_back();
+        }
+        heap_.push_back(entry);
+        std::push_heap(heap_.begin(), heap_.end());
+        if (full()) threshold_ = heap_.front().first;
+    }
+
+    // Best first. Offer nothing more before the next clear().
+    const std::vector<Entry>& sorted() {
+        std::sort(heap_.begin(), heap_.end());
+        return heap_;
+    }
+
+private:
+    size_t k_;
+    Key threshold_ = kInfinity;
+    std::vector<Entry> heap_;
+};
+
+// Where a search writes k rows and scores for each query.
+struct Results {
+    size_t k;
+    int64_t* rows;
+    double* scores;
+};
+
+}  // namespace eigenpack

@@ -1,0 +1,192 @@
+// The extension module. Python allocates every result; _kernels/ is the only caller.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "arrays.h"
+#include "dispatch.h"
+#include "encoder.h"
+#include "exact_search.h"
+#include "kmeans.h"
+#include "packed_search.h"
+
+namespace eigenpack {
+namespace {
+
+Results results(const Out<int64_t>& rows, const Out<double>& scores, size_t queries) {
+    require(rows.ndim() == 2, "output");
+    const size_t k = rows.shape(1);
+    return {k, sized(rows, queries * k), sized(scores, queries * k)};
+}
+
+void bind_space(nb::module_& m) {
+    nb::enum_<Metric>(m, "Metric")
+        .value("cosine", Metric::cosine)
+        .value("dot", Metric::dot)
+        .value("euclidean", Metric::euclidean);
+    nb::class_<Space>(m, "Space")
+        .def(
+            "__init__",
+            [](Space* self, Metric metric, In<double> mean, double scale) {
+                require(mean.size() > 0 && scale > 0, "space");
+                new (self) Space{metric, view(mean), scale};
+            },
+            nb::arg("metric"), array("mean"), nb::arg("scale"), nb::keep_alive<1, 3>())
+        .def(
+            "place",
+            [](const Space& space, const AnyMatrix& rows, const Out<float>& out, size_t threads) {
+                const Matrix source = matrix(rows);
+                require(source.width == space.width(), "width");
+                float* points = sized(out, source.rows * space.stride());
+                run_ranges(source.rows, 256, threads, [&] {
+                    return [&, reader = Reader(space)](size_t first, size_t count) mutable {
+                        for (size_t row = first; row < first + count; ++row) {
+                            reader.read(source, row);
+                            reader.check();
+                            reader.place(points + row * space.stride());
+                        }
+                    };
+                });
+            },
+            array("rows"), array("out"), nb::arg("threads"), Unlocked());
+    m.def(
+        "kmeans",
+        [](const In<float>& points, const Out<float>& centres, const Out<uint32_t>& labels,
+           size_t rounds, size_t threads) {
+            require(points.ndim() == 2 && centres.ndim() == 2 && centres.size() &&
+                        points.shape(1) % kGroup == 0,
+                    "points");
+            const size_t count = points.shape(0), width = points.shape(1), cells = centres.shape(0);
+            kmeans(points.data(), count, width, sized(centres, cells * width), cells, rounds,
+                   threads, sized(labels, count));
+        },
+        array("points"), array("centres"), array("labels"), nb::arg("rounds"), nb::arg("threads"),
+        Unlocked());
+}
+
+void bind_packed(nb::module_& m) {
+    nb::class_<Codec>(m, "Codec")
+        .def(
+            "__init__",
+            [](Codec* self, const Space& space, nb::dict arrays) {
+                CodecArrays a;
+                const auto take = [&](const char* name, auto& into) {
+                    using Value = std::remove_const_t<std::remove_pointer_t<decltype(into.data)>>;
+                    In<Value> values;
+                    require(nb::try_cast(arrays[name], values, false), name);
+                    into = view(values);
+                };
+                take("basis", a.basis), take("centres", a.centres),
+                    take("centre_scales", a.centre_scales);
+                take("spread", a.spread), take("linear", a.linear), take("quintic", a.quintic);
+                take("importance", a.importance), take("gains", a.gains), take("bits", a.bits);
+                take("head_weights", a.head_weights), take("head_errors", a.head_errors),
+                    take("fields", a.fields);
+                new (self) Codec(space, a);
+            },
+            nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>());
+    nb::class_<Encoder>(m, "Encoder")
+        .def(nb::init<const Codec&>(), nb::keep_alive<1, 2>())
+        .def(
+            "encode",
+            [](const Encoder& encoder, const AnyMatrix& rows, const Out<uint32_t>& cells,
+               const Out<uint8_t>& codes, const Out<float>& fits, size_t threads) {
+                const size_t count = rows.shape(0);
+                encoder.encode(matrix(rows), threads, sized(cells, count),
+                               sized(codes, count * encoder.codec.code_bytes),
+                               sized(fits, count * kFits));
+            },
+            array("rows"), array("cells"), array("codes"), array("fits"), nb::arg("threads"),
+            Unlocked());
+    nb::class_<Selection>(m, "Selection");
+    nb::class_<Segment>(m, "Segment")
+        .def(
+            "__init__",
+            [](Segment* self, const Codec& codec, In<uint8_t> tags, In<uint8_t> heads,
+               In<uint8_t> tails) {
+                require(tags.ndim() == 2, "tags");
+                new (self) Segment(codec, view(tags), tags.shape(0), view(heads), view(tails));
+            },
+            nb::arg("codec"), array("tags"), array("heads"), array("tails"), nb::keep_alive<1, 2>(),
+            nb::keep_alive<1, 3>(), nb::keep_alive<1, 4>(), nb::keep_alive<1, 5>())
+        .def(
+            "select",
+            [](const Segment& segment, const In<bool>& allowed) {
+                return segment.select(view(allowed));
+            },
+            array("allowed"), Unlocked())
+        .def(
+            "decode",
+            [](const Segment& segment, const In<int64_t>& rows, const Out<float>& out) {
+                segment.decode(view(rows), sized(out, rows.size() * segment.codec.width));
+            },
+            array("rows"), array("out"), Unlocked());
+    m.def(
+        "search_packed",
+        [](const Codec& codec, const std::vector<const Segment*>& segments,
+           const std::vector<const Selection*>& selections, const AnyMatrix& queries, double budget,
+           double margin, const Out<int64_t>& rows, const Out<double>& scores, size_t threads) {
+            require(selections.empty() || selections.size() == segments.size(), "selections");
+            std::vector<Part> parts;
+            for (size_t i = 0; i < segments.size(); ++i)
+                parts.push_back({segments[i], selections.empty() ? nullptr : selections[i]});
+            search_packed(codec, parts, matrix(queries), {budget, margin}, threads,
+                          results(rows, scores, queries.shape(0)));
+        },
+        Unlocked());
+}
+
+void bind_exact(nb::module_& m) {
+    nb::class_<Sketcher>(m, "Sketcher")
+        .def(
+            "__init__",
+            [](Sketcher* self, const Space& space, In<float> basis) {
+                const Sketcher sketcher{space, view(basis)};
+                sketcher.check();
+                new (self) Sketcher(sketcher);
+            },
+            nb::arg("space"), array("basis"), nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
+        .def(
+            "sketch",
+            [](const Sketcher& sketcher, const AnyMatrix& rows, const Out<uint8_t>& values,
+               const Out<float>& terms, size_t threads) {
+                const size_t count = padded(rows.shape(0), kPanel);
+                sketch_rows(sketcher, matrix(rows), threads,
+                            sized(values, count * sketcher.width()), sized(terms, count * kTerms));
+            },
+            array("rows"), array("values"), array("terms"), nb::arg("threads"), Unlocked())
+        .def(
+            "search",
+            [](const Sketcher& sketcher, const AnyMatrix& raw, const In<uint8_t>& values,
+               const In<float>& terms, const In<bool>& allowed, const AnyMatrix& queries,
+               const Out<int64_t>& rows, const Out<double>& scores, size_t threads) {
+                return search_exact(
+                    sketcher, {matrix(raw), view(values), view(terms), view(allowed)},
+                    matrix(queries), threads, results(rows, scores, queries.shape(0)));
+            },
+            Unlocked());
+    m.def(
+        "score_rows",
+        [](const Space& space, const AnyMatrix& raw, const AnyMatrix& queries,
+           const Out<int64_t>& rows, const Out<double>& scores, size_t threads) {
+            score_rows(space, matrix(raw), matrix(queries), threads,
+                       results(rows, scores, queries.shape(0)));
+        },
+        Unlocked());
+}
+
+}  // namespace
+}  // namespace eigenpack
+
+NB_MODULE(_native, m) {
+    using namespace eigenpack;
+    // Arrays that these objects view may outlive the interpreter's shutdown, which is no leak.
+    nb::set_leak_warnings(false);
+    nb::exception<UnusableValue>(m, "UnusableValue", PyExc_ValueError);
+    m.def("supported_kernels", supported_kernels);
+    m.def("select_kernels", select_kernels);
+    m.def("selected_kernels", [] { return kernels().name; });
+    bind_space(m);
+    bind_packed(m);
+    bind_exact(m);
+}

@@ -1,0 +1,25 @@
+// Turns rows into cells and codes.
+#pragma once
+
+#include "codec.h"
+#include "panels.h"
+
+namespace eigenpack {
+
+// For each row: its residual's length, its levels' length, and the cosine between the two.
+// A row of zeros under cosine has a length of -1.
+enum Fit { kResidual, kLevels, kAgreement, kFits };
+
+class Encoder {
+public:
+    explicit Encoder(const Codec& codec);
+    void encode(const Matrix& rows, size_t threads, uint32_t* cells, uint8_t* codes,
+                float* fits) const;
+
+    const Codec& codec;
+
+private:
+    CentreFinder finder_;
+};
+
+}  // namespace eigenpack

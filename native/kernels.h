@@ -1,0 +1,126 @@
+// The hot loops, as a table of functions that is compiled once for each instruction set.
+// They take plain pointers and use no library templates, so that the linker can never hand code
+// built for a wide instruction set to a processor that lacks it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace eigenpack {
+
+constexpr size_t kGroup = 16;  // directions that are decoded together
+constexpr size_t kTile = 16;   // rows whose heads are interleaved, and rows encoded together
+constexpr size_t kPanel = 64;  // rows whose sketches are interleaved
+constexpr size_t kStates = 256;
+constexpr size_t kMaxHead = 128;  // bytes: the sum of 256 look-ups still fits 16 bits
+constexpr unsigned kMaxBits = 12;
+// Parity checks of Ungerboeck's 256-state code for one-dimensional signals.
+constexpr unsigned kCheck0 = 0515, kCheck1 = 0362;
+
+enum class Metric { cosine, dot, euclidean };
+enum class Type { f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64 };
+
+// One bit plane of one group of directions, and where it lies in a row's code.
+struct Field {
+    uint32_t byte, shift;
+    uint32_t mask;  // the directions that have this plane
+    uint32_t last;  // those for which it is the lowest
+    float weight;
+};
+
+// A direction's levels are u * (linear + quintic * u^4), for u evenly spaced in (-1, 1).
+struct Codebook {
+    size_t groups, coded;
+    const uint8_t* bits;
+    const float *linear, *quintic, *step, *importance;
+    const Field* fields;          // group by group
+    const uint32_t* first_field;  // groups + 1
+    const uint32_t* parity;       // 3 x 256: see parity_tables
+};
+
+// A cell's centre is values[i] * scale * spread[i].
+struct Centre {
+    const int8_t* values;
+    float scale;
+    const float* spread;
+};
+
+struct Pair {
+    float first, second;
+};
+
+struct Candidate {
+    uint32_t query, row;
+    float bound;
+};
+
+// A row's bound is base + offset * offset_step + gain^2 * (sum * slope + intercept), with offset
+// and gain from its term: bits 16-31 and 8-15.
+struct Scan {
+    const uint8_t *heads, *tables;
+    const uint32_t* terms;
+    const uint16_t* allowed;  // a bit a row, or null
+    size_t head, begin, end;
+    size_t next;  // where the following scan begins: it is fetched into the cache meanwhile
+    float base, offset_step, slope, intercept, threshold;
+};
+
+// A panel holds width / 4 steps of 64 rows of 4 bytes; its terms are 4 x 64 floats.
+enum Term { kScale, kSlack, kTail, kBias, kTerms };
+struct Panels {
+    const uint8_t* values;
+    const float* terms;
+    size_t width, count;
+};
+
+struct Probe {
+    const int8_t* values;
+    int32_t sum;
+    float scale, slack, tail, threshold;
+};
+
+template <class Row>
+using Multiply = void (*)(const float* queries, size_t count, const Row* rows, size_t height,
+                          size_t width, float* out, size_t stride);
+
+struct Kernels {
+    const char* name;
+    int probe_limit;  // the largest magnitude that a Probe's values may have
+
+    // out[q * stride + r] = queries[q] . rows[r]. Width is a multiple of 16; out is written up to
+    // the next multiple of 4 rows.
+    Multiply<int8_t> multiply_bytes;
+    Multiply<int16_t> multiply_shorts;
+    Multiply<float> multiply_floats;
+
+    void (*widen)(const void* row, Type type, size_t width, double* out);
+    double (*dot)(const double* a, const double* b, size_t width);
+    double (*squared_distance)(const double* a, const double* b, size_t width);
+    // out = (row * factor - mean) * inverse_scale; returns its squared length.
+    double (*standardise)(const double* row, double factor, const double* mean,
+                          double inverse_scale, size_t width, float* out);
+
+    // Values and levels are (coded, 16 rows). Scratch holds 2 * 256 * 16 floats and
+    // coded * (256 + 16) shorts.
+    void (*viterbi)(const Codebook&, const float* values, float* costs, uint16_t* choices,
+                    uint16_t* levels);
+    void (*decode)(const Codebook&, const uint8_t* code, float* levels);
+    // With y = centre + gain * levels: |query - y|^2 and y . (y + shift); query . y under dot.
+    Pair (*refine)(const Codebook&, const uint8_t* code, Centre, float gain, const float* query,
+                   const float* shift, Metric);
+    // With r = query - centre: |r|^2 and the sum of r^2 * weights; query . centre under dot.
+    Pair (*approach)(Centre, const float* query, const float* weights, size_t width, Metric);
+    // Tables for the sum of weights[b] * (bit b - 1/2), which is sum * first + second.
+    Pair (*tabulate)(const float* weights, size_t head, uint8_t* tables);
+    size_t (*scan)(const Scan&, Candidate* out);
+
+    // Rounds to within +-limit; returns the step and the squared rounding error.
+    Pair (*quantise)(const float* values, size_t width, int limit, int8_t* out);
+    size_t (*sift)(const Panels&, const Probe* probes, size_t count, Candidate* out);
+    void (*nearest)(const Panels&, const Probe* probes, size_t count, uint32_t* out);
+};
+
+// The table in use: the widest that this processor runs, unless another was selected.
+const Kernels& kernels();
+
+}  // namespace eigenpack

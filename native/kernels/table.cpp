@@ -1,0 +1,38 @@
+// Compiled once for each instruction set, with SIMD_HEADER, TABLE and TABLE_NAME defined.
+#include "../kernels.h"
+#include SIMD_HEADER
+
+#include "lanes.h"
+
+#include "multiply.h"
+#include "refine.h"
+#include "rows.h"
+#include "scan.h"
+#include "sift.h"
+#include "viterbi.h"
+
+namespace eigenpack {
+
+extern const Kernels TABLE;
+const Kernels TABLE = {
+    TABLE_NAME,
+    kProbeLimit,  //
+    multiply<int8_t>,
+    multiply<int16_t>,
+    multiply<float>,  //
+    widen,
+    dot,
+    squared_distance,
+    standardise,  //
+    viterbi,
+    decode,
+    refine,
+    approach,
+    tabulate,
+    scan,  //
+    quantise,
+    sift,
+    nearest,
+};
+
+}  // namespace eigenpack

@@ -1,0 +1,70 @@
+// Rounding points to bytes, in the layout that the sift and nearest kernels read.
+#pragma once
+
+#include <cstring>
+#include <numeric>
+
+#include "space.h"
+
+namespace eigenpack {
+
+inline float& term(float* terms, size_t row, Term which) {
+    return terms[(row / kPanel * kTerms + which) * kPanel + row % kPanel];
+}
+inline float term(const float* terms, size_t row, Term which) {
+    return term(const_cast<float*>(terms), row, which);
+}
+
+// Stores a point as a row of panels, with its scale. Returns the length of the rounding error.
+inline float store_row(const float* point, size_t width, size_t row, int8_t* scratch,
+                       uint8_t* values, float* terms) {
+    const Pair rounded = kernels().quantise(point, width, 127, scratch);
+    uint8_t* out = values + row / kPanel * kPanel * width + row % kPanel * 4;
+    for (size_t at = 0; at < width; at += 4) {
+        uint32_t four;
+        std::memcpy(&four, scratch + at, 4);
+        four ^= 0x80808080u;
+        std::memcpy(out + at * kPanel, &four, 4);
+    }
+    term(terms, row, kScale) = rounded.first;
+    return std::sqrt(rounded.second);
+}
+
+// The probe's slack is the length of the rounding error.
+inline Probe make_probe(const float* point, size_t width, int8_t* values) {
+    const Pair rounded = kernels().quantise(point, width, kernels().probe_limit, values);
+    const int32_t sum = std::accumulate(values, values + width, int32_t{0});
+    return {values, sum, rounded.first, std::sqrt(rounded.second), 0, kInfinity};
+}
+
+// Centres rounded to bytes, for finding the nearest, or one that is as near within the rounding.
+class CentreFinder {
+public:
+    CentreFinder(const float* centres, size_t count, size_t width)
+        : width_(width),
+          values_(padded(count, kPanel) * width),
+          terms_(padded(count, kPanel) * kTerms) {
+        Buffer<int8_t> scratch(width);
+        for (size_t row = 0; row < padded(count, kPanel); ++row) {
+            float& bias = term(terms_.data(), row, kBias) = kInfinity;
+            if (row >= count) continue;
+            store_row(centres + row * width, width, row, scratch.data(), values_.data(),
+                      terms_.data());
+            double square = 0;
+            for (const int8_t value : scratch) square += value * value;
+            bias = float(square * std::pow(term(terms_.data(), row, kScale), 2) / 2);
+        }
+    }
+
+    void find(const Probe* probes, size_t count, uint32_t* out) const {
+        const Panels panels{values_.data(), terms_.data(), width_, terms_.size() / kTerms / kPanel};
+        kernels().nearest(panels, probes, count, out);
+    }
+
+private:
+    size_t width_;
+    Buffer<uint8_t> values_;
+    Buffer<float> terms_;
+};
+
+}  // namespace eigenpack

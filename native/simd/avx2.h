@@ -1,0 +1,62 @@
+// AVX2 with FMA. portable.h says what each function does.
+#include <immintrin.h>
+
+namespace {
+
+constexpr size_t kLanes = 8, kFloatQueries = 2, kByteQueries = 4, kByteVectors = 2;
+constexpr int kProbeLimit = 63;  // two products must fit a signed 16-bit sum
+constexpr int kRowOffset = 128;
+
+using Floats = float __attribute__((vector_size(32)));
+using Ints = int32_t __attribute__((vector_size(32)));
+
+inline Floats load(const int8_t* p) {
+    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64((const __m128i*)p)));
+}
+inline Floats load(const int16_t* p) {
+    return _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(_mm_loadu_si128((const __m128i*)p)));
+}
+inline Floats lesser(Floats a, Floats b) { return _mm256_min_ps(a, b); }
+inline unsigned greater(Floats a, Floats b) {
+    return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_GT_OQ));
+}
+inline Floats add_where(unsigned lanes, Floats a, Floats b) {
+    const __m256i signs = _mm256_sllv_epi32(_mm256_set1_epi32(lanes),
+                                            _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24));
+    return a + _mm256_and_ps(b, (__m256)_mm256_srai_epi32(signs, 31));
+}
+
+inline void sum4(Floats a, Floats b, Floats c, Floats d, float* out) {
+    const __m256 all = _mm256_hadd_ps(_mm256_hadd_ps(a, b), _mm256_hadd_ps(c, d));
+    _mm_storeu_ps(out, _mm256_castps256_ps128(all) + _mm256_extractf128_ps(all, 1));
+}
+
+inline Ints dot4(Ints sum, Ints rows, Ints probe) {
+    const __m256i pairs = _mm256_maddubs_epi16((__m256i)rows, (__m256i)probe);
+    return sum + (Ints)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+}
+
+inline void look_up(const uint8_t* tile, const uint8_t* tables, size_t bytes, Floats* sums) {
+    const auto read = [](const uint8_t* p) { return _mm256_loadu_si256((const __m256i*)p); };
+    const auto fold = [](__m256i v) -> Floats {
+        const __m128i rows =
+            _mm_add_epi16(_mm256_castsi256_si128(v), _mm256_extracti128_si256(v, 1));
+        return _mm256_cvtepi32_ps(_mm256_cvtepu16_epi32(rows));
+    };
+    const __m256i nibble = _mm256_set1_epi8(15);
+    __m256i both = _mm256_setzero_si256(), odd = both;
+    for (size_t at = 0; at < bytes; at += 32) {
+        const __m256i code = read(tile + at);
+        const __m256i low = _mm256_shuffle_epi8(read(tables + at), code & nibble);
+        const __m256i high =
+            _mm256_shuffle_epi8(read(tables + bytes + at), _mm256_srli_epi16(code, 4) & nibble);
+        both = _mm256_add_epi16(both, _mm256_add_epi16(low, high));
+        odd = _mm256_add_epi16(
+            odd, _mm256_add_epi16(_mm256_srli_epi16(low, 8), _mm256_srli_epi16(high, 8)));
+    }
+    const __m256i even = _mm256_sub_epi16(both, _mm256_slli_epi16(odd, 8));
+    sums[0] = fold(_mm256_unpacklo_epi16(even, odd));
+    sums[1] = fold(_mm256_unpackhi_epi16(even, odd));
+}
+
+}  // namespace

@@ -1,0 +1,69 @@
+// AVX-512 (BW, DQ, VL), with or without VNNI. portable.h says what each function does.
+#include <immintrin.h>
+
+namespace {
+
+constexpr size_t kLanes = 16, kFloatQueries = 6, kByteQueries = 6, kByteVectors = 4;
+#ifdef __AVX512VNNI__
+constexpr int kProbeLimit = 127;
+#else
+constexpr int kProbeLimit = 63;  // two products must fit a signed 16-bit sum
+#endif
+constexpr int kRowOffset = 128;
+
+using Floats = float __attribute__((vector_size(64)));
+using Ints = int32_t __attribute__((vector_size(64)));
+
+inline Floats load(const int8_t* p) {
+    return _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128((const __m128i*)p)));
+}
+inline Floats load(const int16_t* p) {
+    return _mm512_cvtepi32_ps(_mm512_cvtepi16_epi32(_mm256_loadu_si256((const __m256i*)p)));
+}
+inline Floats lesser(Floats a, Floats b) { return _mm512_min_ps(a, b); }
+inline unsigned greater(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ); }
+inline Floats add_where(unsigned lanes, Floats a, Floats b) {
+    return _mm512_mask_add_ps(a, __mmask16(lanes), a, b);
+}
+
+inline void sum4(Floats a, Floats b, Floats c, Floats d, float* out) {
+    const __m512 ab = _mm512_unpacklo_ps(a, b) + _mm512_unpackhi_ps(a, b);
+    const __m512 cd = _mm512_unpacklo_ps(c, d) + _mm512_unpackhi_ps(c, d);
+    const __m512 all = _mm512_shuffle_ps(ab, cd, 0x44) + _mm512_shuffle_ps(ab, cd, 0xEE);
+    const __m256 half = _mm512_castps512_ps256(all) + _mm512_extractf32x8_ps(all, 1);
+    _mm_storeu_ps(out, _mm256_castps256_ps128(half) + _mm256_extractf128_ps(half, 1));
+}
+
+inline Ints dot4(Ints sum, Ints rows, Ints probe) {
+#ifdef __AVX512VNNI__
+    // As assembly, because GCC copies the accumulator around the intrinsic.
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(rows), "v"(probe));
+    return sum;
+#else
+    const __m512i pairs = _mm512_maddubs_epi16((__m512i)rows, (__m512i)probe);
+    return sum + (Ints)_mm512_madd_epi16(pairs, _mm512_set1_epi16(1));
+#endif
+}
+
+inline void look_up(const uint8_t* tile, const uint8_t* tables, size_t bytes, Floats* sums) {
+    const __m512i nibble = _mm512_set1_epi8(15);
+    __m512i both = _mm512_setzero_si512(), odd = both;
+    for (size_t at = 0; at < bytes; at += 64) {
+        const __m512i code = _mm512_loadu_si512(tile + at);
+        const __m512i low = _mm512_shuffle_epi8(_mm512_loadu_si512(tables + at), code & nibble);
+        const __m512i high = _mm512_shuffle_epi8(_mm512_loadu_si512(tables + bytes + at),
+                                                 _mm512_srli_epi16(code, 4) & nibble);
+        both = _mm512_add_epi16(both, _mm512_add_epi16(low, high));
+        odd = _mm512_add_epi16(
+            odd, _mm512_add_epi16(_mm512_srli_epi16(low, 8), _mm512_srli_epi16(high, 8)));
+    }
+    const __m512i even = _mm512_sub_epi16(both, _mm512_slli_epi16(odd, 8));
+    const __m512i first = _mm512_unpacklo_epi16(even, odd), last = _mm512_unpackhi_epi16(even, odd);
+    const __m512i pairs = _mm512_add_epi16(_mm512_shuffle_i64x2(first, last, 0x44),
+                                           _mm512_shuffle_i64x2(first, last, 0xEE));
+    const __m512i rows = _mm512_add_epi16(_mm512_shuffle_i64x2(pairs, pairs, 0x08),
+                                          _mm512_shuffle_i64x2(pairs, pairs, 0x0D));
+    sums[0] = _mm512_cvtepi32_ps(_mm512_cvtepu16_epi32(_mm512_castsi512_si256(rows)));
+}
+
+}  // namespace

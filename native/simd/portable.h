@@ -1,0 +1,63 @@
+// What an instruction set has to supply, in the compiler's own vector types, for any processor.
+namespace {
+
+// Floats in a vector; then the register tiles: queries at once, and vectors of rows at once.
+constexpr size_t kLanes = 4, kFloatQueries = 2, kByteQueries = 2, kByteVectors = 2;
+constexpr int kProbeLimit = 127;
+// Sketches store value + 128. This is how much of that is still in the rows that dot4 multiplies.
+constexpr int kRowOffset = 128;
+
+using Floats = float __attribute__((vector_size(16)));
+using Ints = int32_t __attribute__((vector_size(16)));
+
+inline Floats load(const int8_t* p) {
+    return Floats{1.f * p[0], 1.f * p[1], 1.f * p[2], 1.f * p[3]};
+}
+inline Floats load(const int16_t* p) {
+    return Floats{1.f * p[0], 1.f * p[1], 1.f * p[2], 1.f * p[3]};
+}
+inline Floats lesser(Floats a, Floats b) { return a < b ? a : b; }
+
+// A bit for each lane in which a > b.
+inline unsigned greater(Floats a, Floats b) {
+    const Ints bits = (a > b) & Ints{1, 2, 4, 8};
+    return bits[0] | bits[1] | bits[2] | bits[3];
+}
+
+// a + b in the lanes whose bit is set, a in the others.
+inline Floats add_where(unsigned lanes, Floats a, Floats b) {
+    return (Ints{1, 2, 4, 8} & int32_t(lanes)) != 0 ? a + b : a;
+}
+
+// The sum of the lanes of each of four vectors.
+inline void sum4(Floats a, Floats b, Floats c, Floats d, float* out) {
+    const Floats all[] = {a, b, c, d};
+    for (int i = 0; i < 4; ++i) out[i] = (all[i][0] + all[i][1]) + (all[i][2] + all[i][3]);
+}
+
+// Adds, in each lane, the products of four unsigned bytes of rows and four signed bytes of probe.
+inline Ints dot4(Ints sum, Ints rows, Ints probe) {
+    using Shorts = int16_t __attribute__((vector_size(16)));
+    using Words = uint16_t __attribute__((vector_size(16)));
+    using Wide = uint32_t __attribute__((vector_size(16)));
+    const Ints even = (Ints)((Shorts)((Words)rows & 255) * ((Shorts)((Words)probe << 8) >> 8));
+    const Ints odd = (Ints)((Shorts)((Words)rows >> 8) * ((Shorts)probe >> 8));
+    return sum + (even >> 16) + (odd >> 16) + ((Ints)((Wide)even << 16) >> 16) +
+           ((Ints)((Wide)odd << 16) >> 16);
+}
+
+// For each of a tile's 16 rows, the sum of one table entry for each half of each of its bytes.
+// The tile is columns of 16 bytes; tables holds 16 entries a column for the low halves, then
+// the same for the high halves.
+inline void look_up(const uint8_t* tile, const uint8_t* tables, size_t bytes, Floats* sums) {
+    for (size_t row = 0; row < 16; ++row) {
+        unsigned sum = 0;
+        for (size_t at = 0; at < bytes; at += 16) {
+            const unsigned code = tile[at + row];
+            sum += tables[at + (code & 15)] + tables[bytes + at + (code >> 4)];
+        }
+        sums[row / kLanes][row % kLanes] = float(sum);
+    }
+}
+
+}  // namespace

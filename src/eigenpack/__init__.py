@@ -1,0 +1,46 @@
+"""Pack embeddings into the fewest bytes that keep their nearest neighbours, and search them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ._core.errors import FormatError as FormatError
+    from ._core.errors import InputError as InputError
+    from ._core.vectors import Vectors as Vectors
+    from ._index.hits import Hits as Hits
+    from ._index.index import Index as Index
+    from ._index.pack import pack as pack
+    from ._index.quality import Quality as Quality
+    from ._io import read as read
+    from ._io import write as write
+    from ._load import edit as edit
+    from ._load import load as load
+
+__version__ = "0.1.0"
+
+# Each name is imported when it is first used, so that searching never waits for scikit-learn.
+_HOMES = {
+    "FormatError": "_core.errors",
+    "InputError": "_core.errors",
+    "Vectors": "_core.vectors",
+    "read": "_io",
+    "write": "_io",
+    "Hits": "_index.hits",
+    "Index": "_index.index",
+    "Quality": "_index.quality",
+    "pack": "_index.pack",
+    "edit": "_load",
+    "load": "_load",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'eigenpack' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

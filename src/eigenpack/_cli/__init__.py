@@ -1,0 +1,84 @@
+"""The `eigenpack` command. Each subcommand is the function `run` of the module of its name."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+import warnings
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+
+from .. import __version__
+from .._core.errors import FormatError, InputError, Notice
+from .._core.progress import display
+from .._core.results import printable
+from .output import progress_bar
+
+COMMANDS = ("pack", "search", "analogy", "info", "add", "remove", "convert")
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"eigenpack {__version__}")
+        raise typer.Exit
+
+
+def _top(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Pack embeddings into the fewest bytes that keep their neighbours, and search them."""
+
+
+def build(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback()(_top)
+    for name in names:
+        command = import_module(f".{name}", __name__).run
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    app = build((arguments[0],) if arguments and arguments[0] in COMMANDS else COMMANDS)
+    log, handler = logging.getLogger("eigenpack"), _Stderr()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    shown = display.set(progress_bar if sys.stderr.isatty() else None)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", Notice)
+            warnings.showwarning = _show_notice
+            app(arguments, prog_name="eigenpack")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except (InputError, FormatError, KeyError, OSError, ModuleNotFoundError, MemoryError) as error:
+        print(f"Error: {printable(_message(error))}", file=sys.stderr)
+        sys.exit(1)
+    finally:
+        display.reset(shown)
+        log.removeHandler(handler)
+
+
+class _Stderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(printable(record.getMessage()), file=sys.stderr)
+
+
+def _show_notice(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"Note: {printable(message)}", file=sys.stderr)
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error.args[0]) if isinstance(error, KeyError) else str(error) or "out of memory"

@@ -1,0 +1,130 @@
+"""The arguments that several commands share."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .._core.container import stated_checksum
+from .._core.errors import InputError
+from .._core.files import destination, existing
+from .._core.keys import Key
+from .._core.vectors import Vectors
+from .._index.index import Index
+from .._io import as_vectors, read
+from .._io.source import Options, Source, reading
+from .._load import load_index
+
+Input = Annotated[
+    str,
+    typer.Argument(metavar="IN", help="A file, a folder or glob of shards, or hf://owner/name."),
+]
+IndexPath = Annotated[Path, typer.Argument(metavar="INDEX", help="A file that `pack` wrote.")]
+Output = Annotated[Path, typer.Option("-o", "--output", help="The file to write.")]
+K = Annotated[int, typer.Option("-k", help="How many hits.")]
+Effort = Annotated[
+    float, typer.Option(help="1 is what `pack` measured; less is faster; inf scores every row.")
+]
+Queries = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Real queries to measure recall on.")
+]
+
+
+def _option(*names: str, help: str) -> Any:
+    return typer.Option(*names, help=help, rich_help_panel="Reading the input")
+
+
+@dataclass(frozen=True)
+class Reader:
+    format: Annotated[
+        str | None, _option(help="Overrides the suffix: csv, parquet, word2vec, ...")
+    ] = None
+    key: Annotated[str | None, _option(help="The column of keys.")] = None
+    no_key: Annotated[bool, _option("--no-key", help="Number the rows.")] = False
+    keys: Annotated[
+        Path | None, _option(help="A text file with a key for each row, one a line.")
+    ] = None
+    columns: Annotated[
+        str | None, _option(help="The column of vectors, or the features: a,b,c.")
+    ] = None
+    header: Annotated[
+        bool | None, _option("--header/--no-header", help="Whether row 1 is names.")
+    ] = None
+    decimal: Annotated[str | None, _option(help="The decimal mark: . or ,")] = None
+    encoding: Annotated[str, _option(help="Of a text table.")] = "utf-8-sig"
+    sheet: Annotated[str | None, _option(help="Of a workbook.")] = None
+
+    @property
+    def options(self) -> Options:
+        columns = None if self.columns is None else self.columns.split(",")
+        return Options(
+            False if self.no_key else self.key,
+            columns,
+            self.header,
+            self.decimal,
+            self.encoding,
+            self.sheet,
+        )
+
+    def __call__(self, source: str) -> Vectors:
+        """An index is decoded."""
+        if is_saved(source):
+            return load_index(source).decode()
+        vectors = read(source, format=self.format, **vars(self.options))
+        return as_vectors(
+            vectors, keys=None if self.keys is None else read_lines(self.keys, self.encoding)
+        )
+
+
+def is_saved(source: str | Path) -> bool:
+    path = Path(source).expanduser()
+    return path.is_file() and (path.suffix.lower() == ".epk" or stated_checksum(path) is not None)
+
+
+def reads_input(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options of `Reader`, which it receives as its parameter `reader`."""
+    own = inspect.signature(command, eval_str=True).parameters
+    shared = inspect.signature(Reader, eval_str=True).parameters
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        command(reader=Reader(**{name: given.pop(name) for name in shared}), **given)
+
+    merged = [
+        p.replace(kind=p.KEYWORD_ONLY)
+        for p in (*own.values(), *shared.values())
+        if p.name != "reader"
+    ]
+    run.__signature__ = inspect.Signature(merged)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in merged}
+    return run
+
+
+def read_lines(path: Path, encoding: str = "utf-8-sig") -> list[str]:
+    source = Source(existing(path), Options(encoding=encoding))
+    with reading(source), source.open_text() as stream:
+        return [text for line in stream if (text := line.rstrip("\r\n")).strip()]
+
+
+def typed_keys(index: Index, words: list[str]) -> list[Key]:
+    """A command line has only text, and an index's keys may be integers."""
+    if index._state.contents.text_keys:
+        return list(words)
+    if odd := [word for word in words if not re.fullmatch(r"\s*-?\d{1,19}\s*", word)]:
+        raise KeyError(f"There is no key {odd[0]!r}: this index's keys are integers.")
+    return [int(word) for word in words]
+
+
+def check_output(output: Path, *inputs: str | Path | None) -> None:
+    target = destination(output)
+    if any(name is not None and Path(name).expanduser().resolve() == target for name in inputs):
+        raise InputError(
+            f"{output} is also an input, and would be overwritten. Choose another name."
+        )

@@ -1,0 +1,38 @@
+"""Results go to stdout; progress goes to stderr."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any
+
+import typer
+
+from .._core.results import plain
+
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+_bars: list[Any] = []  # only the outermost job shows one
+
+
+def show(result: Any, as_json: bool, text: str | None = None) -> None:
+    if as_json:
+        print(json.dumps(result.to_dict() if hasattr(result, "to_dict") else plain(result)))
+    else:
+        print(result if text is None else text)
+
+
+def progress_bar(steps: Iterable[Any], label: str, total: int | None) -> Iterator[Any]:
+    from rich.console import Console
+    from rich.progress import Progress, TimeElapsedColumn
+
+    if _bars:
+        yield from steps
+        return
+    columns = (*Progress.get_default_columns(), TimeElapsedColumn())
+    with Progress(*columns, console=Console(file=sys.stderr), transient=True) as bar:
+        _bars.append(bar)
+        try:
+            yield from bar.track(steps, total=total, description=label)
+        finally:
+            _bars.clear()

@@ -1,0 +1,41 @@
+from typing import Annotated
+
+import typer
+
+from .._index.pack import pack
+from .inputs import Input, Output, Queries, Reader, check_output, reads_input
+from .output import Json, show
+
+
+@reads_input
+def run(
+    reader: Reader,
+    source: Input,
+    output: Output,
+    metric: Annotated[str, typer.Option(help="cosine, dot or euclidean.")] = "cosine",
+    recall: Annotated[
+        float | None, typer.Option(help="The recall to keep; 0.95 if no size is given.")
+    ] = None,
+    budget: Annotated[
+        int | None, typer.Option("--bytes", help="The bytes to spend on each vector.")
+    ] = None,
+    exact: Annotated[bool, typer.Option("--exact", help="Keep the vectors whole.")] = False,
+    queries: Queries = None,
+    k: Annotated[int, typer.Option("-k", help="Recall is of this many nearest neighbours.")] = 10,
+    seed: Annotated[int, typer.Option(min=0, help="For the samples that packing draws.")] = 0,
+    as_json: Json = False,
+) -> None:
+    """Pack vectors into an index, and say what was kept and lost."""
+    check_output(output, source, queries)
+    index = pack(
+        reader(source),
+        metric=metric,
+        recall=recall,
+        bytes_per_vector=budget,
+        exact=exact,
+        queries=queries,
+        k=k,
+        random_state=seed,
+    )
+    index.save(output)
+    show(index.quality, as_json)

@@ -1,0 +1,82 @@
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .._core.errors import InputError
+from .._load import load_index
+from .inputs import Effort, IndexPath, K, read_lines, typed_keys
+from .output import Json, show
+
+
+def run(
+    path: IndexPath,
+    key: Annotated[
+        str | None, typer.Argument(help="Find the neighbours of this stored key.")
+    ] = None,
+    vector: Annotated[
+        str | None, typer.Option(help="Search for these numbers: '0.1, 0.2, ...'.")
+    ] = None,
+    queries: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Search for each vector of a file.")
+    ] = None,
+    k: K = 10,
+    effort: Effort = 1.0,
+    where: Annotated[
+        list[str] | None,
+        typer.Option(help="A test on metadata: lang=en, 'year>=2020', 'tag in a,b'. May repeat."),
+    ] = None,
+    allow: Annotated[
+        Path | None, typer.Option(help="A file of the keys that may be hits, one a line.")
+    ] = None,
+    rerank: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The original vectors, to rescore from.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Find the nearest neighbours of a key, a vector or a file of queries."""
+    if sum(given is not None for given in (key, vector, queries)) != 1:
+        raise InputError("Give one thing to search for: a KEY, --vector or --queries.")
+    index = load_index(path)
+    options: dict[str, Any] = {
+        "effort": effort,
+        "where": _conditions(where or []),
+        "allow": None if allow is None else typed_keys(index, read_lines(allow)),
+        "rerank": rerank,
+    }
+    if key is not None:
+        hits = index.neighbors(typed_keys(index, [key])[0], k, **options)
+    else:
+        hits = index.search(queries if vector is None else _numbers(vector), k, **options)
+    show(hits, as_json, None if as_json else hits._table())
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(word) for word in re.split(r"[\s,]+", text.strip("[](){} \n"))]
+    except ValueError as error:
+        raise InputError(f"--vector: {error}; expected numbers such as '0.1, 0.2'.") from None
+
+
+def _conditions(tests: list[str]) -> dict[str, dict[str, Any]]:
+    where: dict[str, dict[str, Any]] = {}
+    for test in tests:
+        parts = re.fullmatch(
+            r"\s*(.+?)\s*(==|!=|<=|>=|=|<|>| not in | in )\s*(.*?)\s*", test, re.DOTALL
+        )
+        if not parts:
+            raise InputError(
+                f"--where is {test!r}; expected a test such as lang=en or 'year>=2020'."
+            )
+        name, operator, value = parts[1], {"=": "=="}.get(parts[2], parts[2].strip()), parts[3]
+        if operator in where.setdefault(name, {}):
+            raise InputError(
+                f"--where tests {name!r} with {operator} twice. For a choice, write "
+                f"'{name} in a,b'."
+            )
+        listed = operator.endswith("in")
+        items = [item.strip() for item in value.strip("[]()").split(",")] if listed else [value]
+        items = [item[1:-1] if re.fullmatch("'.*'|\".*\"", item) else item for item in items]
+        where[name][operator] = items if listed else items[0]
+    return where

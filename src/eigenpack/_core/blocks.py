@@ -1,0 +1,44 @@
+"""Work on large data is a function of one block of rows, so that memory and disk share it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import numpy as np
+
+from .matrix import native_rows
+from .progress import track
+
+T = TypeVar("T")
+BLOCK_VALUES = 2**24
+
+
+def spans(rows: int, width: int, values: int = BLOCK_VALUES) -> list[slice]:
+    """Runs of about `values` numbers. All but the last are a multiple of 64 rows."""
+    step = max(1, values // width // 64) * 64
+    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
+
+
+def map_blocks(
+    matrix: np.ndarray,
+    function: Callable[[np.ndarray, int], T],
+    label: str | None = None,
+    values: int = BLOCK_VALUES,
+) -> Iterator[T]:
+    """Yield function(block, number of its first row) for each block, in order."""
+    parts = spans(matrix.shape[0], matrix.shape[1], values)
+    for part in track(parts, label, len(parts)):
+        yield function(native_rows(matrix[part]), part.start)
+
+
+def take(matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """A copy of the given rows, read in the order in which they are stored."""
+    distinct, back = np.unique(rows, return_inverse=True)
+    found = native_rows(np.asarray(matrix[distinct]))
+    return found if np.array_equal(distinct, rows) else found[back]
+
+
+def sample_rows(count: int, size: int, seed: int | np.random.Generator | None = 0) -> np.ndarray:
+    """The numbers of up to `size` rows, drawn evenly from all of them, in rising order."""
+    return np.sort(np.random.default_rng(seed).choice(count, min(size, count), replace=False))

@@ -1,0 +1,107 @@
+"""The one saved-file format: safetensors, with a kind, a version and a checksum of every byte."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from .errors import FormatError
+from .files import PathLike, replacing
+from .tensors import LayoutError, lay_out, open_tensors
+
+VERSION = 1
+_OPENING = b'{"__metadata__":{"checksum":"'
+_CHECKSUM = slice(8 + len(_OPENING), 8 + len(_OPENING) + 16)  # it covers all that follows it
+
+Arrays = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Saved:
+    kind: str
+    info: dict[str, Any]
+    arrays: dict[str, np.ndarray]
+    checksum: str = ""
+
+
+def save_file(path: PathLike, kind: str, info: Mapping[str, Any], arrays: Arrays) -> str:
+    """Write atomically, and return the checksum."""
+    notes = {"checksum": "0" * 16, "format": "eigenpack", "version": str(VERSION), "kind": kind}
+    header, order = lay_out(arrays, {**notes, "info": json.dumps(info)})
+    digest = xxhash.xxh3_64(header[_CHECKSUM.stop :])
+    with replacing(path) as stream:
+        stream.write(header)
+        for name in order:
+            data = np.ascontiguousarray(arrays[name]).reshape(-1).view(np.uint8)
+            for start in range(0, len(data), 2**24):
+                digest.update(piece := data[start : start + 2**24].data)
+                stream.write(piece)
+        stream.seek(_CHECKSUM.start)
+        stream.write(digest.hexdigest().encode())
+    return digest.hexdigest()
+
+
+def stated_checksum(path: PathLike) -> str | None:
+    """The checksum in the header; None if the file is not ours."""
+    with open(path, "rb") as stream:
+        opening = stream.read(_CHECKSUM.stop)
+    return opening[_CHECKSUM].decode("latin-1") if opening[8:].startswith(_OPENING) else None
+
+
+def open_file(path: PathLike) -> Saved:
+    try:
+        file = open_tensors(path)
+        if file.notes.get("format") != "eigenpack":
+            raise LayoutError("is of another kind")
+        version = str(file.notes.get("version"))
+        if version.isdecimal() and int(version) > VERSION:
+            raise FormatError(
+                f"{path} is in format version {version}, which is newer than this eigenpack's "
+                f"version {VERSION}. Upgrade eigenpack to open it."
+            )
+        checksum = xxhash.xxh3_64_hexdigest(file.data[_CHECKSUM.stop :].data)
+        if file.data[8 : _CHECKSUM.stop].tobytes() != _OPENING + checksum.encode():
+            raise LayoutError("is damaged: its checksum does not match")
+        arrays = {name: file.array(name) for name in file.entries}
+    except LayoutError as error:
+        raise FormatError(
+            f"{path} {error}. Expected a whole file that eigenpack saved: "
+            "restore it from a copy, or make it again from the vectors."
+        ) from None
+    with interpreting(path):
+        return Saved(
+            str(file.notes["kind"]), dict(json.loads(file.notes["info"])), arrays, checksum
+        )
+
+
+@contextmanager
+def interpreting(path: PathLike) -> Iterator[None]:
+    """A file whose checksum holds can still contradict itself, if another program wrote it."""
+    try:
+        yield
+    except FormatError:
+        raise
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
+        raise FormatError(
+            f"{path} contradicts itself ({type(error).__name__}: {error}). Make it again."
+        ) from error
+
+
+def prefixed(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:
+    return {f"{prefix}.{name}": array for name, array in arrays.items()}
+
+
+def section(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:
+    """The inverse of `prefixed`."""
+    start = f"{prefix}."
+    return {name[len(start) :]: array for name, array in arrays.items() if name.startswith(start)}
+
+
+def size_of(arrays: Arrays) -> int:
+    return sum(array.nbytes for array in arrays.values())

@@ -1,0 +1,70 @@
+"""The errors and notices that users see, and the checks of plain arguments."""
+
+from __future__ import annotations
+
+import importlib.util
+import numbers
+import os
+import sys
+import warnings
+from collections.abc import Collection, Iterable
+from itertools import islice
+from typing import Any
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+
+
+class InputError(ValueError):
+    """The data or an argument cannot be used as given."""
+
+
+class FormatError(ValueError):
+    """A saved file is cut, damaged, foreign, or newer than this version."""
+
+
+class Notice(UserWarning):
+    """Something was handled in a way that the user should know about."""
+
+
+def notify(message: str) -> None:
+    """Warn at the first line of the stack that is the user's own."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, Notice, stacklevel=level)
+
+
+def listing(things: Iterable[Any], limit: int = 5) -> str:
+    """The first few things, for a message."""
+    shown = [getattr(thing, "item", lambda t=thing: t)() for thing in islice(things, limit + 1)]
+    return ", ".join(map(repr, shown[:limit])) + (", ..." if len(shown) > limit else "")
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise ModuleNotFoundError(
+                f"This needs {module}, from the extra '{extra}'. Install it with: "
+                f'pip install ".[{extra}]" in the eigenpack checkout',
+                name=module,
+            )
+
+
+def one_of(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} is {value!r}; expected one of {listing(choices, 30)}.")
+    return value
+
+
+def whole_number(name: str, value: Any, least: int = 1, most: int | None = None) -> int:
+    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not whole or value < least or (most is not None and value > most):
+        span = f"of at least {least}" if most is None else f"from {least} to {most:,}"
+        raise InputError(f"{name} is {value!r}; expected a whole number {span}.")
+    return int(value)
+
+
+def positive(name: str, value: Any) -> float:
+    if not isinstance(value, numbers.Real) or not float(value) > 0:
+        raise InputError(f"{name} is {value!r}; expected a number above 0.")
+    return float(value)

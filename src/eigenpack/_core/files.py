@@ -1,0 +1,85 @@
+"""Writing a file whole or not at all, and taking turns at one."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+PathLike = str | os.PathLike[str]
+
+
+def existing(path: PathLike) -> Path:
+    found = Path(path).expanduser()
+    if not found.exists():
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
+    return found
+
+
+def destination(path: PathLike) -> Path:
+    """Where a write to this path lands, through any link. Checked before long work starts."""
+    target = Path(path).expanduser().resolve()
+    if target.is_dir():
+        raise IsADirectoryError(errno.EISDIR, "Is a folder; expected a file name", str(path))
+    if not target.parent.is_dir():
+        raise FileNotFoundError(errno.ENOENT, "No such folder", str(target.parent))
+    if target.exists() and not target.is_file():
+        raise OSError(errno.EINVAL, "Is not a regular file", str(path))
+    return target
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """Write beside the file, sync, and rename over it. On any failure the old file stays."""
+    target = destination(path)
+    draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.partial")
+    try:
+        with open(draft, "xb") as stream:
+            if target.exists():
+                os.chmod(draft, target.stat().st_mode)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+    folder = os.open(target.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+_held: set[tuple[int, Path]] = set()
+
+
+@contextmanager
+def locked(path: PathLike) -> Iterator[None]:
+    """Exclude other threads and processes that lock this path. A thread may nest its own locks."""
+    target = destination(path)
+    owner = (threading.get_ident(), target)
+    if owner in _held:
+        yield
+        return
+    marker = target.with_name(f".{target.name[:200]}.lock")
+    while True:
+        with open(marker, "ab") as stream:
+            fcntl.flock(stream, fcntl.LOCK_EX)
+            current = None
+            with suppress(FileNotFoundError):
+                current = marker.stat()
+            # The holder before us removes the marker; a lock on a removed one excludes nobody.
+            if current is None or not os.path.samestat(current, os.fstat(stream.fileno())):
+                continue
+            _held.add(owner)
+            try:
+                yield
+            finally:
+                _held.remove(owner)
+                marker.unlink(missing_ok=True)
+            return

@@ -1,0 +1,18 @@
+"""The stated limits on input."""
+
+from .errors import InputError
+
+MAX_ROWS = 2**31 - 1
+MAX_WIDTH = 2**20
+MAX_INDEX_WIDTH = 2**15  # a sum of this many products of two bytes still fits 32 bits
+MAX_KEY_LENGTH = 2**16
+MAX_VALUE = 1e30  # so that float32 holds any decoded value; kMaxValue in native/space.h
+
+
+def check_shape(rows: int, width: int, what: str, max_width: int = MAX_WIDTH) -> None:
+    if not 1 <= width <= max_width:
+        raise InputError(
+            f"{what}: the width is {width:,}; expected 1 to {max_width:,} values a row."
+        )
+    if not 0 <= rows <= MAX_ROWS:
+        raise InputError(f"{what}: there are {rows:,} rows; the limit is {MAX_ROWS:,}. Split them.")

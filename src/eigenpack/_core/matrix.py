@@ -1,0 +1,77 @@
+"""Turning what users pass into a matrix of real numbers, without copying or reading it."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from .errors import InputError
+from .limits import MAX_VALUE, check_shape
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """isinstance, without importing the module: a value of its type cannot exist before it is."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name, ()))
+
+
+def is_dask(value: Any) -> bool:
+    return is_instance(value, "dask.array", "Array")
+
+
+def as_array(values: Any, what: str) -> np.ndarray:
+    if is_instance(values, "torch", "Tensor"):
+        values = values.detach().cpu()
+        values = (values.float() if "bfloat" in str(values.dtype) else values).numpy()
+    if is_instance(values, "scipy.sparse", "sparray") or is_instance(
+        values, "scipy.sparse", "spmatrix"
+    ):
+        raise InputError(f"{what} are sparse; expected dense ones. Reduce them with PCA first.")
+    if np.ma.is_masked(values):
+        raise InputError(f"{what} have masked values; fill them in first.")
+    try:
+        array = values if isinstance(values, np.memmap) else np.asarray(values)
+        if array.dtype == object and not any(isinstance(v, str | bytes) for v in array.flat):
+            array = np.array(array.tolist(), np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} are not rows of numbers of one length: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{what} have the type {array.dtype}; expected real numbers.")
+    return array
+
+
+def as_matrix(values: Any, what: str = "The vectors") -> np.ndarray:
+    """A Dask array is passed through: the functions of blocks.py take either."""
+    matrix: Any = values if is_dask(values) else as_array(values, what)
+    if matrix.ndim != 2:
+        raise InputError(f"{what} have the shape {matrix.shape}; expected (rows, width).")
+    if is_dask(matrix) and np.isnan(matrix.shape).any():
+        matrix = matrix.compute_chunk_sizes()
+    check_shape(matrix.shape[0], matrix.shape[1], what)
+    return matrix
+
+
+def native_rows(block: np.ndarray) -> np.ndarray:
+    """The same values as native code reads them: contiguous, and in this machine's byte order."""
+    dtype = block.dtype
+    if not dtype.isnative or dtype.kind == "b" or dtype.itemsize > 8:
+        plain = np.dtype("u1" if dtype.kind == "b" else f"{dtype.kind}{min(dtype.itemsize, 8)}")
+        return block.astype(plain, order="C")
+    return np.ascontiguousarray(block)
+
+
+def check_values(block: np.ndarray, what: str, rows: int | np.ndarray = 0) -> None:
+    """Refuse NaN, infinity and huge values. `rows` numbers the block's first row, or each."""
+    if block.dtype.kind != "f" or not block.size:
+        return
+    if float(block.min()) >= -MAX_VALUE and float(block.max()) <= MAX_VALUE:
+        return
+    row, column = np.argwhere(~(np.abs(block) <= np.float64(MAX_VALUE)))[0]
+    number = rows[row] if isinstance(rows, np.ndarray) else rows + row
+    value = block[row, column]
+    raise InputError(
+        f"{what} hold {'NaN' if np.isnan(value) else value} at row {number}, column {column} "
+        f"(counting from 0); expected a finite number within {MAX_VALUE:g} of 0. "
+        "Mend or drop that row."
+    )

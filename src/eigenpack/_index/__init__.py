@@ -1,0 +1,1 @@
+"""Packing vectors into an index, and searching it."""

@@ -1,0 +1,70 @@
+"""Analogies by the additive and the multiplicative rule, for many questions at once."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._core.blocks import spans
+from .._core.errors import InputError
+from .._core.keys import as_keys
+from .contents import Contents
+from .engine import Found, empty_found
+from .space import unit_rows
+
+METHODS = ("add", "mul")
+
+
+def key_lists(keys: Any) -> tuple[np.ndarray, bool]:
+    """Keys as (questions, terms), and whether they were given as a batch."""
+    items: list[Any] = [keys] if isinstance(keys, str | int | np.integer) else list(keys)
+    if not items or isinstance(items[0], str | int | np.integer):
+        return as_keys(items)[None], False
+    if len({len(item) for item in items}) > 1:
+        raise InputError("The analogies of one batch must all have the same number of keys.")
+    return as_keys([key for item in items for key in item]).reshape(len(items), -1), True
+
+
+def without_inputs(found: Found, inputs: np.ndarray, k: int) -> Found:
+    """The first k of each list that are none of its inputs."""
+    rows, scores = found
+    is_input = (rows[:, :, None] == inputs[:, None, :]).any(axis=2)
+    k = min(k, rows.shape[1] - int(is_input.sum(axis=1).max(initial=0)))
+    places = np.argsort(is_input, axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(rows, places, 1), np.take_along_axis(scores, places, 1)
+
+
+def added(contents: Contents, inputs: np.ndarray, positives: int) -> np.ndarray:
+    """The sum of each question's first `positives` rows, less the others."""
+    vectors = contents.decode(inputs.ravel()).astype(np.float64).reshape(*inputs.shape, -1)
+    if contents.engine.space.metric == "cosine":
+        vectors = unit_rows(vectors)
+    return np.asarray(vectors[:, :positives].sum(axis=1) - vectors[:, positives:].sum(axis=1))
+
+
+def multiplied(contents: Contents, inputs: np.ndarray, positives: int, k: int) -> Found:
+    """Levy and Goldberg's 3CosMul: the product of the similarities to the positive keys over that
+    to the negative ones, each moved into [0, 1]. No single query expresses it, so every row is
+    scored."""
+    distinct, terms = np.unique(inputs, return_inverse=True)
+    words = unit_rows(contents.decode(distinct)).astype(np.float32)
+    live = contents.live_rows()
+    rows, scores = empty_found(len(inputs), 0)
+    for span in spans(len(live), max(len(inputs), *words.shape), 2**23):
+        near = (1 + words @ unit_rows(contents.decode(live[span])).astype(np.float32).T) / 2
+        above: Any = np.float32(1)
+        below: Any = np.float32(1)
+        for term in range(inputs.shape[1]):
+            if term < positives:
+                above = above * near[terms[:, term]]
+            else:
+                below = below * near[terms[:, term]]
+        block = np.asarray(above / (below + np.float32(1e-6)))
+        depth = min(k, block.shape[1])
+        top = np.argpartition(block, -depth, axis=1)[:, -depth:]
+        rows = np.concatenate([rows, live[span][top]], axis=1)
+        scores = np.concatenate([scores, np.take_along_axis(block, top, 1)], axis=1)
+        order = np.lexsort((rows, -scores))[:, :k]
+        rows, scores = np.take_along_axis(rows, order, 1), np.take_along_axis(scores, order, 1)
+    return rows, scores

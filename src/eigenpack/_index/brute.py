@@ -1,0 +1,108 @@
+"""True neighbours among plain rows, in float64, by way of sketches that bound every score."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._core.blocks import map_blocks, spans, take
+from .._core.container import Arrays
+from .._core.threads import thread_count
+from .._kernels import PANEL, TERMS, native, padded
+from .engine import Found, best_of, empty_found
+from .space import Space, WithHandle, locating
+
+NO_BASIS = np.empty((0, 0), np.float32)
+_NO_VALUES, _NO_TERMS, _ALL = np.empty(0, np.uint8), np.empty(0, np.float32), np.empty(0, bool)
+_FEW_QUERIES = 6  # fewer cost less to score against every row than to make a sketch for
+
+
+@dataclass(frozen=True)
+class Sketcher(WithHandle):
+    space: Space
+    basis: np.ndarray  # orthonormal rows; empty to keep the coordinates as they are
+
+    @cached_property
+    def handle(self) -> Any:
+        return native.Sketcher(self.space.handle, self.basis)
+
+    @property
+    def width(self) -> int:
+        return len(self.basis) or padded(self.space.width)
+
+    def sketch(self, block: np.ndarray, first_row: int = 0) -> dict[str, np.ndarray]:
+        panels = padded(len(block), PANEL) // PANEL
+        values = np.empty((panels, self.width // 4, PANEL, 4), np.uint8)
+        terms = np.empty((panels, TERMS, PANEL), np.float32)
+        self.handle.sketch(block, values, terms, thread_count())
+        return {"sketch": values, "terms": terms}
+
+    def search(
+        self, arrays: Arrays, allowed: np.ndarray | None, queries: np.ndarray, k: int
+    ) -> Found:
+        """Among arrays["raw"], through their sketch if it is there too."""
+        found = empty_found(len(queries), k)
+        self.handle.search(
+            arrays["raw"],
+            arrays.get("sketch", _NO_VALUES),
+            arrays.get("terms", _NO_TERMS),
+            _ALL if allowed is None else allowed,
+            queries,
+            *found,
+            thread_count(),
+        )
+        return found
+
+
+def true_neighbours(
+    space: Space,
+    matrix: np.ndarray,
+    queries: np.ndarray,
+    k: int,
+    allowed: np.ndarray | None = None,
+    label: str | None = None,
+) -> Found:
+    """One pass over the matrix. Gives fewer than k where fewer rows are allowed."""
+    work = functools.partial(_search_block, Sketcher(space, NO_BASIS), queries, k, allowed)
+    best = empty_found(len(queries), 0)
+    for found in map_blocks(matrix, work, label, 2**26):
+        best = best_of(space, [best, found], k)
+    return best
+
+
+def _search_block(
+    sketcher: Sketcher,
+    queries: np.ndarray,
+    k: int,
+    allowed: np.ndarray | None,
+    block: np.ndarray,
+    first_row: int,
+) -> Found:
+    numbers = np.arange(len(block))
+    if allowed is not None:
+        numbers = np.flatnonzero(allowed[first_row : first_row + len(block)])
+        block = block[numbers]
+    if not len(block):
+        return empty_found(len(queries), 0)
+    sketch = sketcher.sketch(block, first_row) if len(queries) >= _FEW_QUERIES else {}
+    rows, scores = sketcher.search({"raw": block, **sketch}, None, queries, min(k, len(block)))
+    return numbers[rows] + first_row, scores
+
+
+def true_scores(
+    space: Space, matrix: np.ndarray, queries: np.ndarray, rows: np.ndarray
+) -> np.ndarray:
+    """The score of each query against its own list of rows. Reads no other rows."""
+    scores = np.empty(rows.shape)
+    for span in spans(len(rows), max(1, rows.shape[1]) * space.width):
+        distinct, local = np.unique(rows[span], return_inverse=True)
+        block = take(matrix, distinct)
+        with locating(block, "The original vectors", distinct):
+            native.score_rows(
+                space.handle, block, queries[span], local, scores[span], thread_count()
+            )
+    return scores

@@ -1,0 +1,106 @@
+"""A fitted codec: rows to codes, and rotated points back to rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._core.threads import thread_count
+from .._kernels import BASIS_UNIT, native
+from .space import Space, WithHandle, unit_rows
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A block of rows, before their gains are rounded."""
+
+    cells: np.ndarray
+    codes: np.ndarray
+    residual_lengths: np.ndarray  # -1 for a row of zeros under cosine
+    level_lengths: np.ndarray
+    agreements: np.ndarray  # the cosine between a residual and its levels
+
+    @property
+    def gains(self) -> np.ndarray:
+        """What gives the levels the residual's length. Least squares would shrink every row toward
+        its centre, and rank the central ones too high."""
+        lengths = np.maximum(self.residual_lengths, 0)
+        coded = self.level_lengths > 0
+        return np.divide(lengths, self.level_lengths, out=np.zeros_like(lengths), where=coded)
+
+    def squared_errors(self, gains: np.ndarray) -> np.ndarray:
+        wanted = np.maximum(self.residual_lengths, 0).astype(np.float64)
+        stored = gains * self.level_lengths
+        return np.maximum(wanted**2 + stored * (stored - 2 * wanted * self.agreements), 0)
+
+
+@dataclass(frozen=True)
+class Codec(WithHandle):
+    space: Space
+    arrays: dict[str, np.ndarray]  # docs/format.md lists them
+
+    @cached_property
+    def handle(self) -> Any:
+        return native.Codec(self.space.handle, self.arrays)
+
+    @cached_property
+    def _encoder(self) -> Any:
+        return native.Encoder(self.handle)
+
+    @cached_property
+    def code_bytes(self) -> int:
+        return -(-int(self.arrays["bits"].sum()) // 8)
+
+    @property
+    def head_bytes(self) -> int:
+        return len(self.arrays["head_weights"]) // 8
+
+    @property
+    def tag_bytes(self) -> int:
+        tags = len(self.arrays["centres"]) * len(self.arrays["gains"])
+        return -(-(tags - 1).bit_length() // 8)
+
+    def encode(self, block: np.ndarray, first_row: int = 0) -> Encoded:
+        cells = np.empty(len(block), np.uint32)
+        codes = np.empty((len(block), self.code_bytes), np.uint8)
+        fits = np.empty((len(block), 3), np.float32)
+        self._encoder.encode(block, cells, codes, fits, thread_count())
+        return Encoded(cells, codes, *fits.T)
+
+    def with_gains_for(self, gains: np.ndarray) -> Codec:
+        """The same codec, with a table for these gains.
+
+        The table starts at 0. Its levels are half as the gains' quantiles and half even in their
+        square root, so that rare long rows are served too, and leave headroom for rows added later.
+        """
+        size = len(self.arrays["gains"])
+        headroom = gains.max() * np.array([1.5, 3.0] if size >= 32 else [])
+        inner = size - 1 - len(headroom)
+        roots = np.sqrt(np.sort(np.append(gains[:: max(1, len(gains) // 50_000)], gains.max())))
+        roots = roots[min(np.searchsorted(roots, 0, "right"), len(roots) - 1) :]
+        places = np.linspace(0, 1, len(roots)) + (roots - roots[0]) / max(np.ptp(roots), 1e-30)
+        steps = np.linspace(0, 1, inner) if size >= 32 else (np.arange(inner) + 0.5) / inner
+        table = np.concatenate([[0], np.interp(steps * places[-1], places, roots) ** 2, headroom])
+        return Codec(self.space, {**self.arrays, "gains": table.astype(np.float32)})
+
+    def gain_codes(self, encoded: Encoded) -> np.ndarray:
+        table = self.arrays["gains"]
+        codes = np.searchsorted((table[1:] + table[:-1]) / 2, encoded.gains)
+        if self.space.metric == "cosine":
+            return np.where(encoded.residual_lengths < 0, 0, np.maximum(codes, 1))
+        return codes
+
+    def restore(self, points: np.ndarray) -> np.ndarray:
+        """Rotated points as rows of the input's own space; at unit length under cosine."""
+        basis = self.arrays["basis"][:, : self.space.width].astype(np.float32)
+        rows = (points @ basis) * np.float64(self.space.scale / BASIS_UNIT) + self.space.mean
+        return unit_rows(np.nan_to_num(rows, copy=False)) if self.space.metric == "cosine" else rows
+
+    @property
+    def decoded_type(self) -> type[np.floating]:
+        """float32, unless that would round away the spread of rows far from the origin."""
+        close = np.abs(self.space.mean).max() < 100 * self.space.scale and self.space.scale > 1e-25
+        return np.float32 if close else np.float64

@@ -1,0 +1,121 @@
+"""Keys as an index stores them. No table is unpacked to be used, so opening one takes no time."""
+
+from __future__ import annotations
+
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._core.container import Arrays
+from .._core.errors import InputError
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Rising integers, mostly consecutive: row numbers, with gaps where rows were removed."""
+
+    arrays: Arrays  # each run's first key; each run's first row, and then the count
+
+    def __len__(self) -> int:
+        return int(self.arrays["rows"][-1])
+
+    def at(self, rows: np.ndarray) -> np.ndarray:
+        firsts, starts = self.arrays["firsts"], self.arrays["rows"]
+        if len(firsts) == 1:
+            return np.asarray(rows + firsts[0])
+        run = np.searchsorted(starts, rows, "right") - 1
+        return np.asarray(rows - starts[run] + firsts[run])
+
+    def find(self, keys: np.ndarray) -> np.ndarray:
+        firsts, starts = self.arrays["firsts"], self.arrays["rows"]
+        run = np.maximum(np.searchsorted(firsts, keys, "right") - 1, 0)
+        rows = keys - firsts[run] + starts[run]
+        return np.where((rows >= starts[run]) & (rows < starts[run + 1]), rows, -1)
+
+
+@dataclass(frozen=True)
+class Integers:
+    arrays: Arrays
+
+    def __len__(self) -> int:
+        return len(self.arrays["values"])
+
+    def at(self, rows: np.ndarray) -> np.ndarray:
+        return np.asarray(self.arrays["values"][rows])
+
+    def find(self, keys: np.ndarray) -> np.ndarray:
+        return _confirm(self, keys, np.flatnonzero(np.isin(self.arrays["values"], keys)))
+
+
+@dataclass(frozen=True)
+class Strings:
+    arrays: Arrays  # UTF-8 text end to end, the offsets between keys, and each key's CRC-32
+
+    def __len__(self) -> int:
+        return len(self.arrays["hashes"])
+
+    def at(self, rows: np.ndarray) -> np.ndarray:
+        text, offsets, flat = self.arrays["text"].data, self.arrays["offsets"], rows.ravel()
+        spans = zip(offsets[flat].tolist(), offsets[flat + 1].tolist(), strict=True)
+        keys = [str(text[begin:end], "utf-8", "replace") for begin, end in spans]
+        return np.array(keys, object).reshape(rows.shape)
+
+    def find(self, keys: np.ndarray) -> np.ndarray:
+        wanted = _hashes([key.encode(errors="replace") for key in keys.tolist()])
+        hashes = self.arrays["hashes"]
+        if len(wanted) <= 16:
+            return _confirm(self, keys, np.flatnonzero(np.isin(hashes, wanted, kind="sort")))
+        seen = np.zeros(2**22, bool)
+        seen[wanted >> 10] = True
+        return _confirm(self, keys, np.flatnonzero(seen[hashes >> 10]))
+
+
+KeyTable = Runs | Integers | Strings
+
+
+def _hashes(encoded: list[bytes]) -> np.ndarray:
+    return np.fromiter(map(zlib.crc32, encoded), np.uint32, len(encoded))
+
+
+def _confirm(table: KeyTable, keys: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The row of each key, or -1, given some rows that include all of theirs."""
+    row_of = dict(zip(table.at(rows).tolist(), rows.tolist(), strict=True))
+    return np.array([row_of.get(key, -1) for key in keys.tolist()], np.int64)
+
+
+def numbered(first: int, count: int) -> Runs:
+    return Runs({"firsts": np.array([first], np.int64), "rows": np.array([0, count], np.int64)})
+
+
+def key_table(keys: np.ndarray) -> KeyTable:
+    if keys.dtype == object:
+        try:
+            encoded = [key.encode() for key in keys.tolist()]
+        except UnicodeEncodeError as error:
+            raise InputError(f"The key {error.object!r} is not valid Unicode text.") from None
+        offsets = np.cumsum([0, *map(len, encoded)])
+        narrow = offsets.astype(np.uint32 if offsets[-1] < 2**32 else np.int64)
+        text = np.frombuffer(b"".join(encoded), np.uint8)
+        return Strings({"text": text, "offsets": narrow, "hashes": _hashes(encoded)})
+    if len(keys) and (keys[1:] > keys[:-1]).all():
+        starts = np.flatnonzero(np.append(True, np.diff(keys) != 1))
+        if 2 * len(starts) < len(keys):
+            return Runs({"firsts": keys[starts], "rows": np.append(starts, len(keys))})
+    return Integers({"values": keys.copy()})
+
+
+def open_key_table(arrays: Arrays) -> KeyTable:
+    """Raises ValueError where the arrays disagree."""
+    if any(array.ndim != 1 or array.dtype.kind not in "iu" for array in arrays.values()):
+        raise ValueError("keys that are not lists of integers")
+    if "values" in arrays:
+        return Integers(arrays)
+    if "firsts" in arrays:
+        rows = arrays["rows"]
+        if len(rows) != len(arrays["firsts"]) + 1 or rows[0] or (np.diff(rows) <= 0).any():
+            raise ValueError("runs of keys out of order")
+        return Runs(arrays)
+    if len(arrays["offsets"]) != len(arrays["hashes"]) + 1 or arrays["text"].dtype != np.uint8:
+        raise ValueError("keys and their offsets disagree")
+    return Strings(arrays)

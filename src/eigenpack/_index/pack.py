@@ -1,0 +1,136 @@
+"""The main job."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from .._core.blocks import sample_rows
+from .._core.errors import InputError, notify, one_of, whole_number
+from .._core.limits import MAX_INDEX_WIDTH, check_shape
+from .._core.matrix import check_values
+from .._core.model import check_same_model
+from .._core.results import byte_size
+from .._core.vectors import Vectors
+from .._io import as_vectors
+from .contents import Chunk, Contents
+from .engine import Engine, Rows
+from .index import Index
+from .key_tables import key_table, numbered
+from .metadata import for_index
+from .planner import Job, Unpackable, plan_for_budget, plan_for_recall
+from .quality import Measurement
+from .sketching import plan_exact
+from .space import METRICS, fit_space, survey
+from .storage import State
+
+
+def pack(
+    vectors: Any,
+    *,
+    keys: Any = None,
+    metadata: Any = None,
+    metric: str = "cosine",
+    recall: float | None = None,
+    bytes_per_vector: int | None = None,
+    exact: bool = False,
+    queries: Any = None,
+    k: int = 10,
+    random_state: int | None = 0,
+) -> Index:
+    """Pack vectors into an index, and measure what that loses.
+
+    Give at most one of `recall`, `bytes_per_vector` and `exact`. With none, `recall` is 0.95.
+
+    Parameters
+    ----------
+    vectors : Vectors, array of shape (n, d), or a path
+        A mapped file is read block by block.
+    keys, metadata : optional
+        As `Vectors` takes them.
+    metric : "cosine", "dot" or "euclidean"
+    recall : float
+        Use the fewest bytes for which the lower end of recall's 95% interval reaches this.
+    bytes_per_vector : int
+        Use at most this many bytes for each vector, not counting its key and metadata.
+    exact : bool
+        Keep the vectors whole, and find their true neighbours.
+    queries : array of shape (q, d), Vectors, or a path, optional
+        Real queries to measure on, a thousand or more if there are. Without them rows of the
+        collection stand in, and those are often easier.
+    k : int
+        Recall is the share of the true k nearest neighbours among the k returned.
+    """
+    one_of("metric", metric, METRICS)
+    k = whole_number("k", k, most=1000)
+    target, budget = _size_asked(recall, bytes_per_vector, exact)
+    source = as_vectors(vectors, keys=keys, metadata=metadata)
+    count, width = source.matrix.shape
+    check_shape(count, width, "The vectors", MAX_INDEX_WIDTH)
+    if not count:
+        raise InputError("There are no vectors to pack.")
+    table = numbered(0, count) if source._keys is None else key_table(source._keys)
+    asked = None if queries is None else _sample_queries(source, queries)
+    survey(source, metric)
+
+    rng = np.random.default_rng(random_state)
+    space = fit_space(source.matrix, sample_rows(count, min(2048, 2**24 // width), rng), metric)
+    engine, rows, measured = _store(Job(space, source.matrix, asked, k, rng), target, budget)
+    contents = Contents(engine, (Chunk(rows, table, for_index(source.metadata)),))
+    index = Index(State(contents, measured, source.model, count if source._keys is None else None))
+
+    quality, raw = index.quality, count * width * source.matrix.dtype.itemsize
+    if not quality.exact and quality.fixed_bytes + count * quality.bytes_per_vector > raw:
+        notify(
+            f"The model ({byte_size(quality.fixed_bytes)}) outweighs the saving on so few vectors "
+            f"({byte_size(raw)} in all). exact=True (--exact) would lose nothing."
+        )
+    return index
+
+
+def _size_asked(recall: Any, budget: Any, exact: bool) -> tuple[float | None, int | None]:
+    given = {"recall": recall is not None, "bytes_per_vector": budget is not None, "exact": exact}
+    if sum(map(bool, given.values())) > 1:
+        names = " and ".join(name for name, present in given.items() if present)
+        raise InputError(f"{names} each set the size. Give one of them.")
+    if exact or budget is not None:
+        return None, None if exact else whole_number("bytes_per_vector", budget)
+    if recall is not None and not (isinstance(recall, numbers.Real) and 0 < float(recall) <= 1):
+        raise InputError(
+            f"recall is {recall!r}; expected a share above 0 and at most 1, such as 0.95."
+        )
+    return 0.95 if recall is None else float(recall), None
+
+
+def _sample_queries(source: Vectors, queries: Any) -> np.ndarray:
+    sample = as_vectors(queries)
+    check_same_model(sample.model, source.model, "The queries")
+    if sample.matrix.shape[1] != source.matrix.shape[1] or not len(sample):
+        raise InputError(
+            f"The queries have the shape {sample.matrix.shape}; expected at least one row, "
+            f"{source.matrix.shape[1]:,} wide like the vectors."
+        )
+    check_values(matrix := np.asarray(sample.matrix), "The queries")
+    return matrix
+
+
+def _store(job: Job, target: float | None, budget: int | None) -> tuple[Engine, Rows, Measurement]:
+    note = ""
+    if target == 1:
+        note = "Only exact storage has a recall of 1."
+    elif target is not None:
+        try:
+            plan = plan_for_recall(job, target)
+            return plan.engine, plan.part, plan.measured
+        except Unpackable as reason:
+            note = f"The vectors are stored exactly: {reason}."
+            notify(note)
+    elif budget is not None:
+        if budget < job.matrix.shape[1] * job.matrix.dtype.itemsize:
+            plan = plan_for_budget(job, budget)
+            return plan.engine, plan.part, plan.measured
+        note = f"The vectors fit whole in {budget:,} bytes."
+    engine = plan_exact(job.space, job.matrix, job.rng, budget)
+    return engine, engine.store(job.matrix), Measurement(k=job.k, target=target, note=note)

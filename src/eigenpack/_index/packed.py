@@ -1,0 +1,172 @@
+"""Rows stored as codes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from .._core.blocks import map_blocks, spans
+from .._core.container import Arrays
+from .._core.errors import notify
+from .._core.threads import thread_count
+from .._kernels import TILE, native, padded
+from .codec import Codec, Encoded
+from .engine import Found, empty_found
+from .space import Space
+
+
+@dataclass(frozen=True)
+class Effort:
+    share: float = 1.0  # of the rows, scanned
+    margin: float = 5.0  # standard errors by which a row's head may understate it
+    k: int = 10  # what these were measured for
+
+
+class PackedRows:
+    """Tags (a cell and a gain) in row order; heads and tails of codes in cell order."""
+
+    def __init__(self, codec: Codec, arrays: Arrays) -> None:
+        self.arrays = arrays
+        self.handle = native.Segment(codec.handle, arrays["tags"], arrays["heads"], arrays["tails"])
+
+    def __len__(self) -> int:
+        return len(self.arrays["tags"])
+
+
+@dataclass(frozen=True)
+class Selected:
+    segments: list[Any]
+    selections: list[Any]
+    total: int
+
+
+@dataclass(frozen=True)
+class PackedEngine:
+    codec: Codec
+    error: float  # the mean squared error of the rows first packed, over their variance
+    effort: Effort
+
+    @property
+    def space(self) -> Space:
+        return self.codec.space
+
+    @property
+    def arrays(self) -> Arrays:
+        return self.codec.arrays
+
+    @property
+    def info(self) -> dict[str, Any]:
+        return {"storage": "packed", "error": self.error, "effort": asdict(self.effort)}
+
+    def row_bytes(self, part: PackedRows) -> int:
+        return self.codec.tag_bytes + self.codec.code_bytes
+
+    def open(self, arrays: Arrays) -> PackedRows:
+        return PackedRows(self.codec, arrays)
+
+    def store(self, matrix: np.ndarray) -> PackedRows:
+        part, error = _assemble(self.codec, list(map_blocks(matrix, self.codec.encode, "Encoding")))
+        # One row's error varies a great deal; the mean of many hardly does.
+        if error > max(self.error, 1e-6) * (2 + 8 / math.sqrt(len(part))):
+            notify(
+                "The added vectors fit this index badly: their squared error is "
+                f"{error:.2g} of the "
+                f"collection's variance, against {self.error:.2g} for those first packed. "
+                "Pack the whole collection again to fit them."
+            )
+        return part
+
+    def merge(self, parts: Sequence[PackedRows], masks: Sequence[np.ndarray | None]) -> PackedRows:
+        tags, codes = [], []
+        for part, mask in zip(parts, masks, strict=True):
+            own = np.zeros((len(part), 4), np.uint8)
+            own[:, : self.codec.tag_bytes] = part.arrays["tags"]
+            kept = slice(None) if mask is None else mask
+            tags.append(own.view("<u4")[kept, 0])
+            places = _positions(self.codec, own.view("<u4")[:, 0])[kept]
+            heads = part.arrays["heads"][places // TILE, :, places % TILE]
+            codes.append(np.concatenate([heads, part.arrays["tails"][places]], axis=1))
+        return _arrange(self.codec, np.concatenate(tags), codes)
+
+    def decode(self, part: PackedRows, rows: np.ndarray) -> np.ndarray:
+        out = np.empty((len(rows), self.space.width), self.codec.decoded_type)
+        for span in spans(len(out), out.shape[1], 2**22):
+            points = np.empty((len(rows[span]), len(self.arrays["bits"])), np.float32)
+            part.handle.decode(rows[span], points)
+            out[span] = self.codec.restore(points)
+        return out
+
+    def select(self, parts: Sequence[PackedRows], masks: Sequence[np.ndarray | None]) -> Selected:
+        selections = [
+            None if mask is None else part.handle.select(mask)
+            for part, mask in zip(parts, masks, strict=True)
+        ]
+        return Selected([part.handle for part in parts], selections, sum(map(len, parts)))
+
+    def search(self, selected: Selected, queries: np.ndarray, k: int, effort: float) -> Found:
+        # Only selected rows count as scanned, so a filter widens the search as far as it must.
+        measured = self.effort
+        budget = effort * selected.total * measured.share * max(1, k / measured.k) ** 0.6
+        margin = measured.margin * effort**0.2 + 0.3 * math.log2(max(effort, 1))
+        rows, scores = found = empty_found(len(queries), k)
+        native.search_packed(
+            self.codec.handle,
+            selected.segments,
+            selected.selections,
+            queries,
+            max(budget, 16 * k * effort),
+            margin,
+            rows,
+            scores,
+            thread_count(),
+        )
+        return found
+
+
+def pack_rows(
+    codec: Codec, matrix: np.ndarray, label: str | None = None
+) -> tuple[PackedEngine, PackedRows]:
+    """Encode a whole collection, and fit the gains to it."""
+    blocks = list(map_blocks(matrix, codec.encode, label))
+    codec = codec.with_gains_for(np.concatenate([block.gains for block in blocks]))
+    part, error = _assemble(codec, blocks)
+    return PackedEngine(codec, error, Effort()), part
+
+
+def _assemble(codec: Codec, blocks: list[Encoded]) -> tuple[PackedRows, float]:
+    """Also returns the mean squared error. Empties the list, to free each block in turn."""
+    table = codec.arrays["gains"]
+    tags, codes, error = [], [], 0.0
+    while blocks:
+        block = blocks.pop(0)
+        gains = codec.gain_codes(block)
+        error += float(block.squared_errors(table[gains]).sum())
+        tags.append(block.cells * np.uint32(len(table)) + gains.astype(np.uint32))
+        codes.append(block.codes)
+    part = _arrange(codec, np.concatenate(tags), codes)
+    return part, error / len(part)
+
+
+def _positions(codec: Codec, tags: np.ndarray) -> np.ndarray:
+    cells = (tags // len(codec.arrays["gains"])).astype(np.uint16)
+    positions = np.empty(len(tags), np.int32)
+    positions[np.argsort(cells, kind="stable")] = np.arange(len(tags), dtype=np.int32)
+    return positions
+
+
+def _arrange(codec: Codec, tags: np.ndarray, codes: list[np.ndarray]) -> PackedRows:
+    count, head = len(tags), codec.head_bytes
+    positions = _positions(codec, tags)
+    heads = np.zeros((padded(count, TILE) // TILE, head, TILE), np.uint8)
+    tails = np.empty((count, codec.code_bytes - head), np.uint8)
+    while codes:
+        block = codes.pop(0)
+        places, positions = positions[: len(block)], positions[len(block) :]
+        heads[places // TILE, :, places % TILE] = block[:, :head]
+        tails[places] = block[:, head:]
+    narrow = tags.astype("<u4").view(np.uint8).reshape(count, 4)[:, : codec.tag_bytes]
+    return PackedRows(codec, {"tags": np.ascontiguousarray(narrow), "heads": heads, "tails": tails})

@@ -1,0 +1,81 @@
+"""Choosing the sketch of an exact index: how many principal directions repay their bytes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._core.blocks import sample_rows, take
+from .._core.tensors import PAGE
+from .._kernels import GROUP, PANEL, TERMS, padded
+from .._linear.moments import second_moment_axes
+from .brute import NO_BASIS, Sketcher, true_neighbours
+from .exact import ExactEngine
+from .space import Space, unit_rows
+
+_MAX_GROWTH = 0.35  # of the raw vectors' size
+_SLACK = 0.02  # what rounding to bytes adds to a bound, for points of unit length
+# Scoring a row costs as much as sifting this many bytes of sketch, for each of its own bytes.
+_SCORING_COST = 16
+
+
+def plan_exact(
+    space: Space, matrix: np.ndarray, rng: np.random.Generator, budget: int | None = None
+) -> ExactEngine:
+    count, width = matrix.shape
+    raw, stride = width * matrix.dtype.itemsize, padded(width)
+
+    def affordable(directions: int, basis_bytes: int) -> bool:
+        each = directions + 4 * TERMS
+        added = padded(count, PANEL) * each + basis_bytes + 8 * width + PAGE
+        return added <= _MAX_GROWTH * count * raw and (budget is None or raw + each <= budget)
+
+    sizes = [size for size in range(GROUP, stride, GROUP) if affordable(size, 4 * size * stride)]
+    plain = ExactEngine(Sketcher(space, NO_BASIS), affordable(stride, 0))
+    if not sizes or count < 1000:
+        return plain
+
+    points = space.place(matrix, sample_rows(count, min(8192, 2**25 // width), rng))
+    basis = second_moment_axes(points)[1]
+    sizes = [size for size in sizes if size <= len(basis)]
+    shares = _surviving_shares(space, matrix, points, basis, sizes, rng)
+    costs = np.array(sizes) * (1 + 4 * stride / count) + shares * _SCORING_COST * (raw + 256)
+    if costs.min() > (stride if plain.sketched else 4 * stride):
+        return plain
+    size = sizes[int(costs.argmin())]
+    # A random turn evens out the coordinates, so that one step serves to round them all.
+    turn = np.linalg.qr(rng.standard_normal((size, size)))[0]
+    return ExactEngine(Sketcher(space, (turn @ basis[:size]).astype(np.float32)), True)
+
+
+def _surviving_shares(
+    space: Space,
+    matrix: np.ndarray,
+    points: np.ndarray,
+    basis: np.ndarray,
+    sizes: list[int],
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """The share of the points that a sketch of each size leaves to be scored."""
+    rows = sample_rows(len(matrix), 48, rng)
+    originals = take(matrix, rows)
+    tenth = space.place(matrix, true_neighbours(space, matrix, originals, 11)[0][:, -1])
+    queries = space.place(matrix, rows).astype(np.float64)
+    mean = np.pad(space.mean, (0, points.shape[1] - space.width)) / space.scale
+    if space.metric == "dot":
+        queries = unit_rows(queries + mean) * np.sqrt(1 + mean @ mean) - mean
+
+    def bias(some: np.ndarray) -> np.ndarray:
+        return np.asarray(-some @ mean if space.metric == "dot" else (some**2).sum(axis=1) / 2)
+
+    needed = bias(points) - (bias(tenth) - (queries * tenth).sum(axis=1))[:, None]
+    needed -= _SLACK * np.outer(np.linalg.norm(queries, axis=1), np.linalg.norm(points, axis=1))
+    sides = [(side @ basis[: sizes[-1]].T, (side**2).sum(axis=1)) for side in (queries, points)]
+    shares = []
+    for size in sizes:
+        left, right = (coordinates[:, size - GROUP : size] for coordinates, _ in sides)
+        needed -= left @ right.T
+        for part, (_, rest) in zip((left, right), sides, strict=True):
+            rest -= (part**2).sum(axis=1)
+        tails = np.outer(*(np.sqrt(np.maximum(rest, 0)) for _, rest in sides))
+        shares.append(np.mean(tails >= needed))
+    return np.array(shares)

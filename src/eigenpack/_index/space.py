@@ -1,0 +1,97 @@
+"""The frame in which an index works: a metric, and a centre and scale that make rows small."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._core.blocks import map_blocks, spans, take
+from .._core.errors import listing, notify
+from .._core.matrix import check_values
+from .._core.threads import thread_count
+from .._core.vectors import Vectors
+from .._kernels import native, padded
+
+METRICS = ("cosine", "dot", "euclidean")
+
+
+class WithHandle:
+    """A dataclass that caches native objects, which stay behind when it travels to a worker."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Space(WithHandle):
+    metric: str
+    mean: np.ndarray
+    scale: float
+
+    @cached_property
+    def handle(self) -> Any:
+        return native.Space(native.Metric[self.metric], self.mean, self.scale)
+
+    @property
+    def width(self) -> int:
+        return len(self.mean)
+
+    def place(self, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Those rows as float32 points, padded with zeros to a whole number of groups."""
+        points = np.zeros((len(rows), padded(self.width)), np.float32)
+        for span in spans(len(rows), self.width):
+            self.handle.place(take(matrix, rows[span]), points[span], thread_count())
+        return points
+
+    def keys(self, scores: np.ndarray) -> np.ndarray:
+        """Scores as numbers that are lowest for the best."""
+        return scores if self.metric == "euclidean" else -scores
+
+
+def fit_space(matrix: np.ndarray, rows: np.ndarray, metric: str) -> Space:
+    """From a few of the rows: neither number has to be exact."""
+    sample = take(matrix, rows)
+    sample = unit_rows(sample) if metric == "cosine" else sample.astype(np.float64)
+    mean = sample.mean(axis=0)
+    sample -= mean
+    spread = np.sqrt(np.einsum("ij,ij->", sample, sample) / len(sample))
+    size = float(np.linalg.norm(mean))
+    return Space(metric, mean, float(spread) if spread > 1e-14 * size else size or 1.0)
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """In float64. A row of zeros stays one."""
+    rows = rows.astype(np.float64)
+    lengths = np.sqrt(np.einsum("...i,...i->...", rows, rows))[..., None]
+    return np.divide(rows, lengths, out=rows, where=lengths > 0)
+
+
+def survey(vectors: Vectors, metric: str) -> None:
+    """Refuse unusable values before any long work, and name the rows that have no direction."""
+    zeros = np.concatenate(list(map_blocks(vectors.matrix, _zero_rows, "Checking")))
+    if len(zeros) and metric == "cosine":
+        notify(
+            f"{len(zeros):,} vector(s) are all zeros: {listing(vectors.keys[zeros])}. "
+            "They are kept, and score 0 under cosine."
+        )
+
+
+def _zero_rows(block: np.ndarray, first_row: int) -> np.ndarray:
+    check_values(block, "The vectors", first_row)
+    possible = np.flatnonzero(block[:, block.shape[1] // 2] == 0)
+    return np.asarray(possible[~block[possible].any(axis=1)] + first_row)
+
+
+@contextmanager
+def locating(block: np.ndarray, what: str, rows: int | np.ndarray = 0) -> Iterator[None]:
+    """Native code only says that some value is unusable; this finds it for the message."""
+    try:
+        yield
+    except native.UnusableValue:
+        check_values(block, what, rows)
+        raise

@@ -1,0 +1,109 @@
+"""An index as the header and arrays of a saved file. docs/format.md describes them."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from .._core.container import Saved, prefixed, section, size_of
+from .._core.errors import one_of, whole_number
+from .._core.limits import MAX_INDEX_WIDTH, check_shape
+from .._core.model import Model, as_model, model_record
+from .._core.tensors import PAGE
+from .brute import Sketcher
+from .codec import Codec
+from .contents import Chunk, Contents
+from .engine import Engine
+from .exact import ExactEngine
+from .key_tables import open_key_table
+from .metadata import Metadata
+from .packed import Effort, PackedEngine
+from .quality import Measurement, Quality
+from .space import METRICS, Space
+
+KIND = "index"
+
+
+@dataclass(frozen=True)
+class State:
+    """All that a saved index holds."""
+
+    contents: Contents
+    measured: Measurement
+    model: Model | None
+    next_number: int | None  # the next row's key, if the index numbers its rows
+    in_order: bool = True  # it holds exactly the rows first packed
+
+    def quality(self) -> Quality:
+        engine, chunks = self.contents.engine, self.contents.chunks
+        each = engine.row_bytes(chunks[0].rows)
+        padding = size_of(chunks[0].rows.arrays) - each * len(chunks[0].rows)
+        fixed = PAGE + size_of(engine.arrays) + engine.space.mean.nbytes + padding
+        labels = sum(
+            (size_of(chunk.keys.arrays) + (chunk.metadata.stored.nbytes if chunk.metadata else 0))
+            * chunk.count
+            // max(1, len(chunk.rows))
+            for chunk in chunks
+        )
+        if self.next_number is not None:  # row numbers are ours, not the user's keys
+            numbers = sum(size_of(chunk.keys.arrays) for chunk in chunks)
+            fixed, labels = fixed + numbers, max(0, labels - numbers)
+        return Quality(
+            count=self.contents.count,
+            width=engine.space.width,
+            metric=engine.space.metric,
+            exact=isinstance(engine, ExactEngine),
+            **asdict(self.measured),
+            squared_error=engine.info.get("error", 0.0),
+            bytes_per_vector=each,
+            fixed_bytes=fixed,
+            file_bytes=fixed + each * self.contents.count + labels,
+        )
+
+
+def to_file(state: State) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The contents must be compacted."""
+    engine, (chunk,) = state.contents.engine, state.contents.chunks
+    info = {
+        "metric": engine.space.metric,
+        "scale": engine.space.scale,
+        **engine.info,
+        "measured": asdict(state.measured),
+        "model": model_record(state.model),
+        "next_number": state.next_number,
+        "in_order": state.in_order,
+    }
+    arrays = {"mean": engine.space.mean} | prefixed("model", engine.arrays)
+    arrays |= prefixed("rows", chunk.rows.arrays) | prefixed("keys", chunk.keys.arrays)
+    return info, arrays | ({"metadata": chunk.metadata.stored} if chunk.metadata else {})
+
+
+def from_file(saved: Saved) -> State:
+    info, arrays = saved.info, saved.arrays
+    (width,) = arrays["mean"].shape
+    check_shape(0, width, "The index", MAX_INDEX_WIDTH)
+    space = Space(one_of("metric", info["metric"], METRICS), arrays["mean"], float(info["scale"]))
+    model = section("model", arrays)
+    engine: Engine
+    if one_of("storage", info["storage"], ("exact", "packed")) == "exact":
+        engine = ExactEngine(Sketcher(space, model["basis"]), bool(info["sketched"]))
+    else:
+        effort = info["effort"]
+        settings = Effort(
+            float(effort["share"]), float(effort["margin"]), whole_number("k", effort["k"])
+        )
+        engine = PackedEngine(Codec(space, model), float(info["error"]), settings)
+    rows, keys = engine.open(section("rows", arrays)), open_key_table(section("keys", arrays))
+    if len(keys) != len(rows):
+        raise ValueError(f"{len(keys):,} keys for {len(rows):,} vectors")
+    metadata = Metadata(len(rows), arrays["metadata"]) if "metadata" in arrays else None
+    low, high = info["measured"]["recall_interval"]
+    return State(
+        Contents(engine, (Chunk(rows, keys, metadata),)),
+        Measurement(**{**info["measured"], "recall_interval": (float(low), float(high))}),
+        as_model(info["model"]),
+        info["next_number"],
+        bool(info["in_order"]),
+    )

@@ -1,0 +1,152 @@
+"""Learning a collection's cells and directions, from which a codec of any size follows."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._core.blocks import spans
+from .._core.threads import thread_count
+from .._kernels import BASIS_UNIT, GROUP, MAX_BITS, native, padded
+from .._linear.moments import second_moment_axes
+from .allocation import DISTORTION, allocate_bits, lay_out, level_shapes
+from .codec import Codec
+from .space import Space
+
+_MAX_CELLS = 2**14
+_ROWS_A_CELL = 40
+_ROUNDS = 6
+_SAMPLE_VALUES = 80_000_000
+# A neighbour's error counts for more in directions along which queries vary more.
+_QUERY_EXPONENT = 0.6
+
+
+def cell_count(rows: int, budget: int | None) -> int:
+    most = 128 if budget == 1 else _MAX_CELLS
+    return max(1, min(round(3.2 * math.sqrt(rows)), rows // 16, most))
+
+
+def sample_size(cells: int, width: int) -> int:
+    return max(min(max(_ROWS_A_CELL * cells, 10_000), _SAMPLE_VALUES // width), 8 * cells)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Directions are in falling order of weight, and padded with zeros to whole groups."""
+
+    space: Space
+    basis: np.ndarray
+    centres: np.ndarray  # in the basis
+    variances: np.ndarray  # of the residuals at unit length
+    query_variances: np.ndarray
+    magnitudes: np.ndarray
+    lengths: np.ndarray  # of a sample's residuals
+
+    @property
+    def most_bytes(self) -> int:
+        return 3 + math.ceil(np.count_nonzero(self.variances) * MAX_BITS / 8)
+
+    def codec(self, budget: int) -> Codec:
+        """A codec that spends at most `budget` bytes a row. Its gains are still to be fitted."""
+        importance = self.query_variances**_QUERY_EXPONENT
+        weights = self.variances * importance
+        tag_bytes = self._tag_bytes(budget, weights)
+        bits = allocate_bits(weights, 8 * (budget - tag_bytes))
+        kept = slice(self._directions_needed(bits))
+        bits, deviations = bits[kept], np.sqrt(self.variances[kept])
+        linear, quintic = level_shapes(bits, deviations, self.magnitudes[kept])
+        fields, head_weights, head_errors = lay_out(bits, deviations, self.query_variances[kept])
+
+        centres = self.centres[:, kept]
+        spread = np.maximum(np.sqrt((centres**2).mean(axis=0)), 1e-15)
+        scales = np.maximum(np.abs(centres / spread).max(axis=1) / 127, 1e-15)
+        floats = {
+            "centre_scales": scales,
+            "spread": spread,
+            "linear": linear,
+            "quintic": quintic,
+            "importance": importance[kept] / max(importance.max(), 1e-30),
+            "gains": np.zeros(min(256, 256**tag_bytes // len(centres))),
+            "head_weights": head_weights,
+            "head_errors": head_errors,
+        }
+        return Codec(
+            self.space,
+            {name: values.astype(np.float32) for name, values in floats.items()}
+            | {
+                "basis": np.rint(self.basis[kept] * BASIS_UNIT).astype(np.int16, order="C"),
+                "centres": np.rint(centres / spread / scales[:, None]).astype(np.int8, order="C"),
+                "bits": bits,
+                "fields": fields,
+            },
+        )
+
+    def _tag_bytes(self, budget: int, weights: np.ndarray) -> int:
+        """The tag holds a cell and a gain. It takes a third byte where that serves better as finer
+        gains than as code: a gain's error lies along the row, and so along its neighbours'
+        queries."""
+        levels = 256**2 // len(self.centres)
+        if budget == 1 or len(self.centres) == 1:
+            return 1
+        if budget == 2 or levels >= 256 or not weights.any():
+            return 2
+        bits = allocate_bits(weights, 8 * (budget - 2))
+        distortion = float(self.variances @ DISTORTION[bits])
+        dimensions = 1 / float(self.variances @ self.variances)
+        step = 5 * float(self.lengths.std() / self.lengths.mean()) / levels
+        along = 2.0 if self.space.metric == "dot" else 0.3
+        worth_of_a_byte = distortion * min(1, 11 / np.count_nonzero(bits))
+        return 3 if along * dimensions * step**2 / 12 > worth_of_a_byte else 2
+
+    def _directions_needed(self, bits: np.ndarray) -> int:
+        """Those with bits, and more while the centres still hold a part that matters."""
+        error = float(self.variances @ DISTORTION[bits]) * float((self.lengths**2).mean())
+        beyond = np.cumsum((self.centres**2).mean(axis=0)[::-1])[::-1]
+        return padded(max(1, int(np.count_nonzero((bits > 0) | (beyond > 0.02 * error)))))
+
+
+def fit_shape(space: Space, points: np.ndarray, cells: int, rng: np.random.Generator) -> Shape:
+    """k-means, then PCA of the residuals at unit length. The points are overwritten."""
+    centres = points[rng.choice(len(points), min(cells, len(points)), replace=False)]
+    labels: np.ndarray = np.empty(len(points), np.uint32)
+    native.kmeans(points, centres, labels, _ROUNDS, thread_count())
+    used, labels = np.unique(labels, return_inverse=True)
+    centres = centres[used]
+
+    stride = max(1, len(points) // max(20_000, 16 * space.width))
+    residuals, labels = points[::stride], labels[::stride]
+    for span in spans(len(residuals), residuals.shape[1], 2**20):
+        residuals[span] -= centres[labels[span]]
+    lengths = np.sqrt(np.einsum("ij,ij->i", residuals, residuals))
+    residuals /= np.maximum(lengths, 1e-18)[:, None]
+
+    # A little of the centres' spread joins in, so that the basis holds them even where no residual
+    # points their way. Under dot, queries also point along the mean.
+    extra = [
+        centres / max(float(np.linalg.norm(centres)), 1e-18) * math.sqrt(1e-4 * len(residuals))
+    ]
+    if space.metric == "dot":
+        mean = np.pad(space.mean, (0, points.shape[1] - space.width)) / space.scale
+        mean /= max(float(np.sqrt((lengths**2).mean())), float(np.linalg.norm(mean)) / 30, 1e-18)
+        extra.append(mean[None] * math.sqrt(len(residuals)))
+    stacked = np.concatenate([residuals, *extra], dtype=np.float32)
+    query_variances, basis = second_moment_axes(stacked[:, : space.width])
+    basis = np.pad(basis, ((0, -len(basis) % GROUP), (0, -space.width % GROUP))).astype(np.float32)
+    query_variances = np.pad(query_variances, (0, len(basis) - len(query_variances)))
+
+    coordinates = basis @ np.ascontiguousarray(residuals[:: max(1, len(residuals) // 4096)]).T
+    squares = query_variances if space.metric != "dot" else (coordinates**2).mean(axis=1)
+    variances = np.where(squares > 1e-12 * squares.max(), squares, 0).astype(np.float64)
+    variances /= max(variances.sum(), 1e-30)
+    order = np.argsort(-variances * query_variances**_QUERY_EXPONENT, kind="stable")
+    return Shape(
+        space,
+        basis[order],
+        centres @ basis[order].T,
+        variances[order],
+        query_variances[order],
+        np.sort(np.abs(coordinates[order]), axis=1),
+        lengths.astype(np.float64) + 1e-30,
+    )

@@ -1,0 +1,107 @@
+"""Reading and writing vectors. Each format's module is imported when a file needs it."""
+
+from __future__ import annotations
+
+import glob
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from .._core.errors import InputError
+from .._core.files import PathLike, destination, existing
+from .._core.matrix import is_instance
+from .._core.vectors import Vectors
+from .formats import format_of, module_of
+from .source import Options, Source, reading
+
+_TABLES = (
+    ("pandas", "DataFrame"),
+    ("polars", "DataFrame"),
+    ("pyarrow", "Table"),
+    ("pyarrow", "RecordBatch"),
+    ("pyarrow", "RecordBatchReader"),
+)
+
+
+def read(
+    source: Any,
+    *,
+    format: str | None = None,
+    key: str | bool | None = None,
+    columns: str | Sequence[str] | None = None,
+    header: bool | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8-sig",
+    sheet: str | None = None,
+) -> Vectors:
+    """Read vectors from a file, a folder or glob of shards, a model, or a table in memory.
+
+    What was chosen goes to the logger "eigenpack". Where a file is ambiguous, the error names the
+    option that settles it.
+
+    Parameters
+    ----------
+    source : path, "hf://owner/name", data frame, Arrow table, array or tensor
+    format : str, optional
+        Overrides the file's suffix.
+    key : str or False, optional
+        The column (or array) of keys; False numbers the rows.
+    columns : str or list of str, optional
+        The column (or array) that holds the vectors, or the columns that are their features.
+    header : bool, optional
+        Whether the first row of a text table or sheet names its columns.
+    decimal : "." or ",", optional
+    encoding : str
+        Of a text table.
+    sheet : str, optional
+        Of a workbook.
+    """
+    names = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    options = Options(key, names, header, decimal, encoding, sheet)
+    if isinstance(source, Vectors):
+        return source
+    if any(is_instance(source, *kind) for kind in _TABLES):
+        return module_of("arrow").read_object(source, options)
+    if not isinstance(source, str | os.PathLike):
+        return Vectors(source)
+
+    name = os.path.expanduser(os.fspath(source))
+    if name.startswith("hf://"):
+        return module_of("model").read_hub(name)
+    matches = [] if os.path.exists(name) else sorted(glob.glob(name, recursive=True))
+    if not matches and existing(name).is_dir() and module_of("model").is_model_folder(name):
+        return module_of("model").read_folder(name)
+    if matches or os.path.isdir(name):
+        from .shards import read_shards
+
+        return read_shards(name, matches, format, options)
+    file = Source(existing(name), options)
+    with reading(file):
+        return module_of(format_of(file.path, format)).read(file)
+
+
+def write(vectors: Any, path: PathLike, *, format: str | None = None) -> None:
+    """Write vectors in the format that the suffix names, whole or not at all.
+
+    A name that ends in .gz is compressed. What the format cannot hold is left out, with a notice.
+    """
+    destination(path)
+    kind = format_of(path, format, writing=True)
+    module_of(kind).write(as_vectors(vectors), path, kind)
+
+
+def as_vectors(source: Any, *, keys: Any = None, metadata: Any = None) -> Vectors:
+    """Whatever `read` takes, with these keys and metadata in place of its own."""
+    if is_instance(source, "eigenpack._index.index", "Index"):
+        source = source.decode()
+    elif isinstance(source, dict):
+        raise InputError("The vectors are a dict; pass Vectors(list(d.values()), keys=list(d)).")
+    vectors = read(source)
+    if keys is None and metadata is None:
+        return vectors
+    return Vectors(
+        vectors.matrix,
+        keys=vectors._keys if keys is None else keys,
+        metadata=vectors.metadata if metadata is None else metadata,
+        model=vectors.model,
+    )

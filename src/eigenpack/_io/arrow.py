@@ -1,0 +1,51 @@
+"""Arrow files and streams, and tables in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+
+from .._core.errors import InputError
+from .._core.files import PathLike
+from .._core.matrix import is_instance
+from .._core.vectors import Vectors
+from .source import Options, Source, writing
+from .table import Batch, from_arrow, numbered_batches, to_tables
+
+
+def batches(source: Source) -> Iterator[Batch]:
+    with source.open() as stream:
+        is_file = stream.read(6) == b"ARROW1"
+        stream.seek(0)
+        # A mapped file cannot be made to allocate what a damaged header claims.
+        data = stream if source.zipped else pa.memory_map(str(source.path))
+        reader = pa.ipc.open_file(data) if is_file else pa.ipc.open_stream(data)
+        parts = map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
+        yield from numbered_batches(source, parts)
+
+
+def read(source: Source) -> Vectors:
+    return from_arrow(source, batches(source), source.options)
+
+
+def read_object(table: Any, options: Options) -> Vectors:
+    try:
+        if is_instance(table, "pandas", "DataFrame"):
+            numbered = table.index.name is None and table.index.equals(
+                type(table)(index=range(len(table))).index
+            )
+            table = pa.Table.from_pandas(table.rename(columns=str), preserve_index=not numbered)
+        parts = table if isinstance(table, pa.RecordBatchReader) else [table]
+        return from_arrow("The table", numbered_batches("The table", parts), options)
+    except pa.ArrowException as error:
+        raise InputError(f"The table cannot be read: {error}") from None
+
+
+def write(vectors: Vectors, path: PathLike, kind: str) -> None:
+    first = next(tables := to_tables(vectors))
+    with writing(path) as stream, pa.ipc.new_file(stream, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)

@@ -1,0 +1,121 @@
+"""Numbers and vectors as they are written in the cells of a table."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .._core.errors import InputError
+
+Place = Callable[[int], str]  # names a row of the column, for a message
+
+MISSING = ("", "na", "n/a", "nan", "null", "none", "#n/a", "-", "?", ".")
+_NUMBER = r"[-+\x{2212}]?((\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|inf|infinity)"
+NUMBER = re.compile(_NUMBER.replace(r"\x{2212}", "\u2212"), re.IGNORECASE)
+# What a spreadsheet shows for a number, with its grouping, currency or percent sign.
+DRESSED = re.compile(
+    r"[-+(]?[$€£¥]? ?-?(\d{1,3}([., '\u00a0\u202f]\d{3})+|\d+)([.,]\d+)? ?[%$€£¥]?\)?"
+)
+_WRAPPERS = r"(np|numpy)\.\w+\(|(array|tensor)\(|,\s*dtype=[\w.]+"
+_FORMULA = r"[=@\t\r].|[-+].*[^0-9.].*|[-+]\."
+
+
+def is_missing(cell: str) -> bool:
+    return cell.strip().lower() in MISSING
+
+
+def is_number(cell: str) -> bool:
+    return bool(NUMBER.fullmatch(cell.strip()) or DRESSED.fullmatch(cell.strip()))
+
+
+def is_vector(cell: str) -> bool:
+    text = re.sub(_WRAPPERS, "", cell.strip()[:200])
+    opened = re.match(r"[\[{(]+\s*([-+]?\.?\d|nan|-?inf)[^a-df-mo-zA-DF-MO-Z]*", text)
+    bare = re.match(
+        r"([-+]?\d*\.\d+(e[-+]?\d+)?([ ;]+|, ?)){1,}[-+]?\d*\.\d+(e[-+]?\d+)?($|[ ,;])", text
+    )
+    return bool(bare or (opened and len(opened[0]) >= len(text) - 10 and cell.strip()[-1] in "]})"))
+
+
+def parse_numbers(cells: pa.Array, decimal: str, place: Place) -> np.ndarray:
+    """Text as float64, with NaN for a missing value."""
+    if decimal == ".":
+        try:
+            return np.asarray(cells.cast(pa.float64()).to_numpy(zero_copy_only=False))
+        except pa.ArrowInvalid:
+            pass
+    text = pc.utf8_lower(pc.replace_substring(pc.utf8_trim_whitespace(cells), "\u2212", "-"))
+    missing = pc.is_in(text, pa.array(MISSING))
+    pattern = f"^{_NUMBER.replace('[.,]', f'[{decimal}]')}$"
+    readable = pc.or_(missing, pc.match_substring_regex(text, pattern)).fill_null(True)
+    if (row := pc.index(readable, False).as_py()) >= 0:
+        cell = cells[row].as_py()
+        hint = (
+            f"a plain one with the decimal mark {decimal!r}, and no grouping, currency "
+            "or percent sign"
+            if is_number(cell)
+            else "a number. Mend it, or leave the column out with columns (--columns)"
+        )
+        raise InputError(f"{place(row)} holds {cell[:60]!r}; expected {hint}.")
+    text = pc.if_else(missing, pa.scalar(None, text.type), pc.replace_substring(text, ",", "."))
+    return np.asarray(text.cast(pa.float64()).to_numpy(zero_copy_only=False))
+
+
+def split_vectors(cells: pa.Array, place: Place) -> pa.Array:
+    """Cells such as [0.1, 0.2], [0.1 0.2] and {0.1,0.2} as lists of text; null where empty."""
+    if (row := pc.index(pc.match_substring(cells, "..."), True).as_py()) >= 0:
+        raise InputError(
+            f"{place(row)} was shortened with '...' when it was printed, so most of its values are "
+            "gone. Write the table again with .tolist(), or as Parquet."
+        )
+    text = pc.replace_substring_regex(cells, _WRAPPERS, "")
+    listed = pc.match_substring(text, ";")  # then any commas are decimal marks
+    text = pc.if_else(listed, pc.replace_substring(text, ",", "."), text)
+    if (
+        row := pc.index(
+            pc.match_substring_regex(text, r"[\[{(,;]\s*[,;]|\d,\d+,?\s+-?\d+,\d"), True
+        ).as_py()
+    ) >= 0:
+        raise InputError(f"{place(row)} has an empty value, or commas that may be decimal marks.")
+    for mark in "[]{}(),;":
+        text = pc.replace_substring(text, mark, " ")
+    text = pc.utf8_trim_whitespace(text)
+    absent = pc.is_in(pc.utf8_lower(pc.utf8_slice_codeunits(text, 0, 8)), pa.array(MISSING))
+    return pc.ascii_split_whitespace(pc.if_else(absent, pa.scalar(None, text.type), text))
+
+
+def typed(column: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray:
+    """A text column as integers, numbers or booleans, where that changes no value: 007 stays
+    text."""
+    blank = pc.if_else(pc.equal(column, ""), pa.scalar(None, column.type), column)
+    patterns = {
+        pa.int64(): r"0|-?[1-9]\d{0,17}",
+        pa.float64(): rf"-?(0|[1-9]\d{{0,14}})([{decimal}]\d+)?([eE][-+]?\d+)?",
+        pa.bool_(): "(?i:true|false)",
+    }
+    for kind, pattern in patterns.items():
+        if pc.all(pc.match_substring_regex(blank, f"^({pattern})$")).as_py():
+            return pc.replace_substring(blank, ",", ".").cast(kind)
+    return blank
+
+
+def number_lines(block: np.ndarray, separator: str) -> list[str]:
+    """Each row's values, in the fewest digits that give them back."""
+    flat = block.astype(np.float32).ravel() if block.dtype == np.float16 else block.ravel()
+    rows = pa.LargeListArray.from_arrays(
+        np.arange(len(block) + 1) * block.shape[1], pa.array(flat).cast(pa.string())
+    )
+    return list(pc.binary_join(rows, separator).to_pylist())
+
+
+def defuse(text: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running the text as a formula."""
+    return f"'{text}" if re.match(f"'*({_FORMULA})", text, re.DOTALL) else text
+
+
+def undefuse(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.replace_substring_regex(column, f"(?s)^'('*({_FORMULA}))", r"\1", max_replacements=1)

@@ -1,0 +1,66 @@
+"""Which format a file's name means, and which module handles it."""
+
+from __future__ import annotations
+
+import re
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .._core.errors import InputError, one_of
+from .._core.files import PathLike
+
+
+class Format(NamedTuple):
+    module: str
+    suffixes: tuple[str, ...]
+    writes: bool = True
+
+
+FORMATS = {
+    "npy": Format("npy", (".npy",)),
+    "npz": Format("npz", (".npz",), writes=False),
+    "safetensors": Format("safetensors", (".safetensors",), writes=False),
+    "fvecs": Format("fvecs", (".fvecs", ".ivecs", ".bvecs"), writes=False),
+    "idx": Format("idx", (".idx",), writes=False),
+    "parquet": Format("parquet", (".parquet", ".pq")),
+    "arrow": Format("arrow", (".arrow", ".feather", ".ipc", ".arrows")),
+    "csv": Format("delimited", (".csv",)),
+    "tsv": Format("delimited", (".tsv", ".tab")),
+    "jsonl": Format("jsonl", (".jsonl", ".ndjson")),
+    "xlsx": Format("xlsx", (".xlsx", ".xlsm", ".xls", ".ods"), writes=False),
+    "glove": Format("word_text", (".txt", ".glove")),
+    "word2vec": Format("word_text", (".vec", ".w2v", ".emb")),
+    "word2vec-binary": Format("word_binary", (".bin",)),
+    "projector": Format("projector", ()),
+}
+
+
+def suffix_of(path: PathLike) -> str:
+    return Path(Path(path).name.lower().removesuffix(".gz")).suffix
+
+
+def known_format(path: PathLike) -> str | None:
+    if re.search(r"idx\d-\w+(\.gz)?$", Path(path).name.lower()):
+        return "idx"
+    return next((name for name, each in FORMATS.items() if suffix_of(path) in each.suffixes), None)
+
+
+def format_of(path: PathLike, given: str | None, writing: bool = False) -> str:
+    usable = [name for name, each in FORMATS.items() if each.writes or not writing]
+    if given is not None:
+        return one_of("format", given, usable)
+    found = known_format(path)
+    if found in usable:
+        return found
+    if suffix_of(path) == ".epk":
+        raise InputError(f"{path} names a saved index or model: those go through load and save.")
+    suffixes = " ".join(suffix for name in usable for suffix in FORMATS[name].suffixes[:1])
+    raise InputError(
+        f"{path}: cannot {'write' if writing else 'read'} the suffix {suffix_of(path)!r}; "
+        f"expected one of {suffixes}. Rename the file, or set format (--format)."
+    )
+
+
+def module_of(name: str) -> Any:
+    return import_module(f".{FORMATS[name].module if name in FORMATS else name}", __package__)

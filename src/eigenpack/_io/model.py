@@ -1,0 +1,110 @@
+"""A model's token-embedding table, with its vocabulary as keys."""
+
+from __future__ import annotations
+
+import errno
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+from .._core.errors import InputError
+from .._core.model import Model
+from .._core.tensors import open_tensors
+from .._core.vectors import Vectors
+from .source import Options, Source, log, reading
+from .words import word_vectors
+
+Fetch = Callable[[str], Path | None]
+_TABLES = (
+    "word_embeddings.weight",
+    "embed_tokens.weight",
+    "wte.weight",
+    "shared.weight",
+    "embed_in.weight",
+    "tok_embeddings.weight",
+    "embedding.weight",
+    "embeddings",
+)
+
+
+def is_model_folder(folder: str) -> bool:
+    return any(
+        Path(folder, name).exists() for name in ("tokenizer.json", "vocab.txt", "vocab.json")
+    )
+
+
+def read_folder(folder: str) -> Vectors:
+    def fetch(name: str) -> Path | None:
+        return Path(folder, name) if Path(folder, name).exists() else None
+
+    return _token_table(Path(folder).resolve().name, fetch)
+
+
+def read_hub(address: str) -> Vectors:
+    from huggingface_hub import errors, hf_hub_download
+
+    name, _, revision = address.removeprefix("hf://").strip("/").partition("@")
+
+    def fetch(file: str) -> Path | None:
+        try:
+            return Path(hf_hub_download(name, file, revision=revision or None))
+        except errors.EntryNotFoundError:
+            return None
+        except (errors.HfHubHTTPError, errors.HFValidationError) as error:
+            reason = str(error).strip().splitlines()[0]
+            raise FileNotFoundError(
+                errno.ENOENT, f"No model could be fetched ({reason})", address
+            ) from None
+
+    return _token_table(name, fetch)
+
+
+def _token_table(name: str, fetch: Fetch) -> Vectors:
+    weights = fetch("model.safetensors")
+    if weights is None and (listing := fetch("model.safetensors.index.json")):
+        shard_of = json.loads(listing.read_bytes())["weight_map"]
+        weights = fetch(shard_of[_table_name(name, list(shard_of))])
+    if weights is None:
+        raise InputError(
+            f"{name}: no model.safetensors was found. Check the name and the connection; "
+            "pickled weights (.bin, .pt) are never loaded."
+        )
+    source = Source(weights, Options())
+    with reading(source):
+        file = open_tensors(weights)
+        matrix = file.array(table := _table_name(name, list(file.entries)))
+    tokens = {row: token for row, token in _vocabulary(name, fetch).items() if row < len(matrix)}
+    rows = sorted(tokens)
+    log.info("%s: %s rows of %s, with their tokens as keys", name, f"{len(rows):,}", table)
+    vectors = word_vectors(source, [tokens[row].encode() for row in rows], matrix[rows])
+    revision = weights.parent.name if weights.parent.parent.name == "snapshots" else None
+    vectors.model = Model(f"{name} (token table)", revision)
+    return vectors
+
+
+def _table_name(model: str, names: list[str]) -> str:
+    for ending in _TABLES:
+        for name in names:
+            if name == ending or name.endswith(f".{ending}"):
+                return name
+    raise InputError(
+        f"{model} has no token table by a usual name. Read its .safetensors with columns."
+    )
+
+
+def _vocabulary(model: str, fetch: Fetch) -> dict[int, str]:
+    try:
+        if path := fetch("tokenizer.json"):
+            tokenizer = json.loads(path.read_bytes())
+            vocabulary = tokenizer["model"]["vocab"]
+            if isinstance(vocabulary, list):  # a unigram model's tokens, each with its score
+                vocabulary = {token: row for row, (token, _) in enumerate(vocabulary)}
+            added = {token["id"]: token["content"] for token in tokenizer.get("added_tokens", [])}
+            return {row: token for token, row in vocabulary.items()} | added
+        if path := fetch("vocab.json"):
+            return {row: token for token, row in json.loads(path.read_bytes()).items()}
+        if path := fetch("vocab.txt"):
+            return dict(enumerate(line.decode() for line in path.read_bytes().splitlines()))
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"{model}: its vocabulary cannot be read ({error!r}).") from None
+    raise InputError(f"{model} has no tokenizer.json, vocab.json or vocab.txt to take keys from.")

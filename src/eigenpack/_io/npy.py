@@ -1,0 +1,109 @@
+"""NumPy's .npy, memory-mapped. Keys, metadata and the model go in a Parquet file beside it."""
+
+from __future__ import annotations
+
+import math
+import tokenize
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+from numpy.lib import format as layout
+
+from .._core.errors import InputError, notify
+from .._core.files import PathLike, replacing
+from .._core.limits import check_shape
+from .._core.matrix import native_rows
+from .._core.vectors import Vectors
+from .source import Source, cut_short, log, read_rows, row_blocks, writing
+
+BESIDE = ".rows.parquet"
+
+
+def read_header(stream: Any, name: object) -> tuple[tuple[int, ...], bool, np.dtype]:
+    try:
+        old = layout.read_magic(stream) == (1, 0)
+        shape, fortran, dtype = (
+            layout.read_array_header_1_0 if old else layout.read_array_header_2_0
+        )(stream)
+    except (ValueError, TypeError, SyntaxError, tokenize.TokenError) as error:
+        raise InputError(f"{name} is not a whole .npy file: {error}") from None
+    if dtype.hasobject:
+        raise InputError(
+            f"{name} holds pickled Python objects, which are never loaded. "
+            "Save numbers with np.stack(rows), and text with dtype=str."
+        )
+    return shape, fortran, dtype
+
+
+def matrix_shape(shape: tuple[int, ...], dtype: np.dtype, name: object) -> tuple[int, int]:
+    if len(shape) < 2 or dtype.kind not in "biuf" or min(shape) < 0:
+        raise InputError(
+            f"{name} holds {dtype} of shape {shape}; expected numbers, as (rows, width)."
+        )
+    if len(shape) > 2:
+        log.info("%s: each item of shape %s is read as one row", name, shape[1:])
+    check_shape(shape[0], math.prod(shape[1:]), str(name))
+    return shape[0], math.prod(shape[1:])
+
+
+def read_stream(stream: Any, name: object) -> np.ndarray:
+    shape, fortran, dtype = read_header(stream, name)
+    matrix = read_rows(stream, dtype, *matrix_shape(shape, dtype, name), name)
+    return matrix.reshape(shape[::-1]).T.reshape(matrix.shape) if fortran else matrix
+
+
+def read(source: Source) -> Vectors:
+    with source.open() as stream:
+        matrix = read_stream(stream, source) if source.zipped else _mapped(stream, source)
+    beside = _beside(source.path)
+    if beside.exists():
+        from .parquet import read_labels
+
+        if labelled := read_labels(beside, matrix, _fingerprint(matrix)):
+            log.info("%s: keys and metadata are from %s", source, beside.name)
+            return labelled
+        notify(
+            f"{beside} was written for other vectors than those now in {source}, and is ignored."
+        )
+    return Vectors(matrix)
+
+
+def _mapped(stream: Any, source: Source) -> np.ndarray:
+    shape, fortran, dtype = read_header(stream, source)
+    count, width = matrix_shape(shape, dtype, source)
+    held = (source.path.stat().st_size - stream.tell()) // (width * dtype.itemsize)
+    if held != count:
+        raise cut_short(source, count, held)
+    if not count:
+        return np.empty((0, width), dtype)
+    order: Any = "F" if fortran else "C"
+    return np.memmap(source.path, dtype, "r", stream.tell(), shape, order).reshape(count, width)
+
+
+def write(vectors: Vectors, path: PathLike, kind: str) -> None:
+    dtype = native_rows(np.empty(0, vectors.matrix.dtype)).dtype
+    header = {"descr": dtype.str, "fortran_order": False, "shape": vectors.matrix.shape}
+    labelled = vectors._keys is not None or vectors.metadata is not None or vectors.model
+    with writing(path) as stream:
+        layout.write_array_header_1_0(stream, header)
+        for _, block in row_blocks(vectors):
+            stream.write(block.tobytes())
+        if labelled:
+            from .parquet import write_labels
+
+            with replacing(_beside(path)) as beside:
+                write_labels(vectors, beside, _fingerprint(vectors.matrix))
+    if not labelled:
+        _beside(path).unlink(missing_ok=True)
+
+
+def _beside(path: PathLike) -> Path:
+    return Path(f"{Path(path).expanduser()}{BESIDE}")
+
+
+def _fingerprint(matrix: np.ndarray) -> str:
+    """Of a few rows: enough to notice that another program has replaced the array."""
+    rows = native_rows(np.asarray(matrix[:: max(1, len(matrix) // 64)]))
+    return f"{matrix.shape} {xxhash.xxh3_64_hexdigest(rows.tobytes())}"

@@ -1,0 +1,66 @@
+"""NumPy's .npz: one matrix, with keys and metadata from the lists of the same length."""
+
+from __future__ import annotations
+
+import math
+import zipfile
+
+import numpy as np
+
+from .._core.errors import InputError
+from .._core.vectors import Vectors
+from .naming import KEY_NAMES, choose_array, plain_name
+from .npy import read_header, read_stream
+from .source import Source, log
+
+
+def read(source: Source) -> Vectors:
+    try:
+        with source.open() as file, zipfile.ZipFile(file) as archive:
+            return _read(source, archive)
+    except (NotImplementedError, RuntimeError, ValueError, OSError) as error:
+        if isinstance(error, InputError | PermissionError):
+            raise
+        raise InputError(f"{source} is not a .npz file that can be read: {error}") from None
+
+
+def _read(source: Source, archive: zipfile.ZipFile) -> Vectors:
+    members = {name[:-4]: name for name in archive.namelist() if name.endswith(".npy")}
+    if {"indptr", "indices", "data"} <= members.keys():
+        raise InputError(
+            f"{source} is a sparse matrix. Load it with SciPy, and reduce it with PCA."
+        )
+    shapes = {}
+    for name, member in members.items():
+        with archive.open(member) as stream:
+            shapes[name] = read_header(stream, f"{source} ({name})")[0]
+    chosen = choose_array(source, [name for name in shapes if len(shapes[name]) >= 2])
+    with archive.open(members[chosen]) as stream:
+        matrix = read_stream(stream, f"{source} ({chosen})")
+
+    lists = {
+        name: _list(archive, members[name]) for name in shapes if shapes[name] == (len(matrix),)
+    }
+    key = source.options.key
+    if key is None:
+        key = next(
+            (name for name in lists if plain_name(name).removesuffix("s") in KEY_NAMES), False
+        )
+    if key is not False and key not in lists:
+        raise InputError(
+            f"{source} has no list {key!r} with a key for each row; it has {list(lists)}."
+        )
+    log.info(
+        "%s: vectors are the array %r, keys are %s",
+        source,
+        chosen,
+        repr(key) if key else "row numbers",
+    )
+    return Vectors(matrix, keys=lists.pop(str(key), None), metadata=lists or None)
+
+
+def _list(archive: zipfile.ZipFile, member: str) -> np.ndarray:
+    with archive.open(member) as stream:
+        shape, _, dtype = read_header(stream, member)
+        values = np.frombuffer(stream.read(), dtype, math.prod(shape))
+    return np.char.decode(values) if dtype.kind == "S" else values

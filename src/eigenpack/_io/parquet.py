@@ -1,0 +1,63 @@
+"""Parquet."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from .._core.files import PathLike, replacing
+from .._core.vectors import Vectors
+from .source import Source
+from .table import NOTE, Batch, from_arrow, labels_of, numbered_batches, to_tables
+
+
+def batches(source: Source) -> Iterator[Batch]:
+    with open(source.path, "rb") as stream:  # a name such as part.parquet.gz means the inner codec
+        file = pq.ParquetFile(
+            stream, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
+        )
+        yield from numbered_batches(source, file.iter_batches(8192))
+
+
+def read(source: Source) -> Vectors:
+    return from_arrow(source, batches(source), source.options)
+
+
+def write(vectors: Vectors, path: PathLike, kind: str) -> None:
+    first = next(tables := to_tables(vectors))
+    labels = labels_of(vectors)[0].column_names
+    with (
+        replacing(path) as stream,
+        pq.ParquetWriter(
+            stream, first.schema, use_dictionary=labels, write_page_checksum=True
+        ) as writer,
+    ):
+        for table in chain([first], tables):
+            writer.write_table(table)
+
+
+def write_labels(vectors: Vectors, stream: Any, fingerprint: str) -> None:
+    """Everything but the matrix, for a format that holds nothing else."""
+    labels, note = labels_of(vectors)
+    pq.write_table(
+        labels.replace_schema_metadata({NOTE: json.dumps({**note, "of": fingerprint})}), stream
+    )
+
+
+def read_labels(path: Path, matrix: np.ndarray, fingerprint: str) -> Vectors | None:
+    labels = pq.ParquetFile(path).read()
+    note = json.loads((labels.schema.metadata or {}).get(NOTE, "{}"))
+    if note.get("of") != fingerprint:
+        return None
+    keys, rest = (
+        (labels[note["key"]], labels.drop_columns([note["key"]])) if note["key"] else (None, labels)
+    )
+    vectors = Vectors(matrix, keys=keys, metadata=rest, model=note["model"])
+    vectors._key_name = note["key"] or None
+    return vectors

@@ -1,0 +1,104 @@
+"""The TensorBoard Projector's pair: vectors as bare TSV, and their metadata in a second file."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+
+from .._core.errors import InputError, listing
+from .._core.files import PathLike
+from .._core.vectors import Vectors
+from .cells import defuse, is_number, number_lines, typed, undefuse
+from .grid import read_grid
+from .naming import find_column
+from .source import Source, log, row_blocks, writing
+from .table import from_batches, labels_of
+from .table_keys import split_keys
+
+
+def _metadata_paths(path: PathLike) -> list[Path]:
+    """For vectors.tsv, metadata.tsv; for cats_tensor.tsv or cats.tsv, cats_metadata.tsv."""
+    file = Path(path).expanduser()
+    stem, dot, suffixes = file.name.partition(".")
+    named = re.fullmatch(r"(.*?)(tensors?|vectors?|vecs|embeddings?)", stem, re.IGNORECASE)
+    start = named[1] if named else f"{stem}_"
+    return [
+        file.with_name(f"{start}{name}{dot}{suffixes}") for name in ("metadata", "meta", "labels")
+    ]
+
+
+def metadata_beside(source: Source) -> Path | None:
+    """The second file, if this one is the first of a pair."""
+    found = next((path for path in _metadata_paths(source.path) if path.exists()), None)
+    if found is None:
+        return None
+    with source.open_text() as stream:
+        return found if all(map(is_number, stream.readline().strip().split("\t"))) else None
+
+
+def read(source: Source) -> Vectors:
+    bare = replace(source, options=replace(source.options, header=False, key=False))
+    with source.open_text() as stream:
+        grid = read_grid(bare, enumerate((line.strip().split("\t") for line in stream), 1))
+        matrix = from_batches(
+            source,
+            grid.kinds,
+            grid.batches,
+            replace(bare.options, columns=list(grid.kinds)),
+            decimal=grid.decimal,
+        ).matrix
+    path = metadata_beside(source)
+    if path is None:
+        return Vectors(matrix)
+    with replace(source, path=path).open_text() as stream:
+        rows = [line.rstrip("\r\n").split("\t") for line in stream]
+    several = bool(rows) and len(rows[0]) > 1
+    while len(rows) > len(matrix) + several and rows[-1] == [""]:
+        rows.pop()
+    names, rows = (rows[0], rows[1:]) if several else (["label"], rows)
+    if len(rows) != len(matrix) or any(len(row) != len(names) for row in rows):
+        raise InputError(
+            f"{path} has {len(rows):,} rows for {len(matrix):,} vectors; expected one "
+            "for each, all of "
+            f"{len(names)} column(s). It has a header only if it has several columns."
+        )
+    table = pa.table(
+        [undefuse(pa.chunked_array([cells])) for cells in zip(*rows, strict=True)], names=names
+    )
+    key = source.options.key
+    key_name, keys, rest = split_keys(
+        path, table, find_column(path, key, names) if key else key, [], True
+    )
+    log.info("%s: keys are %s", source, f"from {path.name}" if key_name else "row numbers")
+    return Vectors(
+        matrix,
+        keys=keys,
+        metadata={name: typed(rest[name], ".") for name in rest.column_names} or None,
+    )
+
+
+def write(vectors: Vectors, path: PathLike, kind: str) -> None:
+    named = (
+        vectors
+        if vectors._keys is not None
+        else Vectors(vectors.matrix, keys=vectors.keys, metadata=vectors.metadata)
+    )
+    labels = labels_of(named)[0]
+    rows = [labels.column_names] if labels.num_columns > 1 else []
+    rows += zip(*(column.to_pylist() for column in labels.columns), strict=True)
+    cells = [
+        ["" if c is None else defuse(c) if isinstance(c, str) else str(c) for c in row]
+        for row in rows
+    ]
+    if bad := [cell for row in cells for cell in row if re.search("[\t\r\n]", cell)]:
+        raise InputError(
+            f"{path}: the Projector's format cannot hold tabs or line breaks, as in "
+            f"{listing(bad, 2)}."
+        )
+    with writing(path) as stream, writing(_metadata_paths(path)[0]) as beside:
+        for _, block in row_blocks(vectors):
+            stream.write("".join(f"{line}\n" for line in number_lines(block, "\t")).encode())
+        beside.write("".join("\t".join(row) + "\n" for row in cells).encode())

@@ -1,0 +1,98 @@
+"""A folder or glob of files, read as one collection."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from .._core.blocks import spans
+from .._core.errors import InputError, listing
+from .._core.model import check_same_model
+from .._core.vectors import Vectors
+from .formats import format_of, known_format, module_of
+from .npy import BESIDE
+from .source import Options, RowSink, Source, log, reading
+from .table import Batch, from_arrow
+
+
+def read_shards(name: str, matches: list[str], format: str | None, options: Options) -> Vectors:
+    paths = [Path(match) for match in matches] or _files_in(Path(name), format)
+    paths = [path for path in paths if path.is_file() and not path.name.endswith(BESIDE)]
+    paths.sort(
+        key=lambda path: [
+            int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", str(path)))
+        ]
+    )
+    kinds = sorted({format_of(path, format) for path in paths})
+    if len(kinds) != 1:
+        found = f"files of several formats ({listing(kinds)})" if kinds else "no files of vectors"
+        raise InputError(
+            f"{name} holds {found}. Name the shards with a glob, such as 'folder/*.parquet'."
+        )
+    log.info("%s: %d file(s), from %s to %s", name, len(paths), paths[0].name, paths[-1].name)
+    module, sources = module_of(kinds[0]), [Source(path, options) for path in paths]
+
+    def batches(source: Source) -> Iterator[Batch]:
+        with reading(source):
+            yield from module.batches(source)
+
+    def whole(source: Source) -> Vectors:
+        with reading(source):
+            return module.read(source)
+
+    with reading(Source(Path(name), options)):
+        if hasattr(module, "batches"):
+            return from_arrow(name, chain.from_iterable(map(batches, sources)), options)
+        return _joined(name, sources, map(whole, sources))
+
+
+def _files_in(folder: Path, format: str | None) -> list[Path]:
+    """Without the markers and hidden files that Spark and others leave beside their shards."""
+    inside = [
+        p
+        for p in folder.rglob("*")
+        if not any(part[0] in "._" for part in p.relative_to(folder).parts)
+    ]
+    found = [path for path in inside if known_format(path) and format in (None, known_format(path))]
+    return found or (inside if format else [])
+
+
+def _joined(name: str, sources: list[Source], parts: Iterator[Vectors]) -> Vectors:
+    first = next(parts)
+    if len(sources) == 1:
+        return first
+    sink, keys, tables = RowSink(name), [], []
+    for source, part in zip(sources, chain([first], parts), strict=True):
+        check_same_model(part.model, first.model, f"The vectors of {source}")
+        same = (part._keys is None, part.metadata is None) == (
+            first._keys is None,
+            first.metadata is None,
+        )
+        if not same or set(part._features or ()) != set(first._features or ()):
+            raise InputError(f"{source} does not have the same columns as {sources[0]}.")
+        order = (
+            [part._features.index(f) for f in first._features]
+            if part._features and first._features
+            else slice(None)
+        )
+        for span in spans(*part.matrix.shape):
+            sink.append(part.matrix[span][:, order])
+        keys.append(part.keys)
+        tables.append(part.metadata)
+    if any(some.dtype == object for some in keys):
+        keys = [np.array([str(key) for key in some.tolist()], object) for some in keys]
+    vectors = Vectors(
+        sink.matrix(),
+        keys=None if first._keys is None else np.concatenate(keys),
+        metadata=None
+        if first.metadata is None
+        else pa.concat_tables(tables, promote_options="permissive"),
+        model=first.model,
+    )
+    vectors._features, vectors._key_name = first._features, first._key_name
+    return vectors

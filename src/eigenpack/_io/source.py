@@ -1,0 +1,175 @@
+"""A file being read or written: gzip, its errors, and rows gathered as they come."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import logging
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from .._core.blocks import spans
+from .._core.errors import InputError, notify
+from .._core.files import PathLike, replacing
+from .._core.limits import check_shape
+from .._core.matrix import is_instance, native_rows
+from .._core.progress import track
+from .._core.tensors import LayoutError
+from .._core.vectors import Vectors
+
+log = logging.getLogger("eigenpack")
+_IN_MEMORY = 2**28
+
+
+@dataclass(frozen=True)
+class Options:
+    key: str | bool | None = None
+    columns: list[str] | None = None
+    header: bool | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8-sig"
+    sheet: str | None = None
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    options: Options
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @property
+    def zipped(self) -> bool:
+        return self.path.suffix.lower() == ".gz"
+
+    def open(self) -> Any:
+        return gzip.open(self.path) if self.zipped else open(self.path, "rb")
+
+    def open_text(self) -> IO[str]:
+        try:
+            return io.TextIOWrapper(self.open(), self.options.encoding, newline="")
+        except LookupError:
+            raise InputError(
+                f"encoding is {self.options.encoding!r}; expected one such as 'cp1252'."
+            ) from None
+
+
+@contextmanager
+def reading(source: Source) -> Iterator[None]:
+    """Words the errors of decoders and parsers as faults of this file."""
+    try:
+        yield
+    except UnicodeError as error:
+        raise InputError(
+            f"{source} is not {source.options.encoding.removesuffix('-sig')} text ({error}). "
+            "Save it as UTF-8, or set encoding (--encoding), such as cp1252 or utf-16."
+        ) from None
+    except LayoutError as error:
+        raise InputError(f"{source} {error}; expected a whole safetensors file.") from None
+    except InputError:
+        raise
+    except Exception as error:
+        damaged = isinstance(error, EOFError | zlib.error | zipfile.BadZipFile | gzip.BadGzipFile)
+        from_arrow = is_instance(error, "pyarrow", "ArrowException")
+        if not (damaged or from_arrow or (type(error) is OSError and error.errno is None)):
+            raise
+        raise InputError(f"{source} is damaged, or not what its name says: {error}") from None
+
+
+class RowSink:
+    """Gathers blocks of rows. Past 256 MB they go to a temporary file, which is then mapped."""
+
+    def __init__(self, name: object) -> None:
+        self.name, self.count = name, 0
+        self._blocks: list[np.ndarray] = []
+        self._file: IO[bytes] | None = None
+        self._like: np.ndarray | None = None
+
+    def append(self, block: np.ndarray) -> None:
+        if not len(block):
+            return
+        block = native_rows(block)
+        like = self._like = block[:0] if self._like is None else self._like
+        if block.shape[1] != like.shape[1]:
+            raise InputError(
+                f"{self.name}: vector {self.count:,} (counting from 0) has {block.shape[1]:,} "
+                f"values; expected {like.shape[1]:,}, as in those before it."
+            )
+        if not np.can_cast(block.dtype, like.dtype):
+            self._widen(np.result_type(like, block))
+            return self.append(block)
+        self.count += len(block)
+        check_shape(self.count, block.shape[1], str(self.name))
+        self._blocks.append(block.astype(like.dtype, copy=False))
+        if self._file or self.count * block[0].nbytes > _IN_MEMORY:
+            self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
+            while self._blocks:
+                self._file.write(self._blocks.pop(0).data)
+
+    def _widen(self, dtype: np.dtype) -> None:
+        earlier = self.matrix()
+        self.count, self._blocks, self._like = 0, [], np.empty((0, earlier.shape[1]), dtype)
+        for span in spans(*earlier.shape):
+            self.append(earlier[span])
+
+    def matrix(self) -> np.ndarray:
+        if self._like is None:
+            raise InputError(f"{self.name} holds no vectors.")
+        if self._file is None:
+            return np.concatenate(self._blocks)
+        with self._file as file:
+            self._file = None
+            file.flush()
+            return np.memmap(file, self._like.dtype, "r", shape=(self.count, self._like.shape[1]))
+
+
+def read_rows(stream: Any, dtype: np.dtype, count: int, width: int, name: object) -> np.ndarray:
+    """Raw rows from a stream of unknown length, with no allocation on the header's word."""
+    check_shape(count, width, str(name))
+    sink, size = RowSink(name), width * dtype.itemsize
+    while sink.count < count:
+        wanted = min(count - sink.count, max(1, 2**24 // size)) * size
+        data = stream.read(wanted)
+        if len(data) < wanted:
+            raise cut_short(name, count, sink.count + len(data) // size)
+        sink.append(np.frombuffer(data, dtype).reshape(-1, width))
+    if stream.read(1):
+        raise InputError(f"{name} holds more than the {count:,} rows that its header says.")
+    return sink.matrix()
+
+
+def cut_short(name: object, claimed: int, found: int) -> InputError:
+    return InputError(
+        f"{name}: the header says {claimed:,} rows, but there are {found:,}. "
+        "Fetch the file again if it was cut short, or mend its header."
+    )
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[Any]:
+    with replacing(path) as stream:
+        if Path(path).suffix.lower() != ".gz":
+            yield stream
+            return
+        with gzip.GzipFile("", "wb", 4, stream, mtime=0) as zipped:
+            yield zipped
+
+
+def row_blocks(vectors: Vectors) -> Iterator[tuple[slice, np.ndarray]]:
+    parts = spans(len(vectors.matrix), vectors.matrix.shape[1], 2**22) or [slice(0, 0)]
+    for span in track(parts, "Writing", len(parts)):
+        yield span, native_rows(np.asarray(vectors.matrix[span]))
+
+
+def notify_metadata_lost(vectors: Vectors, path: PathLike) -> None:
+    if vectors.metadata is not None:
+        notify(f"{path} cannot hold the metadata {vectors.metadata.column_names}; Parquet can.")

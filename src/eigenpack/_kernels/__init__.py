@@ -1,0 +1,25 @@
+"""The only importer of the extension. EIGENPACK_KERNELS overrides its choice of instruction set."""
+
+import os
+from importlib import import_module
+from typing import Any
+
+from .._core.errors import one_of
+
+native: Any = import_module("._native", __name__)
+
+if _wanted := os.environ.get("EIGENPACK_KERNELS"):
+    native.select_kernels(one_of("EIGENPACK_KERNELS", _wanted, native.supported_kernels()))
+
+# As in native/kernels.h.
+GROUP = 16
+TILE = 16
+PANEL = 64
+TERMS = 4
+MAX_HEAD = 128
+MAX_BITS = 12
+BASIS_UNIT = 32767
+
+
+def padded(count: int, size: int = GROUP) -> int:
+    return -(-count // size) * size

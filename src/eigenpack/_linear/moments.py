@@ -1,0 +1,78 @@
+"""The mean and scatter of rows, taken block by block and merged."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._core.blocks import map_blocks, spans
+from .._core.matrix import check_values
+
+# Rows in one float32 product. Its rounding grows with this; the cost of adding it up shrinks.
+_RUN = 4096
+
+
+@dataclass(frozen=True)
+class Moments:
+    """All in float64. The scatter is the sum of outer products of the centred rows."""
+
+    count: int
+    mean: np.ndarray
+    scatter: np.ndarray
+
+    def __add__(self, other: Moments) -> Moments:
+        count = self.count + other.count
+        gap = other.mean - self.mean
+        between = np.outer(gap, gap * (self.count * other.count / count))
+        between += self.scatter
+        between += other.scatter
+        return Moments(count, self.mean + gap * (other.count / count), between)
+
+    def axes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The scatter's eigenvalues, largest first, and its eigenvectors as rows."""
+        values, vectors = np.linalg.eigh(self.scatter)
+        return np.maximum(values[::-1], 0), vectors.T[::-1]
+
+
+def block_moments(block: np.ndarray, first_row: int = 0, precise: bool = False) -> Moments:
+    """Rows are shifted by a rough mean before they are multiplied, so that float32 spends its
+    digits on their spread and not on their distance from the origin."""
+    count, width = block.shape
+    dtype = np.float64 if precise else np.result_type(block.dtype, np.float32)
+    products = np.zeros((width + 1, width + 1))
+    buffer = np.ones((min(count, _RUN), width + 1), dtype)  # the last column yields the sums
+    with np.errstate(all="ignore"):
+        shift = block[:: max(1, count // 256)].mean(axis=0, dtype=np.float64).astype(dtype)
+        for span in spans(count, 1, _RUN):
+            moved = buffer[: span.stop - span.start]
+            np.subtract(block[span], shift, out=moved[:, :width])
+            products += moved.T @ moved
+    squares = products.diagonal()[:width]
+    if not np.isfinite(squares).all():
+        check_values(block, "The rows", first_row)
+    if dtype == np.float32 and not 1e-20 < squares.max() < 1e36:
+        return block_moments(block, first_row, precise=True)
+    offset = products[width, :width] / count
+    return Moments(
+        count, shift + offset, products[:width, :width] - np.outer(offset, count * offset)
+    )
+
+
+def moments_of(matrix: np.ndarray, precise: bool = False, label: str | None = None) -> Moments:
+    work = functools.partial(block_moments, precise=precise)
+    return functools.reduce(Moments.__add__, map_blocks(matrix, work, label, 2**26))
+
+
+def second_moment_axes(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Mean squares along the principal directions about the origin, and those directions as rows.
+    With fewer points than columns there are only as many directions as points."""
+    count, width = points.shape
+    if count < width:
+        _, singular, directions = np.linalg.svd(points.astype(np.float64), full_matrices=False)
+        return singular**2 / count, directions
+    about_mean = moments_of(points)
+    scatter = about_mean.scatter + count * np.outer(about_mean.mean, about_mean.mean)
+    squares, directions = Moments(count, np.zeros(width), scatter).axes()
+    return squares / count, directions
