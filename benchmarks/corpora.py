@@ -64,6 +64,22 @@ def wordnet() -> list[tuple[str, str, str]]:
     return entries
 
 
+def dictionary() -> Path:
+    """GCIDE and WordNet's glosses: lower case, runs of a-z, 1,000 tokens a line."""
+    path = CACHE / "dictionary.txt"
+    if not path.exists():
+        packed = installed(Path("/usr/share/dictd/gcide.dict.dz"), "dict-gcide").read_bytes()
+        text = gzip.decompress(packed).decode("latin-1").replace("[1913 Webster]", "")
+        words = re.findall(
+            "[a-z]+", " ".join([text, *(gloss for _, _, gloss in wordnet())]).lower()
+        )
+        CACHE.mkdir(parents=True, exist_ok=True)
+        path.write_text(
+            "".join(" ".join(words[i : i + 1000]) + "\n" for i in range(0, len(words), 1000))
+        )
+    return path
+
+
 def embed(texts: list[str]) -> np.ndarray:
     from sentence_transformers import SentenceTransformer
 

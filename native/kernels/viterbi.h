@@ -10,15 +10,16 @@ INLINE Floats level_at(const Codebook& book, size_t direction, Ints number) {
     return u * (book.linear[direction] + book.quintic[direction] * square * square);
 }
 
-// The first of the four consecutive levels around each value.
+// The first of the four consecutive levels nearest to each value: one from each subset.
 INLINE Ints first_near(const Codebook& book, size_t direction, Floats values) {
-    Ints below = {};
-    for (int32_t jump = 1 << book.bits[direction]; jump; jump >>= 1) {
-        below += (level_at(book, direction, below + jump) <= values) & jump;
-    }
     const int32_t highest = (2 << book.bits[direction]) - 4;
-    const Ints first = (below - 1) & (below > 0);
-    return first > highest ? Ints{} + highest : first;
+    Ints first = {};
+    for (int32_t jump = 1 << book.bits[direction]; jump && highest; jump >>= 1) {
+        const Ints next = first + jump;
+        const Floats ends = level_at(book, direction, next - 1) + level_at(book, direction, next + 3);
+        first += (ends <= values + values) & (next <= highest) & jump;
+    }
+    return first;
 }
 
 INLINE unsigned earlier_state(unsigned state, unsigned input) {

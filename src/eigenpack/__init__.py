@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from ._index.quality import Quality as Quality
     from ._io import read as read
     from ._io import write as write
+    from ._linear.low_rank import LowRank as LowRank
+    from ._linear.low_rank import low_rank as low_rank
+    from ._linear.pca import PCA as PCA
+    from ._linear.summary import PCASummary as PCASummary
     from ._load import edit as edit
     from ._load import load as load
 
@@ -29,6 +33,10 @@ _HOMES = {
     "Index": "_index.index",
     "Quality": "_index.quality",
     "pack": "_index.pack",
+    "LowRank": "_linear.low_rank",
+    "low_rank": "_linear.low_rank",
+    "PCA": "_linear.pca",
+    "PCASummary": "_linear.summary",
     "edit": "_load",
     "load": "_load",
 }

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 from ._core.container import interpreting, open_file
 from ._core.errors import FormatError, InputError
 from ._core.files import PathLike, existing, locked
+from ._index.index import Index
 
-if TYPE_CHECKING:
-    from ._index.index import Index
+T = TypeVar("T")
 
 # A file's kind, and the public class that restores it.
-_CLASSES = {"index": "Index"}
+_CLASSES = {"index": "Index", "pca": "PCA"}
 
 
 def load(path: PathLike) -> Any:
@@ -30,14 +30,16 @@ def load(path: PathLike) -> Any:
         return owner._restore(saved, existing(path))
 
 
-def load_index(path: PathLike) -> Index:
-    from ._index.index import Index
-
-    if not isinstance(index := load(path), Index):
+def load_as(path: PathLike, kind: type[T]) -> T:
+    if not isinstance(thing := load(path), kind):
         raise InputError(
-            f"{path} holds a {type(index).__name__}; expected an index, as pack makes."
+            f"{path} holds a saved {type(thing).__name__}; expected a saved {kind.__name__}."
         )
-    return index
+    return thing
+
+
+def load_index(path: PathLike) -> Index:
+    return load_as(path, Index)
 
 
 @contextmanager

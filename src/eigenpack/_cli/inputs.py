@@ -5,13 +5,16 @@ from __future__ import annotations
 import functools
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from .._core.blocks import spans
+from .._core.cluster import as_dask, connected
 from .._core.container import stated_checksum
 from .._core.errors import InputError
 from .._core.files import destination, existing
@@ -34,6 +37,11 @@ Effort = Annotated[
 ]
 Queries = Annotated[
     str | None, typer.Option(metavar="FILE", help="Real queries to measure recall on.")
+]
+
+
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask cluster.")
 ]
 
 
@@ -120,6 +128,17 @@ def typed_keys(index: Index, words: list[str]) -> list[Key]:
     if odd := [word for word in words if not re.fullmatch(r"\s*-?\d{1,19}\s*", word)]:
         raise KeyError(f"There is no key {odd[0]!r}: this index's keys are integers.")
     return [int(word) for word in words]
+
+
+@contextmanager
+def on_cluster(vectors: Vectors, scheduler: str | None) -> Iterator[Vectors]:
+    if scheduler is None:
+        yield vectors
+        return
+    with connected(scheduler):
+        spread = vectors._with(as_dask(vectors.matrix, spans(*vectors.matrix.shape)), vectors.model)
+        spread._features = vectors._features
+        yield spread
 
 
 def check_output(output: Path, *inputs: str | Path | None) -> None:

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from .._index.pack import pack
-from .inputs import Input, Output, Queries, Reader, check_output, reads_input
+from .inputs import Input, Output, Queries, Reader, Scheduler, check_output, on_cluster, reads_input
 from .output import Json, show
 
 
@@ -23,19 +23,21 @@ def run(
     queries: Queries = None,
     k: Annotated[int, typer.Option("-k", help="Recall is of this many nearest neighbours.")] = 10,
     seed: Annotated[int, typer.Option(min=0, help="For the samples that packing draws.")] = 0,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Pack vectors into an index, and say what was kept and lost."""
     check_output(output, source, queries)
-    index = pack(
-        reader(source),
-        metric=metric,
-        recall=recall,
-        bytes_per_vector=budget,
-        exact=exact,
-        queries=queries,
-        k=k,
-        random_state=seed,
-    )
+    with on_cluster(reader(source), scheduler) as vectors:
+        index = pack(
+            vectors,
+            metric=metric,
+            recall=recall,
+            bytes_per_vector=budget,
+            exact=exact,
+            queries=queries,
+            k=k,
+            random_state=seed,
+        )
     index.save(output)
     show(index.quality, as_json)

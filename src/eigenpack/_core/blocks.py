@@ -1,13 +1,14 @@
-"""Work on large data is a function of one block of rows, so that memory and disk share it."""
+"""Work on large data is a function of one block of rows, so that memory, disk and Dask share it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from .matrix import native_rows
+from . import cluster
+from .matrix import is_dask, native_rows
 from .progress import track
 
 T = TypeVar("T")
@@ -27,9 +28,28 @@ def map_blocks(
     values: int = BLOCK_VALUES,
 ) -> Iterator[T]:
     """Yield function(block, number of its first row) for each block, in order."""
+    if is_dask(matrix):
+        yield from cluster.results(matrix, function, label)
+        return
     parts = spans(matrix.shape[0], matrix.shape[1], values)
     for part in track(parts, label, len(parts)):
         yield function(native_rows(matrix[part]), part.start)
+
+
+def map_rows(
+    matrix: np.ndarray,
+    function: Callable[[np.ndarray, int], np.ndarray],
+    width: int,
+    dtype: Any,
+    values: int = BLOCK_VALUES,
+) -> np.ndarray:
+    """The same, for a function that gives a row for each row. A Dask array gives a lazy one."""
+    if is_dask(matrix):
+        return cluster.lazy_rows(matrix, function, width, dtype)
+    out, done = np.empty((matrix.shape[0], width), dtype), 0
+    for block in map_blocks(matrix, function, None, values):
+        out[done : (done := done + len(block))] = block
+    return out
 
 
 def take(matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:

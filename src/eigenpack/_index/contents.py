@@ -129,6 +129,8 @@ class Contents:
             yield self.chunks[owner], where, rows[where] - self.starts[owner]
 
     def without(self, rows: np.ndarray) -> Contents:
+        if not len(rows):
+            return self
         changed = {}
         for chunk, _, own in self._by_chunk(rows):
             alive = np.ones(len(chunk.rows), bool) if chunk.alive is None else chunk.alive.copy()

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._core.blocks import spans, take
 from .._core.container import Saved, save_file, stated_checksum
-from .._core.errors import InputError, listing, one_of, positive, whole_number
+from .._core.errors import FormatError, InputError, listing, one_of, positive, whole_number
 from .._core.files import PathLike, destination, locked
 from .._core.keys import as_keys
 from .._core.limits import check_shape
@@ -300,7 +300,9 @@ class Index:
             founds = [contents.engine.search(selected, queries[part], k, effort) for part in parts]
         except native.UnusableValue:
             check_values(queries, "The queries")
-            raise
+            raise FormatError(
+                "The index holds values that are not finite. Pack it again."
+            ) from None
         return np.concatenate([rows for rows, _ in founds]), np.concatenate([s for _, s in founds])
 
     def _filtered(self, contents: Contents, allow: Any, where: Any) -> tuple[Any, int]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import zlib
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
@@ -64,8 +66,8 @@ class Strings:
     def find(self, keys: np.ndarray) -> np.ndarray:
         wanted = _hashes([key.encode(errors="replace") for key in keys.tolist()])
         hashes = self.arrays["hashes"]
-        if len(wanted) <= 16:
-            return _confirm(self, keys, np.flatnonzero(np.isin(hashes, wanted, kind="sort")))
+        if 0 < len(wanted) <= 16:
+            return _confirm(self, keys, np.flatnonzero(reduce(or_, (hashes == h for h in wanted))))
         seen = np.zeros(2**22, bool)
         seen[wanted >> 10] = True
         return _confirm(self, keys, np.flatnonzero(seen[hashes >> 10]))
@@ -80,6 +82,8 @@ def _hashes(encoded: list[bytes]) -> np.ndarray:
 
 def _confirm(table: KeyTable, keys: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The row of each key, or -1, given some rows that include all of theirs."""
+    if not len(rows):
+        return np.full(len(keys), -1)
     row_of = dict(zip(table.at(rows).tolist(), rows.tolist(), strict=True))
     return np.array([row_of.get(key, -1) for key in keys.tolist()], np.int64)
 

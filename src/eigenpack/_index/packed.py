@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from .._core.blocks import map_blocks, spans
 from .._core.container import Arrays
 from .._core.errors import notify
 from .._core.threads import thread_count
+from .._io.source import IN_MEMORY, RowSink
 from .._kernels import TILE, native, padded
 from .codec import Codec, Encoded
 from .engine import Found, empty_found
@@ -69,7 +70,7 @@ class PackedEngine:
         return PackedRows(self.codec, arrays)
 
     def store(self, matrix: np.ndarray) -> PackedRows:
-        part, error = _assemble(self.codec, list(map_blocks(matrix, self.codec.encode, "Encoding")))
+        part, error = _assemble(self.codec, _encoded(self.codec, matrix, "Encoding"))
         # One row's error varies a great deal; the mean of many hardly does.
         if error > max(self.error, 1e-6) * (2 + 8 / math.sqrt(len(part))):
             notify(
@@ -131,10 +132,23 @@ def pack_rows(
     codec: Codec, matrix: np.ndarray, label: str | None = None
 ) -> tuple[PackedEngine, PackedRows]:
     """Encode a whole collection, and fit the gains to it."""
-    blocks = list(map_blocks(matrix, codec.encode, label))
+    blocks = _encoded(codec, matrix, label)
     codec = codec.with_gains_for(np.concatenate([block.gains for block in blocks]))
     part, error = _assemble(codec, blocks)
     return PackedEngine(codec, error, Effort()), part
+
+
+def _encoded(codec: Codec, matrix: np.ndarray, label: str | None) -> list[Encoded]:
+    """Many codes wait on disk, so that they and their sorted copy are not both in memory."""
+    blocks = map_blocks(matrix, codec.encode, label)
+    if len(matrix) * codec.code_bytes < IN_MEMORY:
+        return list(blocks)
+    sink, rest = RowSink("The codes"), []
+    for block in blocks:
+        sink.append(block.codes)
+        rest.append(replace(block, codes=np.empty(0)))
+    codes = np.split(sink.matrix(), np.cumsum([len(block.cells) for block in rest[:-1]]))
+    return [replace(block, codes=own) for block, own in zip(rest, codes, strict=True)]
 
 
 def _assemble(codec: Codec, blocks: list[Encoded]) -> tuple[PackedRows, float]:

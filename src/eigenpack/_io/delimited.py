@@ -12,7 +12,7 @@ from .._core.errors import InputError
 from .._core.files import PathLike
 from .._core.vectors import Vectors
 from . import projector
-from .cells import defuse, is_number, is_vector, number_lines
+from .cells import defuse, is_missing, is_number, is_vector, number_lines
 from .grid import Row, read_grid
 from .naming import unused_name
 from .source import Source, row_blocks, writing
@@ -67,7 +67,7 @@ def _fit(lines: list[str], separator: str) -> tuple[bool, float]:
         return False, 0
     width, alike = Counter(map(len, sample)).most_common(1)[0]
     cells = [cell for row in sample if len(row) == width for cell in row[:200]]
-    share = sum(len(cell) + 1 for cell in cells if is_number(cell) or is_vector(cell)) / sum(
+    share = sum(len(cell) + 1 for cell in cells if _is_value(cell)) / sum(
         len(cell) + 1 for cell in cells
     )
     torn = any(
@@ -77,6 +77,10 @@ def _fit(lines: list[str], separator: str) -> tuple[bool, float]:
     return (share > 0 or width > 1) and not torn and 2 * alike > len(sample) and (
         separator != " " or share > 0.5
     ), score + 0.01 * (width > 1)
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or is_vector(cell) or is_missing(cell)
 
 
 def write(vectors: Vectors, path: PathLike, kind: str) -> None:

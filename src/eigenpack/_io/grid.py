@@ -82,29 +82,17 @@ def _find_header(source: Source, sample: list[Row], width: int) -> tuple[int, li
     def filled(row: list[str]) -> int:
         return sum(bool(cell.strip()) for cell in row)
 
-    first = next(
-        (
-            n
-            for n, row in enumerate(rows)
-            if values(row) > words(row) and 2 * filled(row) > min(width, 2 * len(valued)) - 1
-        ),
-        len(rows),
-    )
-    fullest = max(
-        range(first),
-        key=lambda n: (filled(rows[n]), n if filled(rows[n]) == 1 else -n),
-        default=None,
-    )
-    named = fullest is not None and (
-        2 * filled(rows[fullest]) > width or filled(rows[fullest]) >= width - 1 > 1 or not valued
-    )
+    # The header is the fullest row of words near the top, if it is fuller than all above it.
+    wordy = [n for n, row in enumerate(rows[:30]) if words(row) > values(row) or not values(row)]
+    best = max(wordy, key=lambda n: (filled(rows[n]), n if filled(rows[n]) == 1 else -n), default=0)
+    full = filled(rows[best]) >= width - 1 > 1 or 2 * filled(rows[best]) > width or not valued
+    above = all(filled(row) < filled(rows[best]) or not values(row) for row in rows[:best])
     asked = source.options.header
-    if asked is False:
-        return (fullest if named and fullest is not None else first), None
-    if named and fullest is not None:
-        return fullest + 1, rows[fullest]
-    if first < len(rows) and (
-        asked or _is_numbered_header(source, rows[first], rows[first + 1 :], valued)
+    if wordy and full and above and (words(rows[best]) or not valued):
+        return (best, None) if asked is False else (best + 1, rows[best])
+    first = next((n for n, row in enumerate(rows) if values(row) or 2 * filled(row) > width), 0)
+    if asked or (
+        asked is None and _is_numbered_header(source, rows[first], rows[first + 1 :], valued)
     ):
         return first + 1, rows[first]
     return first, None

@@ -26,7 +26,7 @@ from .._core.tensors import LayoutError
 from .._core.vectors import Vectors
 
 log = logging.getLogger("eigenpack")
-_IN_MEMORY = 2**28
+IN_MEMORY = 2**28
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class RowSink:
         self.count += len(block)
         check_shape(self.count, block.shape[1], str(self.name))
         self._blocks.append(block.astype(like.dtype, copy=False))
-        if self._file or self.count * block[0].nbytes > _IN_MEMORY:
+        if self._file or self.count * block[0].nbytes > IN_MEMORY:
             self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
             while self._blocks:
                 self._file.write(self._blocks.pop(0).data)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,9 +31,17 @@ class Moments:
         between += other.scatter
         return Moments(count, self.mean + gap * (other.count / count), between)
 
-    def axes(self) -> tuple[np.ndarray, np.ndarray]:
+    @property
+    def column_squares(self) -> np.ndarray:
+        return np.maximum(self.scatter.diagonal(), 0)
+
+    def about_origin(self) -> Moments:
+        scatter = self.scatter + self.count * np.outer(self.mean, self.mean)
+        return Moments(self.count, 0 * self.mean, scatter)
+
+    def axes(self, scale: np.ndarray | float = 1.0) -> tuple[np.ndarray, np.ndarray]:
         """The scatter's eigenvalues, largest first, and its eigenvectors as rows."""
-        values, vectors = np.linalg.eigh(self.scatter)
+        values, vectors = np.linalg.eigh(self.scatter / np.outer(scale, scale))
         return np.maximum(values[::-1], 0), vectors.T[::-1]
 
 
@@ -41,11 +50,12 @@ def block_moments(block: np.ndarray, first_row: int = 0, precise: bool = False) 
     digits on their spread and not on their distance from the origin."""
     count, width = block.shape
     dtype = np.float64 if precise else np.result_type(block.dtype, np.float32)
+    run = min(_RUN, max(256, 2**22 // width))
     products = np.zeros((width + 1, width + 1))
-    buffer = np.ones((min(count, _RUN), width + 1), dtype)  # the last column yields the sums
+    buffer = np.ones((min(count, run), width + 1), dtype)  # the last column yields the sums
     with np.errstate(all="ignore"):
         shift = block[:: max(1, count // 256)].mean(axis=0, dtype=np.float64).astype(dtype)
-        for span in spans(count, 1, _RUN):
+        for span in spans(count, 1, run):
             moved = buffer[: span.stop - span.start]
             np.subtract(block[span], shift, out=moved[:, :width])
             products += moved.T @ moved
@@ -60,8 +70,9 @@ def block_moments(block: np.ndarray, first_row: int = 0, precise: bool = False) 
     )
 
 
-def moments_of(matrix: np.ndarray, precise: bool = False, label: str | None = None) -> Moments:
-    work = functools.partial(block_moments, precise=precise)
+def moments_of(
+    matrix: np.ndarray, work: Callable[..., Moments] = block_moments, label: str | None = None
+) -> Moments:
     return functools.reduce(Moments.__add__, map_blocks(matrix, work, label, 2**26))
 
 
@@ -72,7 +83,5 @@ def second_moment_axes(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if count < width:
         _, singular, directions = np.linalg.svd(points.astype(np.float64), full_matrices=False)
         return singular**2 / count, directions
-    about_mean = moments_of(points)
-    scatter = about_mean.scatter + count * np.outer(about_mean.mean, about_mean.mean)
-    squares, directions = Moments(count, np.zeros(width), scatter).axes()
+    squares, directions = moments_of(points).about_origin().axes()
     return squares / count, directions

@@ -1,0 +1,109 @@
+"""Blocks of a Dask array, worked on where they lie."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from .errors import InputError, require_extra
+from .matrix import native_rows
+from .progress import track
+
+_AT_ONCE = 256  # blocks whose results are awaited together
+
+
+def _whole_rows(matrix: Any) -> Any:
+    return matrix if len(matrix.chunks[1]) == 1 else matrix.rechunk({0: "auto", 1: -1})
+
+
+def _apply(block: np.ndarray, function: Callable[[np.ndarray, int], Any], first_row: int) -> Any:
+    return function(native_rows(np.asarray(block)), first_row)
+
+
+def _tasks(matrix: Any, function: Callable[[np.ndarray, int], Any]) -> list[tuple[Any, int]]:
+    """A task for each block that has rows, with their count."""
+    import dask
+
+    matrix = _whole_rows(matrix)
+    shared = dask.delayed(function, traverse=False)  # one copy in the graph, however many blocks
+    sizes = matrix.chunks[0]
+    blocks = zip(matrix.to_delayed().ravel(), np.cumsum([0, *sizes]).tolist(), sizes, strict=False)
+    return [
+        (dask.delayed(_apply)(block, shared, first), size) for block, first, size in blocks if size
+    ]
+
+
+def results(
+    matrix: Any, function: Callable[[np.ndarray, int], Any], label: str | None
+) -> Iterator[Any]:
+    import dask
+
+    tasks = [task for task, _ in _tasks(matrix, function)]
+    at_once = max(16, min(_AT_ONCE, 2**26 // matrix.shape[1] ** 2))
+    starts = range(0, len(tasks), at_once)
+    for start in track(starts, label, len(starts)):
+        yield from dask.compute(*tasks[start : start + at_once])
+
+
+def lazy_rows(
+    matrix: Any, function: Callable[[np.ndarray, int], np.ndarray], width: int, dtype: Any
+) -> Any:
+    import dask.array
+
+    tasks = _tasks(matrix, function)
+    return dask.array.concatenate(
+        [dask.array.from_delayed(task, (size, width), dtype) for task, size in tasks]
+    )
+
+
+def _read_rows(
+    path: str, dtype: np.dtype, offset: int, shape: tuple[int, int], span: slice
+) -> np.ndarray:
+    return np.array(np.memmap(path, dtype, "r", offset, shape)[span])
+
+
+def as_dask(matrix: np.ndarray, parts: list[slice]) -> Any:
+    """Workers read a mapped .npy file themselves, by its path. Other rows are sent to them."""
+    import dask.array
+    from distributed import get_client
+
+    path = getattr(matrix, "filename", None)
+    if (
+        isinstance(matrix, np.memmap)
+        and str(path).lower().endswith(".npy")
+        and matrix.flags.c_contiguous
+    ):
+        read = dask.delayed(_read_rows)
+        blocks = [
+            read(str(path), matrix.dtype, matrix.offset, matrix.shape, span) for span in parts
+        ]
+    else:
+        blocks = [get_client().scatter(np.array(matrix[span]), hash=False) for span in parts]
+    shapes = [(span.stop - span.start, matrix.shape[1]) for span in parts]
+    return dask.array.concatenate(
+        [dask.array.from_delayed(b, s, matrix.dtype) for b, s in zip(blocks, shapes, strict=True)]
+    )
+
+
+@contextmanager
+def connected(address: str) -> Iterator[None]:
+    require_extra("dask", "dask", "distributed")
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=10)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`."
+        ) from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=60)
+        except TimeoutError:
+            raise InputError(
+                f"The scheduler has no workers. Start some with `dask worker {address}`."
+            ) from None
+        yield

@@ -1,0 +1,101 @@
+"""What every scikit-learn estimator here shares: taking `Vectors` and paths, and saving."""
+
+from __future__ import annotations
+
+import os
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._core.container import Arrays, Saved, save_file
+from .._core.errors import InputError, listing
+from .._core.files import PathLike
+from .._core.matrix import as_matrix, is_dask, is_instance
+from .._core.results import plain
+from .._core.vectors import Vectors
+from .._io import as_vectors
+
+
+class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    _kind: ClassVar[str]
+    n_features_in_: int
+    feature_names_in_: np.ndarray
+
+    def save(self, path: PathLike) -> None:
+        """Write one file, atomically, which `eigenpack.load` opens."""
+        check_is_fitted(self)
+        info, arrays = self._to_file()
+        simple = (type(None), str, int, float, np.generic, tuple, list)
+        info["parameters"] = {
+            n: plain(v) for n, v in self.get_params(deep=False).items() if isinstance(v, simple)
+        }
+        info["parameters"].pop("device", None)  # it belongs to the machine, not to the model
+        info["width"] = getattr(self, "n_features_in_", None)
+        if hasattr(self, "feature_names_in_"):  # as an array, since there may be very many
+            names = "\0".join(self.feature_names_in_).encode()
+            arrays = {**arrays, "feature_names": np.frombuffer(names, np.uint8)}
+        save_file(path, self._kind, info, arrays)
+
+    @classmethod
+    def _restore(cls, saved: Saved, path: PathLike, module: Any = None) -> Self:
+        estimator = cls(
+            **saved.info["parameters"], **({} if module is None else {"module": module})
+        )
+        if saved.info["width"] is not None:
+            estimator.n_features_in_ = int(saved.info["width"])
+        if "feature_names" in saved.arrays:
+            names = saved.arrays["feature_names"].tobytes().decode().split("\0")
+            estimator.feature_names_in_ = np.array(names, object)
+        estimator._from_file(saved.info, saved.arrays)
+        return estimator
+
+    def _to_file(self) -> tuple[dict[str, Any], Arrays]:
+        raise NotImplementedError
+
+    def _from_file(self, info: dict[str, Any], arrays: Arrays) -> None:
+        raise NotImplementedError
+
+    def _rows(self, data: Any, *, reset: bool, sparse: bool = False) -> tuple[Any, Vectors | None]:
+        """A checked matrix whose values are not yet read, and the `Vectors` it came in, if any."""
+        if not reset:
+            check_is_fitted(self)
+        ours = isinstance(data, Vectors | str | os.PathLike) or is_instance(
+            data, "pyarrow", "Table"
+        )
+        if ours or is_dask(data) or is_instance(data, "torch", "Tensor"):
+            vectors = as_vectors(data)
+            return self._matching(vectors, reset), vectors if ours else None
+        try:
+            accepted = ["csr", "csc"] if sparse else False
+            matrix = validate_data(
+                self, data, reset=reset, accept_sparse=accepted, ensure_all_finite=False
+            )
+        except ValueError as error:
+            raise InputError(str(error)) from None
+        return (as_matrix(matrix, "The rows") if isinstance(matrix, np.ndarray) else matrix), None
+
+    def _matching(self, vectors: Vectors, reset: bool) -> np.ndarray:
+        names, width = vectors._features, vectors.matrix.shape[1]
+        if not len(vectors):
+            raise InputError("There are no rows.")
+        if reset:
+            self.n_features_in_ = width
+            self.__dict__.pop("feature_names_in_", None)
+            if names:
+                self.feature_names_in_ = np.array(names, object)
+        elif names and names != (known := list(getattr(self, "feature_names_in_", names))):
+            place = {name: column for column, name in enumerate(names)}
+            if lacking := [name for name in known if name not in place]:
+                raise InputError(
+                    f"The rows lack the feature(s) {listing(lacking)}, which the model "
+                    "was fitted on."
+                )
+            return vectors.matrix[:, [place[name] for name in known]]
+        elif width != self.n_features_in_:
+            raise InputError(
+                f"The rows are {width:,} wide; the model was fitted on rows "
+                f"{self.n_features_in_:,} wide."
+            )
+        return vectors.matrix

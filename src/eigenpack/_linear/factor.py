@@ -1,0 +1,73 @@
+"""The mean of rows and a triangular factor of their scatter. It merges as moments do, but squares
+nothing, and so keeps components that are a hundred million times smaller than the first."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._core.blocks import map_blocks
+from .._core.matrix import check_values
+from .moments import Moments
+
+
+@dataclass(frozen=True)
+class Factor:
+    """The scatter is root.T @ root."""
+
+    count: int
+    mean: np.ndarray
+    root: np.ndarray
+
+    def __add__(self, other: Factor) -> Factor:
+        count, gap = self.count + other.count, other.mean - self.mean
+        between = gap * np.sqrt(self.count * other.count / count)
+        root = _shortened(np.vstack([self.root, other.root, between]))
+        return Factor(count, self.mean + gap * (other.count / count), root)
+
+    @property
+    def column_squares(self) -> np.ndarray:
+        return np.asarray(np.einsum("ij,ij->j", self.root, self.root))
+
+    def about_origin(self) -> Factor:
+        return Factor(
+            self.count, 0 * self.mean, np.vstack([self.root, self.mean * np.sqrt(self.count)])
+        )
+
+    def axes(self, scale: np.ndarray | float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+        _, singular, directions = np.linalg.svd(self.root / scale, full_matrices=False)
+        return singular**2, directions
+
+
+State = Moments | Factor
+
+
+def merged(first: State, second: State) -> State:
+    if isinstance(first, Factor) and isinstance(second, Factor):
+        return first + second
+    a, b = (
+        Moments(s.count, s.mean, s.root.T @ s.root) if isinstance(s, Factor) else s
+        for s in (first, second)
+    )
+    return a + b
+
+
+def _shortened(rows: np.ndarray) -> np.ndarray:
+    return np.asarray(np.linalg.qr(rows, mode="r")) if len(rows) > rows.shape[1] else rows
+
+
+def block_factor(block: np.ndarray, first_row: int = 0) -> Factor:
+    check_values(block, "The rows", first_row)
+    mean = block.mean(axis=0, dtype=np.float64)
+    centred = block - mean
+    remainder = centred.mean(axis=0)
+    return Factor(
+        len(block), mean + remainder, _shortened(np.subtract(centred, remainder, out=centred))
+    )
+
+
+def factor_of(matrix: np.ndarray) -> Factor:
+    values = max(2**22, 4 * matrix.shape[1] ** 2)
+    return functools.reduce(Factor.__add__, map_blocks(matrix, block_factor, "Factorising", values))

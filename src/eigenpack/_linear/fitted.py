@@ -1,0 +1,91 @@
+"""What follows from a solution: its empty directions, its Gaussian model, and its saved form."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._core.container import Arrays
+from .factor import Factor, State
+from .missing import noise_square
+from .moments import Moments
+from .rows import Frame, Rows
+from .solvers import Solution
+
+
+def empty_directions(solution: Solution, dtype: np.dtype) -> np.ndarray:
+    """Those whose variance is no more than the rounding of the input, or of the solver."""
+    squares = solution.squares[: len(solution.directions)]
+    sizes = (
+        solution.column_squares + solution.count * (solution.frame.mean / solution.frame.scale) ** 2
+    )
+    rounding = float(np.finfo(dtype if dtype.kind == "f" else float).eps) ** 2 * (
+        solution.directions**2 @ sizes
+    )
+    floor = squares[0] * (1e-28 if solution.solver == "full" else 1e-14)
+    return np.asarray(squares <= np.maximum(rounding, floor))
+
+
+def _gaussian(solution: Solution) -> tuple[np.ndarray, float]:
+    """Probabilistic PCA's variances along the components, and across them; never quite 0."""
+    noise = max(noise_square(solution), 1e-24 * solution.squares[0], 1e-200)
+    along = np.maximum(solution.squares[: len(solution.directions)], noise)
+    return along / max(solution.count - 1, 1), noise / max(solution.count - 1, 1)
+
+
+def covariance_power(solution: Solution, power: int) -> np.ndarray:
+    (along, across), directions = _gaussian(solution), solution.directions
+    rank, width = directions.shape
+    rest = across**power if rank < width else 0
+    scale = solution.frame.scale**power
+    inner = directions.T * (along**power - rest) @ directions + rest * np.eye(width)
+    return np.asarray(inner * np.outer(scale, scale))
+
+
+def log_likelihoods(solution: Solution, rows: Rows) -> np.ndarray:
+    (along, across), frame = _gaussian(solution), solution.frame
+    rank, width = solution.directions.shape
+    distances = (rows.project(frame, solution.directions).astype(np.float64) ** 2 / along).sum(
+        axis=1
+    )
+    if rank < width:
+        distances = distances + rows.squared_residuals(frame, solution.directions) / across
+    volume = np.log(along).sum() + (width - rank) * np.log(across) + 2 * np.log(frame.scale).sum()
+    return -(distances + volume + width * np.log(2 * np.pi)) / 2
+
+
+def to_file(solution: Solution) -> tuple[dict[str, Any], Arrays]:
+    arrays = {
+        "mean": solution.frame.mean,
+        "scale": solution.frame.scale,
+        "column_squares": solution.column_squares,
+        "squares": solution.squares,
+        "components": solution.directions,
+    }
+    if isinstance(solution.state, Factor):
+        arrays["root"] = solution.state.root
+    elif solution.state is not None:
+        arrays["scatter"] = solution.state.scatter
+    return {"solver": solution.solver, "count": solution.count}, arrays
+
+
+def from_file(info: dict[str, Any], arrays: Arrays, width: int) -> Solution:
+    if any(arrays[name].shape != (width,) for name in ("mean", "scale", "column_squares")):
+        raise ValueError(f"arrays that are not {width} wide")
+    count, mean = int(info["count"]), arrays["mean"]
+    state: State | None = None
+    if "root" in arrays:
+        state = Factor(count, mean, arrays["root"])
+    elif "scatter" in arrays:
+        state = Moments(count, mean, arrays["scatter"])
+    frame = Frame(mean, arrays["scale"])
+    return Solution(
+        info["solver"],
+        count,
+        frame,
+        arrays["column_squares"],
+        arrays["squares"],
+        arrays["components"],
+        state,
+    )

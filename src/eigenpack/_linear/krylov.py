@@ -1,0 +1,86 @@
+"""The largest eigenpairs of a symmetric operator, by block Lanczos with thick restarts."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+
+import numpy as np
+
+from .._core.errors import notify
+from .._core.progress import track
+
+Operator = Callable[[np.ndarray], np.ndarray]  # on the rows of a block
+_MOST_STEPS = 5000
+
+
+def top_eigenpairs(
+    apply: Operator, size: int, count: int, block: int, tolerance: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Runs until each pair's residual is within `tolerance` of its eigenvalue, which then is that
+    close to a true one, and usually far closer. Eigenvectors are rows."""
+    room = 3 * count + 8 * block
+    if size <= room + block:
+        values, vectors = np.linalg.eigh(apply(np.eye(size)))
+        return np.maximum(values[::-1][:count], 0), vectors.T[::-1][:count]
+
+    basis, projected = np.empty((room + block, size)), np.zeros((room + block, room + block))
+    basis[:block] = _orthonormal(rng.standard_normal((block, size)))
+    used = 0
+    for step in track(itertools.count(), "Iterating"):
+        new, used = slice(used, used + block), used + block
+        image = apply(basis[new])
+        overlap = image @ basis[:used].T
+        projected[new, :used], projected[:used, new] = overlap, overlap.T
+        image -= overlap @ basis[:used]
+        following = _continuation(image, basis[:used], float(np.abs(overlap).max()), rng)
+        basis[used : used + block] = following
+        if used < count:
+            continue
+
+        values, mix = (part[..., ::-1] for part in np.linalg.eigh(projected[:used, :used]))
+        residuals = np.linalg.norm((following @ image.T) @ mix[new, :count], axis=0)
+        if (residuals <= tolerance * values[:count] + 1e-15 * values[0]).all():
+            break
+        if step >= _MOST_STEPS:
+            reached = float((residuals / np.maximum(values[:count], 1e-300)).max())
+            notify(
+                f"The iteration stopped at a tolerance of {reached:.1g}, short of {tolerance:g}."
+            )
+            break
+        if used + block > room:
+            kept = count + max(count // 2, 2 * block)
+            basis[:kept] = mix[:, :kept].T @ basis[:used]
+            basis[kept : kept + block] = following
+            projected[:kept, :kept], used = np.diag(values[:kept]), kept
+
+    # A block finds no more copies of one eigenvalue than it has rows.
+    alike = (
+        values[: count - block + 1] - values[block - 1 : count]
+        <= 10 * tolerance * values[: count - block + 1]
+        if block < count
+        else np.zeros(0)
+    )
+    if alike.any():
+        return top_eigenpairs(apply, size, count, count, tolerance, rng)
+    return np.maximum(values[:count], 0), mix[:, :count].T @ basis[:used]
+
+
+def _orthonormal(rows: np.ndarray) -> np.ndarray:
+    """For rows that are far from dependent."""
+    return np.asarray(np.linalg.inv(np.linalg.cholesky(rows @ rows.T)) @ rows)
+
+
+def _continuation(
+    image: np.ndarray, basis: np.ndarray, size: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Orthonormal rows that span the image, filled up at random where it has run out."""
+    squares, turn = np.linalg.eigh(image @ image.T)
+    if squares[0] > max(1e-8 * squares[-1], (1e-10 * size) ** 2):
+        rows = (turn / np.sqrt(squares)).T @ image
+    else:
+        _, singular, rows = np.linalg.svd(image, full_matrices=False)
+        spent = singular <= 1e-15 * size
+        rows[spent] = rng.standard_normal((int(spent.sum()), image.shape[1]))
+        rows -= (rows @ basis.T) @ basis
+    return _orthonormal(rows - (rows @ basis.T) @ basis)

@@ -1,0 +1,51 @@
+"""The moments and the projection of one block, through PyTorch on any of its devices."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+
+from .._core.matrix import check_values
+from .moments import Moments
+
+
+def _send(
+    values: np.ndarray, device: torch.device, dtype: torch.dtype | None = None
+) -> torch.Tensor:
+    return torch.tensor(values, device=device).to(dtype=dtype)
+
+
+def block_moments(
+    block: np.ndarray, first_row: int, *, precise: bool, device: torch.device
+) -> Moments:
+    """Always in float64, which no global setting such as TF32 can make less precise."""
+    count, width = block.shape
+    shift = _send(block[:: max(1, count // 256)], device, torch.float64).mean(dim=0)
+    products = torch.zeros((width, width), dtype=torch.float64, device=device)
+    sums = torch.zeros(width, dtype=torch.float64, device=device)
+    for part in np.array_split(block, -(-block.size // 2**23)):
+        moved = _send(part, device, torch.float64) - shift
+        products.addmm_(moved.T, moved)
+        sums += moved.sum(dim=0)
+    if not products.diagonal().isfinite().all():
+        check_values(block, "The rows", first_row)
+    scatter = products - torch.outer(sums, sums / count)
+    return Moments(count, (shift + sums / count).cpu().numpy(), scatter.cpu().numpy())
+
+
+def project(
+    near: np.ndarray,
+    weights: np.ndarray,
+    rest: np.ndarray,
+    block: np.ndarray,
+    first_row: int,
+    *,
+    device: torch.device,
+) -> np.ndarray:
+    centre = _send(near, device)
+    codes = (_send(block, device, centre.dtype) - centre) @ _send(weights, device) - _send(
+        rest, device
+    )
+    if not codes.isfinite().all():
+        check_values(block, "The rows", first_row)
+    return np.asarray(codes.cpu().numpy())

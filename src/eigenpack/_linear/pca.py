@@ -1,0 +1,333 @@
+"""Principal component analysis, as a scikit-learn transformer."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from .._core.blocks import map_rows
+from .._core.container import Arrays
+from .._core.errors import InputError, listing, notify, one_of, positive
+from .._core.matrix import as_matrix, check_values, is_dask
+from .._core.vectors import Vectors
+from . import fitted
+from .estimator import Estimator
+from .factor import Factor, State, merged
+from .missing import filled, noise_square, solve_with_gaps, tail_energies
+from .rank import as_wanted
+from .rows import Rows, rows_of, working_type
+from .solvers import DIRECT, SOLVERS, TOLERANCE, Request, Solution, from_state, notify_lost, solve
+from .summary import PCASummary, main_features, varimax
+
+
+class PCA(Estimator):
+    """Principal component analysis that stays right in float32, at any shape and size.
+
+    It takes arrays, data frames, SciPy sparse matrices, mapped files, Dask arrays, `Vectors` and
+    paths. Each component's sign makes its largest entry positive; where entries tie in size to
+    within 0.01%, the first of them.
+
+    Parameters
+    ----------
+    n_components : int, float in (0, 1), "mle" or None
+        A count, a share of the variance to exceed, Minka's estimate, or all.
+    whiten : bool
+        Scale the codes to unit variance. A direction without variance gives zeros.
+    svd_solver : "auto", "covariance_eigh", "gram", "krylov" or "full"
+        For tall data, wide data, data large both ways or sparse, and tiny components.
+        "arpack" and "randomized" mean "krylov".
+    tol : float
+        The relative tolerance of "krylov"; 0 means 1e-6.
+    standardize : bool
+        Divide each column by its standard deviation (with n - 1).
+    missing : "error" or "impute"
+    device : "cpu", or a device of PyTorch's such as "cuda"
+    copy, iterated_power, n_oversamples, power_iteration_normalizer
+        Accepted for scikit-learn's sake. The input is never changed, and iteration runs to `tol`.
+
+    Attributes
+    ----------
+    components_ : (k, d)
+    explained_variance_, explained_variance_ratio_, singular_values_ : (k,)
+    mean_, scale_ : (d,), in float64
+    n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
+    loadings_ : (d, k)
+        Components scaled by their standard deviations; correlations, if standardised.
+    tail_energy_ : (at least k + 1,)
+        At each rank from 0, the least total squared error of any linear map of that rank.
+    solver_ : str
+    summary_ : PCASummary
+    """
+
+    _kind = "pca"
+
+    def __init__(
+        self,
+        n_components: int | float | str | None = None,
+        *,
+        copy: bool = True,
+        whiten: bool = False,
+        svd_solver: str = "auto",
+        tol: float = 0.0,
+        iterated_power: int | str = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
+        random_state: Any = None,
+        standardize: bool = False,
+        missing: str = "error",
+        device: Any = "cpu",
+    ) -> None:
+        self.n_components = n_components
+        self.copy = copy
+        self.whiten = whiten
+        self.svd_solver = svd_solver
+        self.tol = tol
+        self.iterated_power = iterated_power
+        self.n_oversamples = n_oversamples
+        self.power_iteration_normalizer = power_iteration_normalizer
+        self.random_state = random_state
+        self.standardize = standardize
+        self.missing = missing
+        self.device = device
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing == "impute"
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "components_")
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        matrix, _ = self._rows(X, reset=True, sparse=True)
+        if matrix.shape[0] < 2:
+            raise InputError("There is 1 sample; a variance needs at least 2 rows.")
+        request = self._request(*matrix.shape)
+        gappy = self._has_gaps(matrix)
+        solution = (
+            solve_with_gaps(matrix, request)
+            if gappy
+            else solve(rows_of(matrix, self.device), request)
+        )
+        return self._adopt(solution, matrix.dtype)
+
+    @available_if(lambda self: SOLVERS.get(self.svd_solver) not in ("gram", "krylov"))
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Take in more rows. The result is the fit of all the rows so far, not an approximation."""
+        first = not self.__sklearn_is_fitted__()
+        matrix, _ = self._rows(X, reset=first, sparse=True)
+        self._request(None, matrix.shape[1])
+        earlier = None if first else self._state()
+        rows = rows_of(matrix, self.device)
+        unsquared = (
+            self.svd_solver == "full" or rows.shape[1] > DIRECT or isinstance(earlier, Factor)
+        )
+        state = rows.factor() if unsquared else rows.moments(precise=True)
+        return self._adopt_state(state if earlier is None else merged(earlier, state), matrix.dtype)
+
+    def merge(self, *others: PCA) -> PCA:
+        """A new PCA, with this one's parameters, of all the rows that it and the others have
+        seen."""
+        whole = clone(self)
+        for other in (self, *others):
+            check_is_fitted(other)
+            if other._feature_names() != self._feature_names():
+                raise InputError(
+                    "The fits are of different features: "
+                    f"{listing(other._feature_names())} ({other.n_features_in_:,}) "
+                    f"and {listing(self._feature_names())} ({self.n_features_in_:,})."
+                )
+        vars(whole).update({n: v for n, v in vars(self).items() if n.endswith("_in_")})
+        return whole._adopt_state(
+            functools.reduce(merged, (fit._state() for fit in (self, *others))), self._dtype
+        )
+
+    def transform(self, X: Any) -> Any:
+        """Each row's codes: as `Vectors` for `Vectors` or a path, and lazily for a Dask array."""
+        rows, vectors = self._known_rows(X)
+        codes = rows.project(self._solution.frame, self._solution.directions * self._gains[:, None])
+        return codes if vectors is None else vectors._with(codes)
+
+    def inverse_transform(self, X: Any) -> Any:
+        check_is_fitted(self)
+        codes = as_matrix(X.matrix if isinstance(X, Vectors) else X, "The codes")
+        if codes.shape[1] != self.n_components_:
+            raise InputError(
+                f"The codes are {codes.shape[1]:,} wide; expected {self.n_components_:,}."
+            )
+        lengths = np.sqrt(self._variances) if self.whiten else np.ones(self.n_components_)
+        weights = self._solution.directions * lengths[:, None] * self.scale_
+        work = functools.partial(_expand, weights, self.mean_)
+        rows = map_rows(
+            codes,
+            work,
+            self.n_features_in_,
+            working_type(codes.dtype),
+            2**22 // self.n_features_in_ * self.n_components_,
+        )
+        return X._with(rows) if isinstance(X, Vectors) else rows
+
+    def reconstruction_error(self, X: Any) -> np.ndarray:
+        """Each row's squared distance from its reconstruction, in standard units if
+        standardised."""
+        return self._known_rows(X)[0].squared_residuals(
+            self._solution.frame, self._solution.directions
+        )
+
+    def impute(self, X: Any) -> Any:
+        """A copy of the rows with each NaN filled from the components."""
+        matrix, vectors = self._rows(X, reset=False)
+        whole = filled(self._solution, matrix)
+        return whole if vectors is None else vectors._with(whole)
+
+    def varimax(self, *, normalize: bool = True) -> tuple[np.ndarray, np.ndarray]:
+        """Loadings turned so that each has few large entries, and the turn: `loadings_ @ turn`."""
+        check_is_fitted(self)
+        return varimax(self.loadings_, normalize)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Each row's log-likelihood under probabilistic PCA."""
+        return fitted.log_likelihoods(self._solution, self._known_rows(X)[0])
+
+    def score(self, X: Any, y: Any = None) -> float:
+        return float(self.score_samples(X).mean())
+
+    def get_covariance(self) -> np.ndarray:
+        check_is_fitted(self)
+        return fitted.covariance_power(self._solution, 1)
+
+    def get_precision(self) -> np.ndarray:
+        check_is_fitted(self)
+        return fitted.covariance_power(self._solution, -1)
+
+    @property
+    def loadings_(self) -> np.ndarray:
+        return np.asarray(self._solution.directions.T * np.sqrt(self._variances))
+
+    @property
+    def summary_(self) -> PCASummary:
+        count, width, rank = self.n_samples_, self.n_features_in_, self.n_components_
+        stored = rank * (count + width) + width * (1 + bool(self.standardize))
+        return PCASummary(
+            count,
+            width,
+            self._variances.tolist(),
+            self.explained_variance_ratio_.tolist(),
+            main_features(self.loadings_, self._feature_names()),
+            float(1 - self.tail_energy_[rank] / (self.tail_energy_[0] or 1)),
+            float(self.tail_energy_[rank]),
+            stored,
+            count * width,
+            stored < count * width,
+        )
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def _feature_names(self) -> list[str]:
+        return list(
+            getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)])
+        )
+
+    def _request(self, count: int | None, width: int) -> Request:
+        one_of("missing", self.missing, ("error", "impute"))
+        return Request(
+            as_wanted(self.n_components, count, width),
+            one_of("svd_solver", self.svd_solver, SOLVERS),
+            standardize=bool(self.standardize),
+            tolerance=positive("tol", self.tol) if self.tol else TOLERANCE,
+            seed=0
+            if self.random_state is None
+            else check_random_state(self.random_state).randint(2**31),
+        )
+
+    def _has_gaps(self, matrix: Any) -> bool:
+        if self.missing != "impute" or matrix.dtype.kind != "f":
+            return False
+        if is_dask(matrix):
+            raise InputError("missing='impute' works on rows in memory, and not on a Dask array.")
+        return isinstance(matrix, np.ndarray) and bool(np.isnan(matrix).any())
+
+    def _known_rows(self, X: Any) -> tuple[Rows, Vectors | None]:
+        matrix, vectors = self._rows(X, reset=False, sparse=True)
+        return rows_of(
+            filled(self._solution, matrix) if self._has_gaps(matrix) else matrix, self.device
+        ), vectors
+
+    def _state(self) -> State:
+        if self._solution.state is None:
+            raise InputError(
+                f"A fit by the solver {self.solver_!r} keeps too little to be continued or merged. "
+                "Start with partial_fit, or fit with svd_solver='full'."
+            )
+        return self._solution.state
+
+    def _adopt_state(self, state: State, dtype: np.dtype) -> Self:
+        solution = from_state(state, self._request(None, len(state.mean)))
+        if solution.lost_by_squaring:
+            notify_lost(solution)
+        return self._adopt(solution, dtype)
+
+    def _adopt(self, solution: Solution, dtype: np.dtype, quiet: bool = False) -> Self:
+        rank, out = len(solution.directions), working_type(dtype)
+        self._solution, self._dtype = solution, dtype
+        self._variances = solution.squares[:rank] / max(solution.count - 1, 1)
+        self.solver_, self.n_components_, self.n_samples_ = solution.solver, rank, solution.count
+        self.mean_, self.scale_ = solution.frame.mean, solution.frame.scale
+        self.tail_energy_ = tail_energies(solution)
+        self.components_ = solution.directions.astype(out)
+        self.explained_variance_ = self._variances.astype(out)
+        self.explained_variance_ratio_ = (
+            solution.squares[:rank] / (self.tail_energy_[0] or 1)
+        ).astype(out)
+        self.singular_values_ = np.sqrt(solution.squares[:rank]).astype(out)
+        self.noise_variance_ = noise_square(solution) / max(solution.count - 1, 1)
+        self._empty = fitted.empty_directions(solution, dtype)
+        if not quiet and solution.count > 1:
+            self._notify_degenerate()
+        return self
+
+    @property
+    def _gains(self) -> np.ndarray:
+        if not self.whiten:
+            return np.ones(self.n_components_)
+        return np.asarray(~self._empty / np.sqrt(np.where(self._empty, 1, self._variances)))
+
+    def _notify_degenerate(self) -> None:
+        constant = np.flatnonzero(self._solution.column_squares == 0)
+        if len(constant) == self.n_features_in_:
+            notify("All rows are equal, so there is no variance: every code is 0.")
+            return
+        if self.standardize and len(constant):
+            notify(
+                f"The column(s) {listing(np.array(self._feature_names())[constant])} are "
+                "constant, and are left unscaled."
+            )
+        if self.whiten and self._empty.any():
+            notify(
+                f"Component(s) {listing(np.flatnonzero(self._empty) + 1)} hold no "
+                "variance; whitened, they give zeros."
+            )
+
+    def _to_file(self) -> tuple[dict[str, Any], Arrays]:
+        info, arrays = fitted.to_file(self._solution)
+        return {**info, "dtype": self._dtype.name}, arrays
+
+    def _from_file(self, info: dict[str, Any], arrays: Arrays) -> None:
+        self._adopt(
+            fitted.from_file(info, arrays, self.n_features_in_), np.dtype(info["dtype"]), quiet=True
+        )
+
+
+def _expand(weights: np.ndarray, mean: np.ndarray, codes: np.ndarray, first_row: int) -> np.ndarray:
+    check_values(codes, "The codes", first_row)
+    return np.asarray((codes @ weights + mean).astype(working_type(codes.dtype), copy=False))

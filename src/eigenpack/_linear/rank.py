@@ -1,0 +1,78 @@
+"""How many components `n_components` asks for."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln
+
+from .._core.errors import InputError
+
+Wanted = int | float | str | None  # a count, a share of the variance, "mle", or all
+
+
+def as_wanted(value: Any, count: int | None, width: int) -> Wanted:
+    """A count of None is for rows that are still arriving."""
+    most = width if count is None else min(count, width)
+    if value is None or (isinstance(value, str) and value == "mle"):
+        if value and count is not None and count < width:
+            raise InputError(
+                "n_components='mle' needs at least as many rows as columns; there are "
+                f"{count:,} and {width:,}."
+            )
+        return value
+    if (
+        isinstance(value, numbers.Integral)
+        and not isinstance(value, bool)
+        and 1 <= int(value) <= most
+    ):
+        return int(value)
+    if isinstance(value, numbers.Real) and 0 < float(value) < 1:
+        return float(value)
+    raise InputError(
+        f"n_components is {value!r}; expected a count from 1 to {most:,} (the lesser of "
+        "the rows and "
+        f"n_features = {width:,}), a share of the variance between 0 and 1, 'mle' or None."
+    )
+
+
+def rank_for(wanted: Wanted, squares: np.ndarray, total: float, count: int) -> int:
+    if isinstance(wanted, float):
+        return min(
+            len(squares), int(np.searchsorted(np.cumsum(squares), wanted * total, "right")) + 1
+        )
+    if isinstance(wanted, str):
+        return most_likely_rank(squares / max(count - 1, 1), count)
+    return min(len(squares), wanted or len(squares))
+
+
+def most_likely_rank(variances: np.ndarray, count: int) -> int:
+    """Minka's Laplace approximation to the evidence for each rank of probabilistic PCA."""
+    width = len(variances)
+    real = int(np.count_nonzero(variances > 1e-14 * variances[0]))
+    if real < width or width == 1:
+        return max(real, 1)  # the rest is exactly flat, which no noise explains as well
+    ranks = np.arange(1, width)
+    noise = np.cumsum(variances[::-1])[::-1][1:] / (width - ranks)
+    halves = (width - ranks + 1) / 2
+    prior = np.cumsum(gammaln(halves) - halves * np.log(np.pi) - np.log(2))
+    fit = -count / 2 * (np.cumsum(np.log(variances))[:-1] + (width - ranks) * np.log(noise))
+    angles = width * ranks - ranks * (ranks + 1) / 2
+
+    def logs(gaps: np.ndarray) -> np.ndarray:
+        return np.asarray(np.log(np.maximum(gaps, 1e-300)))
+
+    # The Hessian's determinant: a factor for each kept direction and each one after it.
+    spacing = np.cumsum(np.triu(logs(variances[:, None] - variances), 1).sum(axis=1))[:-1]
+    kept = np.cumsum(np.triu(logs(1 / variances - 1 / variances[:, None]), 1).sum(axis=0))[:-1]
+    to_noise = np.tril(logs(1 / noise[:, None] - 1 / variances[:-1])).sum(axis=1) * (width - ranks)
+    hessian = spacing + kept + to_noise + angles * np.log(count)
+    evidence = (
+        prior
+        + fit
+        + (angles + ranks) / 2 * np.log(2 * np.pi)
+        - (hessian + ranks * np.log(count)) / 2
+    )
+    return int(ranks[np.argmax(evidence)])

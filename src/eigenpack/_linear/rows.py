@@ -1,0 +1,214 @@
+"""Dense and sparse rows behind one interface, so that no solver has to tell them apart."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._core.blocks import map_blocks, map_rows
+from .._core.errors import InputError
+from .._core.limits import MAX_VALUE
+from .._core.matrix import check_values, is_dask
+from .factor import Factor, factor_of
+from .moments import Moments, block_moments, moments_of
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Rows are analysed as (row - mean) / scale."""
+
+    mean: np.ndarray
+    scale: np.ndarray
+
+
+def working_type(dtype: np.dtype) -> type[np.floating]:
+    return np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64
+
+
+class DenseRows:
+    """In memory, mapped from disk, or a Dask array. A device other than None means PyTorch."""
+
+    krylov_block = 32  # a pass over the rows costs little more for many vectors than for one
+
+    def __init__(self, matrix: np.ndarray, device: Any = None) -> None:
+        self.matrix, self.device = matrix, device
+        self.shape, self.dtype = matrix.shape, matrix.dtype
+        self.by_columns = not is_dask(matrix)
+
+    def moments(self, precise: bool) -> Moments:
+        work: Callable[..., Moments] = block_moments
+        if self.device is not None:
+            from . import on_device
+
+            work = functools.partial(on_device.block_moments, device=self.device)
+        return moments_of(self.matrix, functools.partial(work, precise=precise), "Taking moments")
+
+    def factor(self) -> Factor:
+        return factor_of(self.matrix)
+
+    def columns(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each column's mean, and its sum of squares about that."""
+        count, mean, squares = 0, np.zeros(self.shape[1]), np.zeros(self.shape[1])
+        for size, own_mean, own_squares in map_blocks(
+            self.matrix, _block_columns, "Centring", 2**20
+        ):
+            gap, count = own_mean - mean, count + size
+            mean += gap * (size / count)
+            squares += own_squares + gap**2 * (size * (count - size) / count)
+        return mean, squares
+
+    def scatter_times(self, frame: Frame, vectors: np.ndarray) -> np.ndarray:
+        work = functools.partial(_block_scatter_times, frame.mean, vectors / frame.scale)
+        return np.asarray(sum(map_blocks(self.matrix, work, None, 2**21)) / frame.scale)
+
+    def project(self, frame: Frame, directions: np.ndarray) -> np.ndarray:
+        dtype = working_type(self.dtype)
+        # Subtracting the mean first, and not its projection afterwards, keeps float32's digits.
+        near, weights = frame.mean.astype(dtype), (directions / frame.scale).T
+        parts = (near, weights.astype(dtype), ((frame.mean - near) @ weights).astype(dtype))
+        work: Callable[..., np.ndarray] = functools.partial(_project, *parts)
+        if self.device is not None:
+            from . import on_device
+
+            work = functools.partial(on_device.project, *parts, device=self.device)
+        return map_rows(
+            self.matrix, work, len(directions), dtype, 2**20 if self.device is None else 2**25
+        )
+
+    def squared_residuals(self, frame: Frame, directions: np.ndarray) -> np.ndarray:
+        work = functools.partial(_squared_residuals, frame, directions)
+        return map_rows(self.matrix, work, 1, np.float64, 2**20)[:, 0]
+
+
+def _block_columns(block: np.ndarray, first_row: int) -> tuple[int, np.ndarray, np.ndarray]:
+    moved = block - block[0].astype(working_type(block.dtype))
+    with np.errstate(all="ignore"):
+        offset = moved.mean(axis=0, dtype=np.float64)
+        squares = np.einsum("ij,ij->j", moved, moved, dtype=np.float64) - len(block) * offset**2
+    if not np.isfinite(squares).all():
+        check_values(block, "The rows", first_row)
+    return len(block), block[0] + offset, np.maximum(squares, 0)
+
+
+def _block_scatter_times(
+    mean: np.ndarray, vectors: np.ndarray, block: np.ndarray, first_row: int
+) -> np.ndarray:
+    centred = block - mean
+    return np.asarray((vectors @ centred.T) @ centred)
+
+
+def _project(
+    near: np.ndarray, weights: np.ndarray, rest: np.ndarray, block: np.ndarray, first_row: int
+) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        codes = np.subtract(block, near, dtype=near.dtype) @ weights - rest
+    if not np.isfinite(codes).all():
+        check_values(block, "The rows", first_row)
+    return np.asarray(codes)
+
+
+def _squared_residuals(
+    frame: Frame, directions: np.ndarray, block: np.ndarray, first_row: int
+) -> np.ndarray:
+    check_values(block, "The rows", first_row)
+    rest = (block - frame.mean) / frame.scale
+    rest -= (rest @ directions.T) @ directions
+    return np.asarray(np.einsum("ij,ij->i", rest, rest)[:, None])
+
+
+class SparseRows:
+    """Never made dense: the mean is taken off the products, and not off the rows.
+
+    That would cancel digits in a column far from zero. Such a column is mostly filled, so it
+    costs little to shift it beforehand.
+    """
+
+    krylov_block = 6
+    by_columns = False
+
+    def __init__(self, matrix: Any) -> None:
+        self.shape, self.dtype = matrix.shape, matrix.dtype
+        rows = sparse.csr_array(matrix, dtype=np.float64, copy=True)
+        rows.sum_duplicates()
+        if len(bad := np.flatnonzero(~(np.abs(rows.data) <= MAX_VALUE))):
+            row = int(np.searchsorted(rows.indptr, bad[0], "right")) - 1
+            check_values(rows[[row]].toarray(), "The rows", row)
+        self._stored = np.bincount(rows.indices, minlength=self.shape[1])
+        sums = np.bincount(rows.indices, rows.data, self.shape[1])
+        self.shift = np.where(2 * self._stored > self.shape[0], sums / self.shape[0], 0)
+        if self.shift.any():
+            rows = rows - sparse.csr_array(np.ones((self.shape[0], 1))) @ sparse.csr_array(
+                self.shift[None]
+            )
+        self.rows = rows
+
+    def moments(self, precise: bool) -> Moments:
+        count, offset = self.shape[0], self.rows.sum(axis=0) / self.shape[0]
+        scatter = (self.rows.T @ self.rows).toarray() - np.outer(offset, count * offset)
+        return Moments(count, self.shift + offset, scatter)
+
+    def __getitem__(self, span: slice) -> np.ndarray:
+        return np.asarray(self.rows[span].toarray() + self.shift)
+
+    def factor(self) -> Factor:
+        return factor_of(self)  # type: ignore[arg-type]
+
+    def columns(self) -> tuple[np.ndarray, np.ndarray]:
+        count, width = self.shape
+        offset = np.bincount(self.rows.indices, self.rows.data, width) / count
+        squares = np.bincount(self.rows.indices, self.rows.data**2, width) - count * offset**2
+        return self.shift + offset, np.maximum(squares, 0)
+
+    def _times(self, frame: Frame, vectors: np.ndarray) -> np.ndarray:
+        weights = np.ascontiguousarray((vectors / frame.scale).T)
+        products = self.rows @ weights
+        products -= (frame.mean - self.shift) @ weights
+        return np.asarray(products)
+
+    def transposed_times(self, frame: Frame, columns: np.ndarray) -> np.ndarray:
+        products = (self.rows.T @ np.ascontiguousarray(columns)).T
+        return np.asarray(
+            (products - np.outer(np.ones(len(columns)) @ columns, frame.mean - self.shift))
+            / frame.scale
+        )
+
+    def scatter_times(self, frame: Frame, vectors: np.ndarray) -> np.ndarray:
+        return self.transposed_times(frame, self._times(frame, vectors))
+
+    def gram_times(self, frame: Frame, vectors: np.ndarray) -> np.ndarray:
+        return self._times(frame, self.transposed_times(frame, vectors.T)).T
+
+    def project(self, frame: Frame, directions: np.ndarray) -> np.ndarray:
+        return self._times(frame, directions).astype(working_type(self.dtype), copy=False)
+
+    def squared_residuals(self, frame: Frame, directions: np.ndarray) -> np.ndarray:
+        offset, weights = frame.mean - self.shift, frame.scale**-2.0
+        lengths = (
+            self.rows.power(2) @ weights
+            - 2 * (self.rows @ (offset * weights))
+            + offset**2 @ weights
+        )
+        return np.asarray(
+            np.maximum(lengths - (self._times(frame, directions) ** 2).sum(axis=1), 0)
+        )
+
+
+Rows = DenseRows | SparseRows
+
+
+def rows_of(matrix: Any, device: Any = "cpu") -> Rows:
+    on_numpy = isinstance(device, str) and device == "cpu"
+    if sparse.issparse(matrix):
+        if not on_numpy:
+            raise InputError(f"device is {device!r}; sparse rows are analysed on 'cpu' only.")
+        return SparseRows(matrix)
+    if on_numpy:
+        return DenseRows(matrix)
+    from .._core.devices import torch_device
+
+    return DenseRows(matrix, torch_device(device))

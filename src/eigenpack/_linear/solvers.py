@@ -1,0 +1,237 @@
+"""A route to the leading directions for each shape of data, and the choice among them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from .._core.blocks import spans
+from .._core.errors import InputError, notify
+from .._core.progress import track
+from .factor import Factor, State
+from .krylov import top_eigenpairs
+from .rank import Wanted, rank_for
+from .rows import DenseRows, Frame, Rows, SparseRows
+
+# scikit-learn's two iterative solvers both become one that runs to a tolerance.
+SOLVERS = {name: name for name in ("auto", "covariance_eigh", "gram", "full", "krylov")}
+SOLVERS |= {"arpack": "krylov", "randomized": "krylov"}
+TOLERANCE = 1e-6
+DIRECT = 4096  # the widest square matrix that is decomposed whole by choice
+_WIDEST_SQUARE = 32768
+# Below this share of the first, a squared singular value has lost its digits in float64.
+_SQUARED_FLOOR = 1e-9
+
+
+@dataclass(frozen=True)
+class Request:
+    wanted: Wanted
+    solver: str = "auto"
+    centre: bool = True
+    standardize: bool = False
+    tolerance: float = TOLERANCE
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Solution:
+    solver: str
+    count: int
+    frame: Frame
+    column_squares: np.ndarray  # in the frame; their sum is the total energy
+    squares: np.ndarray  # squared singular values: those asked for, and any more that are known
+    directions: np.ndarray
+    state: State | None = None
+
+    @property
+    def last_real(self) -> int:
+        """How many of the directions could hold variance: constant columns give none."""
+        return min(len(self.directions), self.count - 1, int(np.count_nonzero(self.column_squares)))
+
+    @property
+    def lost_by_squaring(self) -> bool:
+        real = self.squares[: self.last_real]
+        return self.solver != "full" and len(real) > 0 and bool(real[-1] < _SQUARED_FLOOR * real[0])
+
+
+def solve(rows: Rows, request: Request) -> Solution:
+    solver = SOLVERS[request.solver]
+    route = _choose(rows, request.wanted) if solver == "auto" else solver
+    side = (
+        rows.shape[1]
+        if route == "covariance_eigh"
+        else min(rows.shape)
+        if route == "full"
+        else rows.shape[0]
+    )
+    if route != "krylov" and side > _WIDEST_SQUARE:
+        raise InputError(
+            f"The solver {route!r} would hold a {side:,} x {side:,} matrix; the limit is "
+            f"{_WIDEST_SQUARE:,}. Ask for a count of components, with svd_solver='auto'."
+        )
+    solution = {"covariance_eigh": _covariance, "gram": _gram, "full": _full, "krylov": _krylov}[
+        route
+    ](rows, request)
+    if solution.lost_by_squaring:
+        fits = rows.shape[1] <= DIRECT or (
+            min(rows.shape) <= 2 * DIRECT and isinstance(rows, DenseRows)
+        )
+        if solver == "auto" and fits:
+            return _full(rows, request)
+        notify_lost(solution)
+    return solution
+
+
+def notify_lost(solution: Solution) -> None:
+    first = int(np.argmax(solution.squares < _SQUARED_FLOOR * solution.squares[0])) + 1
+    notify(
+        f"From component {first} on, the variance is under {_SQUARED_FLOOR:g} of the "
+        "first's: zero, or "
+        f"too small for the solver {solution.solver!r} to resolve. svd_solver='full' can "
+        "tell which."
+    )
+
+
+def _choose(rows: Rows, wanted: Wanted) -> str:
+    count, width = rows.shape
+    few = isinstance(wanted, float) or (isinstance(wanted, int) and 8 * wanted < min(count, width))
+    if isinstance(rows, SparseRows):
+        return "covariance_eigh" if width <= (1000 if few else DIRECT) else "krylov"
+    if width <= 1000 or width <= min(count, DIRECT):
+        return "covariance_eigh"
+    if few and (min(count, width) > DIRECT or not rows.by_columns):
+        return "krylov"
+    return "covariance_eigh" if width <= count else "gram" if rows.by_columns else "full"
+
+
+def _frame(
+    request: Request, count: int, mean: np.ndarray, squares: np.ndarray
+) -> tuple[Frame, np.ndarray]:
+    """Also returns the columns' sums of squares in it; a constant column's is exactly 0."""
+    if not request.centre:
+        return Frame(0 * mean, np.ones(len(mean))), squares + count * mean**2
+    squares = np.where(squares > count * (1e-15 * mean) ** 2, squares, 0)
+    varies = (squares > 0) & request.standardize
+    scale = np.sqrt(np.where(varies, squares / max(count - 1, 1), 1))
+    return Frame(mean, scale), squares / scale**2
+
+
+def from_state(state: State, request: Request) -> Solution:
+    frame, columns = _frame(request, state.count, state.mean, state.column_squares)
+    squares, directions = (state if request.centre else state.about_origin()).axes(frame.scale)
+    squares = squares[: state.count]
+    rank = rank_for(request.wanted, squares, float(columns.sum()), state.count)
+    solver = "full" if isinstance(state, Factor) else "covariance_eigh"
+    return Solution(solver, state.count, frame, columns, squares, signed(directions[:rank]), state)
+
+
+def _full(rows: Rows, request: Request) -> Solution:
+    return from_state(rows.factor(), request)
+
+
+def _try_float32(rows: Rows, wanted: Wanted) -> bool:
+    """Only where it saves time that is felt, and has a chance of being precise enough."""
+    small = min(rows.shape)
+    partial = isinstance(wanted, float) or (isinstance(wanted, int) and 2 * wanted < small)
+    narrow = rows.dtype.itemsize <= (4 if rows.dtype.kind == "f" else 2)
+    return narrow and partial and rows.shape[0] * rows.shape[1] * small > 1e9
+
+
+def _float32_sufficed(squares: np.ndarray, vectors: np.ndarray, diagonal: np.ndarray) -> bool:
+    """Rounding moves an eigenvalue by about 3e-7 of the diagonal, weighted by its eigenvector."""
+    return bool((vectors**2 @ diagonal <= 10 * squares[: len(vectors)]).all())
+
+
+def _covariance(rows: Rows, request: Request) -> Solution:
+    if _try_float32(rows, request.wanted):
+        solution = from_state(rows.moments(precise=False), request)
+        if _float32_sufficed(solution.squares, solution.directions, solution.column_squares):
+            return solution
+    return from_state(rows.moments(precise=True), request)
+
+
+def _gram(rows: Rows, request: Request) -> Solution:
+    """For wide data: the rows' products with each other, summed over blocks of columns."""
+    if not (isinstance(rows, DenseRows) and rows.by_columns):
+        raise InputError(
+            "svd_solver is 'gram', which needs a dense array that is not Dask's. Use 'auto'."
+        )
+    count, width = rows.shape
+    frame, columns = _frame(request, count, *rows.columns())
+
+    def centred(dtype: type[np.floating]) -> Iterator[np.ndarray]:
+        parts = spans(width, 1, max(2048, 2**21 // count))
+        for span in track(parts, "Multiplying", len(parts)):
+            near = frame.mean[span].astype(dtype)
+            block = np.subtract(rows.matrix[:, span], near, dtype=dtype)
+            block -= (frame.mean[span] - near).astype(dtype)
+            yield (
+                np.divide(block, frame.scale[span].astype(dtype), out=block)
+                if request.standardize
+                else block
+            )
+
+    quick = _try_float32(rows, request.wanted) and 1e-20 < columns.max() < 1e30
+    for dtype in (np.float32, np.float64) if quick else (np.float64,):
+        gram = np.zeros((count, count))
+        for block in centred(dtype):
+            gram += block @ block.T
+        few = isinstance(request.wanted, int) and 8 * request.wanted < count and count > 500
+        squares, left = linalg.eigh(
+            gram, subset_by_index=(count - int(request.wanted or 0), count - 1) if few else None
+        )
+        squares = np.maximum(squares[::-1], 0)[:width]
+        left = left.T[::-1][: rank_for(request.wanted, squares, float(columns.sum()), count)]
+        if _float32_sufficed(squares, left, gram.diagonal()):
+            break
+    right = np.hstack([left.astype(dtype) @ block for block in centred(dtype)])
+    return Solution("gram", count, frame, columns, squares, _directions_from(right))
+
+
+def _directions_from(scaled: np.ndarray) -> np.ndarray:
+    """QR makes unit rows of them, and supplies directions for rows that are empty."""
+    return signed(linalg.qr(scaled.T.astype(np.float64), mode="economic", check_finite=False)[0].T)
+
+
+def _krylov(rows: Rows, request: Request) -> Solution:
+    count, width = rows.shape
+    frame, columns = _frame(request, count, *rows.columns())
+    wanted, total = request.wanted, float(columns.sum())
+    rank = (
+        wanted
+        if isinstance(wanted, int)
+        else min(count, width, 16 if isinstance(wanted, float) else width)
+    )
+    # The iteration runs on the shorter side, where that needs no extra pass over the rows.
+    by_rows = rows if isinstance(rows, SparseRows) and count < width else None
+    apply = functools.partial(by_rows.gram_times if by_rows else rows.scatter_times, frame)
+    while True:
+        rng = np.random.default_rng(request.seed)
+        squares, vectors = top_eigenpairs(
+            apply, count if by_rows else width, rank, rows.krylov_block, request.tolerance, rng
+        )
+        if (
+            not isinstance(wanted, float)
+            or rank == min(count, width)
+            or squares.sum() > wanted * total
+        ):
+            break
+        rank = min(count, width, 2 * rank)
+    vectors = vectors[: rank_for(wanted, squares, total, count)]
+    directions = (
+        _directions_from(by_rows.transposed_times(frame, vectors.T)) if by_rows else signed(vectors)
+    )
+    return Solution("krylov", count, frame, columns, squares, directions)
+
+
+def signed(directions: np.ndarray) -> np.ndarray:
+    """The sign rule: of the entries within 0.01% of the largest in size, the first is positive."""
+    sizes = np.abs(directions)
+    first = np.argmax(sizes >= (1 - 1e-4) * sizes.max(axis=1, keepdims=True, initial=0), axis=1)
+    return np.ascontiguousarray(
+        directions * np.sign(directions[np.arange(len(first)), first])[:, None]
+    )

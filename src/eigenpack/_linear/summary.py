@@ -1,0 +1,101 @@
+"""A fitted PCA as an analyst reads it: the variance table, main features, and varimax."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._core.results import Result, printable, text_table
+from .solvers import signed
+
+
+@dataclass(frozen=True)
+class PCASummary(Result):
+    """What a PCA keeps, loses and stores.
+
+    Attributes
+    ----------
+    variances, shares, main_features : one for each component
+        The main features are the names and loadings of the largest few.
+    kept, error : float
+        The share of the variance that is kept, and the total squared error that is left.
+    numbers_stored, numbers_original, saves
+        k(n + d) + d for codes, components and mean (and d more for scales), against nd.
+    """
+
+    count: int
+    width: int
+    variances: list[float]
+    shares: list[float]
+    main_features: list[dict[str, float]]
+    kept: float
+    error: float
+    numbers_stored: int
+    numbers_original: int
+    saves: bool
+
+    def __str__(self) -> str:
+        features = [
+            ", ".join(f"{printable(n)} {v:+.3g}" for n, v in main.items())
+            for main in self.main_features
+        ]
+        rows = zip(self.variances, self.shares, np.cumsum(self.shares), features, strict=True)
+        cells = [
+            (f"pc{i}", f"{v:.5g}", f"{s:.1%}", f"{c:.1%}", f)
+            for i, (v, s, c, f) in enumerate(rows, 1)
+        ]
+        shown = cells if len(cells) <= 30 else [*cells[:25], ("...",) * 5, cells[-1]]
+        verdict = (
+            f"a saving of {1 - self.numbers_stored / self.numbers_original:.0%}"
+            if self.saves
+            else "no saving"
+        )
+        return (
+            f"{text_table(('component', 'variance', 'share', 'so far', 'main features'), shown)}\n"
+            f"{len(cells)} component(s) keep {self.kept:.1%} of the variance of "
+            f"{self.count:,} rows of "
+            f"{self.width:,} features; the total squared error is {self.error:.5g}.\n"
+            f"They store {self.numbers_stored:,} numbers for {self.numbers_original:,}: {verdict}."
+        )
+
+
+def main_features(loadings: np.ndarray, names: list[str], most: int = 4) -> list[dict[str, float]]:
+    """For each column of loadings, its largest entries, down to a third of the first."""
+    found = []
+    for column in loadings.T:
+        order = np.argsort(-np.abs(column).round(9), kind="stable")[:most]
+        found.append(
+            {
+                names[i]: float(column[i])
+                for i in order
+                if 3 * abs(column[i]) >= abs(column[order[0]])
+            }
+        )
+    return found
+
+
+def varimax(loadings: np.ndarray, normalize: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Kaiser's rotation, by turning each pair of columns through its best angle until none
+    moves."""
+    lengths = (
+        np.linalg.norm(loadings, axis=1, keepdims=True) if normalize else np.abs(loadings).max()
+    )
+    width, rank = loadings.shape
+    both = np.vstack([loadings / np.where(lengths > 0, lengths, 1), np.eye(rank)]).T.copy()
+    for _ in range(200):
+        largest = 0.0
+        for first, second in zip(*np.triu_indices(rank, 1), strict=True):
+            pair = both[first] + 1j * both[second]
+            squares = pair[:width] ** 2
+            moment = (squares**2).sum() - squares.sum() ** 2 / width
+            angle = float(np.angle(moment)) / 4 if abs(moment) > 1e-12 else 0.0
+            pair *= np.exp(-1j * angle)
+            both[first], both[second], largest = pair.real, pair.imag, max(largest, abs(angle))
+        if largest < 1e-8:
+            break
+    turned = loadings @ both[:, width:].T
+    order = np.argsort(-(turned**2).sum(axis=0), kind="stable")
+    tidy = signed(turned.T[order]).T
+    flips = np.where((tidy * turned[:, order]).sum(axis=0) < 0, -1, 1)
+    return tidy, both[:, width:].T[:, order] * flips

@@ -1,0 +1,79 @@
+"""A real cluster of several processes, on loopback."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from oracles import clustered
+
+import eigenpack as ep
+
+distributed = pytest.importorskip("distributed")
+da = pytest.importorskip("dask.array")
+ROWS = clustered(12_000, 24) + 100
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as connected:
+        yield connected
+
+
+def killing_once(marker):
+    """The rows, from blocks of which one kills the first worker that reads it."""
+
+    def read(block, block_id=None):
+        if block_id[0] == 2 and not Path(marker).exists():
+            Path(marker).touch()
+            os.kill(os.getpid(), 9)
+        return block
+
+    return da.from_array(ROWS, chunks=(2500, -1)).map_blocks(read, meta=ROWS[:0])
+
+
+@pytest.mark.parametrize("solver", ["auto", "full", "krylov"])
+def test_pca_equals_one_machines(client, solver):
+    rows = da.from_array(ROWS, chunks=(2500, 10))
+    codes = (pca := ep.PCA(4, svd_solver=solver)).fit_transform(rows)
+    assert isinstance(codes, da.Array)
+    np.testing.assert_allclose(codes.compute(), ep.PCA(4).fit_transform(ROWS), atol=1e-5)
+    np.testing.assert_allclose(
+        pca.inverse_transform(codes).compute(), pca.inverse_transform(codes.compute())
+    )
+
+
+def test_pca_survives_a_killed_worker(client, tmp_path):
+    pca = ep.PCA(4).fit(killing_once(tmp_path / "killed"))
+    assert (tmp_path / "killed").exists()
+    np.testing.assert_allclose(pca.components_, ep.PCA(4).fit(ROWS).components_, atol=1e-6)
+
+
+def test_pack_gives_the_same_file_though_a_worker_is_killed(client, tmp_path):
+    for name, rows in (("here", ROWS), ("there", killing_once(tmp_path / "killed"))):
+        ep.pack(rows, metric="euclidean", bytes_per_vector=12).save(tmp_path / name)
+    assert (tmp_path / "killed").exists()
+    here, there = (ep.load(tmp_path / name) for name in ("here", "there"))
+    np.testing.assert_array_equal(there.decode().matrix, here.decode().matrix)
+    assert there.quality.recall == here.quality.recall
+
+
+@pytest.mark.parametrize("name", ["rows.npy", "rows.parquet"])
+def test_the_commands_take_a_scheduler(client, cli, name):
+    ep.write(ROWS[:3000], name)
+    cluster = ("--scheduler", client.scheduler.address)
+    with distributed.get_task_stream(client) as tasks:
+        cli("reduce", name, "-k", 3, "-o", "codes.npy", *cluster)
+    assert tasks.data
+    np.testing.assert_allclose(
+        np.load("codes.npy"), ep.PCA(3).fit_transform(ROWS[:3000]), atol=1e-5
+    )
+    assert (
+        cli("pack", name, "-o", "a.epk", "--bytes", 8, "--json", *cluster).json()["count"] == 3000
+    )

@@ -1,0 +1,127 @@
+"""Every kernel, at every instruction set, against NumPy. Needs only NumPy, to run under qemu."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from oracles import METRICS, clustered, least_trellis_error, neighbours, read_levels, recall
+
+from eigenpack._index.brute import NO_BASIS, Sketcher
+from eigenpack._index.packed import Effort, pack_rows
+from eigenpack._index.space import fit_space
+from eigenpack._index.training import fit_shape
+from eigenpack._kernels import native
+
+pytestmark = pytest.mark.usefixtures("kernels")
+
+
+def codec_for(rows, metric, budget, cells=12):
+    every = np.arange(len(rows))
+    space = fit_space(rows, every, metric)
+    return fit_shape(space, space.place(rows, every), cells, np.random.default_rng(0)).codec(budget)
+
+
+@pytest.mark.parametrize("budget", [5, 19, 50])
+def test_viterbi_finds_the_best_path(budget):
+    rows = clustered(300, 37)
+    codec = codec_for(rows, "euclidean", budget)
+    arrays, encoded = codec.arrays, codec.encode(rows[:20])
+    points = (rows[:20] - codec.space.mean) / codec.space.scale @ arrays["basis"][:, :37].T / 32767
+    centres = arrays["centres"] * arrays["centre_scales"][:, None] * arrays["spread"]
+    distances = ((points[:, None] - centres) ** 2).sum(axis=2)
+    assert (distances[np.arange(20), encoded.cells] <= distances.min(axis=1) + 0.05).all()
+    residuals = (points - centres[encoded.cells]) / encoded.residual_lengths[:, None]
+    for residual, code in zip(residuals, encoded.codes, strict=True):
+        errors = arrays["importance"] * (residual - read_levels(arrays, code)) ** 2
+        assert errors[arrays["bits"] > 0].sum() == pytest.approx(
+            least_trellis_error(arrays, residual), rel=0.01
+        )
+
+
+@pytest.mark.parametrize("budget", [2, 7, 30, 61])
+def test_decode_follows_the_format(budget):
+    rows = clustered(200, 40)
+    engine, part = pack_rows(codec_for(rows, "euclidean", budget), rows)
+    arrays, encoded = engine.arrays, engine.codec.encode(rows)
+    levels = np.array([read_levels(arrays, code) for code in encoded.codes])
+    centres = arrays["centres"] * arrays["centre_scales"][:, None] * arrays["spread"]
+    points = (
+        centres[encoded.cells] + arrays["gains"][engine.codec.gain_codes(encoded), None] * levels
+    )
+    expected = points @ arrays["basis"][:, :40] / 32767 * engine.space.scale + engine.space.mean
+    np.testing.assert_allclose(engine.decode(part, np.arange(200)), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize(("width", "budget"), [(3, 3), (50, 9), (70, 44)])
+def test_search_scores_the_decoded_rows(metric, width, budget):
+    rows, queries = clustered(700, width) + 0.3, clustered(13, width, seed=1) + 0.3
+    engine, part = pack_rows(codec_for(rows, metric, budget), rows)
+    truth, expected = neighbours(engine.decode(part, np.arange(700)), queries, metric)
+    selected = engine.select([part], [None])
+    np.testing.assert_allclose(
+        engine.search(selected, queries, 10, math.inf)[1], expected, atol=5e-4
+    )
+    if width > 3:
+        assert recall(engine.search(selected, queries, 10, 1.0)[0], truth) >= 0.98
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_scan_ranks_by_the_head(metric):
+    """With no margin, a hit is found only if the look-up tables estimate it well."""
+    rows, queries = clustered(1500, 64), clustered(30, 64, seed=1)
+    engine, part = pack_rows(codec_for(rows, metric, 30), rows)
+    assert engine.codec.head_bytes >= 8
+    bare = replace(engine, effort=Effort(1.0, 0.0))
+    found = bare.search(bare.select([part], [None]), queries, 10, 1.0)[0]
+    assert (
+        0.7
+        < recall(found, neighbours(engine.decode(part, np.arange(1500)), queries, metric)[0])
+        < 1
+    )
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("directions", [0, 32])
+def test_sift_rules_out_most_rows_and_no_neighbour(metric, directions):
+    rows, queries = clustered(1500, 45), clustered(11, 45, seed=1)
+    basis = np.pad(np.linalg.svd(rows, full_matrices=False)[2][:directions], ((0, 0), (0, 3)))
+    sketcher = Sketcher(fit_space(rows, np.arange(500), metric), basis if directions else NO_BASIS)
+    found, scores = np.empty((11, 10), np.int64), np.empty((11, 10))
+    sketch = sketcher.sketch(rows)
+    scored = sketcher.handle.search(
+        rows, sketch["sketch"], sketch["terms"], np.empty(0, bool), queries, found, scores, 1
+    )
+    truth, expected = neighbours(rows, queries, metric)
+    np.testing.assert_array_equal(found, truth)
+    np.testing.assert_allclose(scores, expected, rtol=1e-12)
+    assert scored < 11 * 1500 / 5
+
+
+@pytest.mark.parametrize(
+    "dtype", ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]
+)
+def test_every_type_is_widened_exactly(dtype):
+    if dtype == "f2":
+        every = np.arange(2**16, dtype=np.uint16).view(np.float16)
+        rows = every[np.isfinite(every)].reshape(-1, 32)
+    else:
+        rows = np.random.default_rng(0).integers(-100, 100, (50, 32)).astype(dtype)
+    space = fit_space(rows, np.arange(len(rows)), "dot")
+    wanted, values = np.tile(np.arange(len(rows)), (32, 1)), np.empty((32, len(rows)))
+    native.score_rows(space.handle, rows, np.eye(32), wanted, values, 1)
+    np.testing.assert_array_equal(values.T, rows.astype(np.float64))
+
+
+def test_kmeans_finds_the_means_of_plain_clusters():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(70, size=2000)
+    centres = rng.standard_normal((70, 32)).astype(np.float32)
+    points = centres[truth] + 0.1 * rng.standard_normal((2000, 32), np.float32)
+    labels = np.empty(2000, np.uint32)
+    native.kmeans(points, centres, labels, 2, 2)
+    np.testing.assert_array_equal(labels, truth)
+    np.testing.assert_allclose(
+        centres, [points[truth == c].mean(axis=0) for c in range(70)], atol=1e-5
+    )

@@ -1,0 +1,158 @@
+"""Text tables as people really save them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import eigenpack as ep
+
+CLEAN = "name,height,weight,team\nann,1.5,60,red\nbob,1.75,82.5,red\ncy,2,1000,blue\n"
+VALUES = [[1.5, 60], [1.75, 82.5], [2, 1000]]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read_text(text, name="a.csv", **options):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return ep.read(tmp_path / name, **options)
+
+    return read_text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", "\t").replace(".", ","),
+        CLEAN.replace(",", "|"),
+        CLEAN.replace(",", ", "),
+        CLEAN.replace(",", "  "),
+        CLEAN.replace("1.5", '"1,5"').replace("1.75", '"1,75"').replace("82.5", '"82,5"'),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "\n" + CLEAN.replace("\n", "\n\n,,,\n"),
+        CLEAN.replace("\n", ",\n"),
+        "Team sizes, 2024\n\n" + CLEAN,
+        "Team sizes,,,\nExported,2024,,\n" + CLEAN,
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        "\n".join(",".join(f'"{cell}"' for cell in line.split(",")) for line in CLEAN.split()),
+    ],
+)
+def test_every_spelling_gives_the_clean_result(read, text):
+    vectors = read(text)
+    assert vectors.keys.tolist() == ["ann", "bob", "cy"]
+    assert vectors.matrix.tolist() == VALUES
+    assert vectors.metadata.to_pydict() == {"team": ["red", "red", "blue"]}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (CLEAN.replace("82.5", "heavy"), r"line 3, column 'weight' holds 'heavy'"),
+        (CLEAN.replace("1000", '"1,000"'), "grouping"),
+        (CLEAN.replace("60", "$60").replace("82.5", "$82"), "currency"),
+        ('a,b\n"1,200",3\n"4,500",6\n', "decimals or thousands"),
+        (CLEAN + "dee,1\n", "line 5: there are 2 cells"),
+        (CLEAN.replace("ann", "name,m,kg,colour\nann"), "line 2"),
+        (CLEAN.replace("bob", '"bob'), "quoted cell"),
+        (CLEAN.encode("utf-16"), "encoding"),
+        (CLEAN.replace("bob", "béa").encode("cp1252"), "encoding"),
+        ("0,1,2\n5,3,8\n2,2,9\n", "names or data"),
+        ("id,x\n1,2.5\n1,3.5\n", "repeat.*--no-key"),
+        ("doc_id,user_id,x\n1,5,2.5\n2,6,3.5\n", "--key"),
+        ('a,b\n"[1,2]","[3,4]"\n', "--columns"),
+        ('id,v\na,"[0.1 0.2]"\nb,"[0.1 ... 0.2]"\n', r"line 3.*'\.\.\.'"),
+        ('id,v\na,"[1,2]"\nb,"[1,2]"\nc,"[1,2,3]"\n', "line 4.*3 values"),
+        ('id,v\na,"[1,,2]"\n', "empty value"),
+        ("name,team\nann,red\nbob,blue\n", "no column of vectors"),
+        ("", "empty"),
+    ],
+)
+def test_what_is_ambiguous_or_wrong_names_its_cause(read, text, cause):
+    with pytest.raises(ep.InputError, match=cause):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "[0.1, 0.2]",
+        "[0.1\n 0.2]",
+        "{0.1,0.2}",
+        "[np.float64(0.1), np.float64(0.2)]",
+        "0.1 0.2",
+        "array([0.1, 0.2], dtype=float32)",
+        "[1.e-01 2.e-01]",
+        "[0,1; 0,2]",
+    ],
+)
+def test_a_vector_in_one_cell(read, cell):
+    vectors = read(f'id,embedding,year\na,"{cell}",1\nb,"{cell}",2\n')
+    assert vectors.matrix.tolist() == [[0.1, 0.2]] * 2
+    assert read(f'embedding\n"{cell}"\n"{cell}"\n').matrix.tolist() == [[0.1, 0.2]] * 2
+
+
+@pytest.mark.parametrize(
+    ("text", "keys"),
+    [
+        (pd.DataFrame(VALUES, index=[7, 8, 9]).to_csv(), [7, 8, 9]),
+        (pd.DataFrame(VALUES).to_csv(index=False), [0, 1, 2]),
+        ("x,ID,y\n1.5,30,60\n1.75,20,82.5\n2,10,1000\n", [30, 20, 10]),
+        ("id,x,y\n007,1.5,60\n7,1.75,82.5\n1.0,2,1000\n", ["007", "7", "1.0"]),
+        ("key,x,y\nNA,1.5,60\nnull,1.75,82.5\ntrue,2,1000\n", ["NA", "null", "true"]),
+        ("country,2019,2020\na,1.5,60\nb,1.75,82.5\nc,2,1000\n", ["a", "b", "c"]),
+        ('"x","y"\n"a",1.5,60\n"b",1.75,82.5\n"c",2,1000\n', ["a", "b", "c"]),
+        ("a,1.5,60\nb,1.75,82.5\nc,2,1000\n", ["a", "b", "c"]),
+        ("1,5;60\n1,75;82,5\n2;1000\n", [0, 1, 2]),
+        ("label,x,y\n1,1.5,60\n1,1.75,82.5\n0,2,1000\n", [0, 1, 2]),
+    ],
+)
+def test_keys_are_found_and_are_not_features(read, text, keys):
+    vectors = read(text)
+    assert (vectors.keys.tolist(), vectors.matrix.tolist()) == (keys, VALUES)
+
+
+def test_options_settle_it(read):
+    assert read("0,1,2\n5,3,8\n", header=False).matrix.tolist() == [[0, 1, 2], [5, 3, 8]]
+    assert read("0,1,2\n5,3,8\n", header=True).matrix.tolist() == [[5, 3, 8]]
+    assert read('a,b\n"1,200",3\n', decimal=",").matrix.tolist() == [[1.2, 3]]
+    assert read(CLEAN.encode("utf-16"), encoding="utf-16").matrix.tolist() == VALUES
+    chosen = read(CLEAN, key="Weight", columns="height")
+    assert (chosen.keys.tolist(), chosen.metadata.column_names) == (
+        ["60", "82.5", "1000"],
+        ["name", "team"],
+    )
+
+
+def test_a_null_vector_is_reported_and_keys_stay_with_their_rows(read):
+    table = pd.DataFrame({"id": ["a", "b", "c"], "vector": [[1.0, 2], None, [3.0, 4]]})
+    for attempt in (
+        lambda: ep.read(table),
+        lambda: read(table.to_parquet(), "a.parquet"),
+        lambda: read(table.to_csv(index=False)),
+        lambda: read(table.to_json(orient="records", lines=True), "a.jsonl"),
+    ):
+        with pytest.warns(UserWarning, match="1 row.* no vector"):
+            vectors = attempt()
+        assert (vectors.keys.tolist(), vectors["c"].tolist()) == (["a", "c"], [3, 4])
+    with pytest.warns(UserWarning, match="no vector"):
+        assert ep.read(table[["vector"]]).keys.tolist() == [0, 2]
+
+
+def test_a_missing_cell_is_nan_and_the_first_row_is_still_data(read):
+    np.testing.assert_array_equal(
+        read("1.5,NA\n,3\n4,5\n").matrix, [[1.5, np.nan], [np.nan, 3], [4, 5]]
+    )
+
+
+def test_a_workbook_of_several_sheets_asks_which(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "a.xlsx") as book:
+        for name, factor in (("One", 1), ("Two", 2)):
+            (pd.DataFrame(VALUES, columns=["x", "y"]) * factor).to_excel(
+                book, sheet_name=name, index=False
+            )
+    with pytest.raises(ep.InputError, match="--sheet"):
+        ep.read(path)
+    assert ep.read(path, sheet="two").matrix.tolist() == (2 * np.array(VALUES)).tolist()
