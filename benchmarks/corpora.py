@@ -64,6 +64,16 @@ def wordnet() -> list[tuple[str, str, str]]:
     return entries
 
 
+def wordnet_categories() -> list[int]:
+    """Each synset's lexicographer file, one of 45, in the order of `wordnet`."""
+    files = (WORDNET / f"data.{part}" for part in ("noun", "verb", "adj", "adv"))
+    return [int(line.split()[1]) for file in files for line in file.read_text().splitlines() if line[0] != " "]
+
+
+def plain_words(text: str) -> str:
+    return " ".join(re.findall("[a-z]+", text.lower()))
+
+
 def dictionary() -> Path:
     """GCIDE and WordNet's glosses: lower case, runs of a-z, 1,000 tokens a line."""
     path = CACHE / "dictionary.txt"

@@ -11,6 +11,9 @@
 #include "packed_search.h"
 
 namespace eigenpack {
+
+void bind_glove(nb::module_& m);
+
 namespace {
 
 Results results(const Out<int64_t>& rows, const Out<double>& scores, size_t queries) {
@@ -189,4 +192,5 @@ NB_MODULE(_native, m) {
     bind_space(m);
     bind_packed(m);
     bind_exact(m);
+    bind_glove(m);
 }

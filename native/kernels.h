@@ -79,6 +79,18 @@ struct Probe {
     float scale, slack, tail, threshold;
 };
 
+struct WordPair {
+    uint16_t word, context;
+    float log_count, weight;
+};
+
+struct GloveTile {
+    const WordPair* pairs;
+    size_t count, width;
+    float *words, *contexts;
+    const float* rates;
+};
+
 template <class Row>
 using Multiply = void (*)(const float* queries, size_t count, const Row* rows, size_t height,
                           size_t width, float* out, size_t stride);
@@ -118,6 +130,8 @@ struct Kernels {
     Pair (*quantise)(const float* values, size_t width, int limit, int8_t* out);
     size_t (*sift)(const Panels&, const Probe* probes, size_t count, Candidate* out);
     void (*nearest)(const Panels&, const Probe* probes, size_t count, uint32_t* out);
+
+    double (*glove)(const GloveTile&);  // returns the sum of the pairs' losses
 };
 
 // The table in use: the widest that this processor runs, unless another was selected.

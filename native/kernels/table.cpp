@@ -4,6 +4,7 @@
 
 #include "lanes.h"
 
+#include "glove.h"
 #include "multiply.h"
 #include "refine.h"
 #include "rows.h"
@@ -16,23 +17,24 @@ namespace eigenpack {
 extern const Kernels TABLE;
 const Kernels TABLE = {
     TABLE_NAME,
-    kProbeLimit,  //
+    kProbeLimit,
     multiply<int8_t>,
     multiply<int16_t>,
-    multiply<float>,  //
+    multiply<float>,
     widen,
     dot,
     squared_distance,
-    standardise,  //
+    standardise,
     viterbi,
     decode,
     refine,
     approach,
     tabulate,
-    scan,  //
+    scan,
     quantise,
     sift,
     nearest,
+    glove,
 };
 
 }  // namespace eigenpack

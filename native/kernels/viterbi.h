@@ -16,7 +16,8 @@ INLINE Ints first_near(const Codebook& book, size_t direction, Floats values) {
     Ints first = {};
     for (int32_t jump = 1 << book.bits[direction]; jump && highest; jump >>= 1) {
         const Ints next = first + jump;
-        const Floats ends = level_at(book, direction, next - 1) + level_at(book, direction, next + 3);
+        const Floats ends =
+            level_at(book, direction, next - 1) + level_at(book, direction, next + 3);
         first += (ends <= values + values) & (next <= highest) & jump;
     }
     return first;

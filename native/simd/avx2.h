@@ -16,6 +16,7 @@ inline Floats load(const int8_t* p) {
 inline Floats load(const int16_t* p) {
     return _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(_mm_loadu_si128((const __m128i*)p)));
 }
+inline Floats inverse_root(Floats a) { return _mm256_rsqrt_ps(a); }
 inline Floats lesser(Floats a, Floats b) { return _mm256_min_ps(a, b); }
 inline unsigned greater(Floats a, Floats b) {
     return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_GT_OQ));

@@ -20,6 +20,7 @@ inline Floats load(const int8_t* p) {
 inline Floats load(const int16_t* p) {
     return _mm512_cvtepi32_ps(_mm512_cvtepi16_epi32(_mm256_loadu_si256((const __m256i*)p)));
 }
+inline Floats inverse_root(Floats a) { return _mm512_rsqrt14_ps(a); }
 inline Floats lesser(Floats a, Floats b) { return _mm512_min_ps(a, b); }
 inline unsigned greater(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ); }
 inline Floats add_where(unsigned lanes, Floats a, Floats b) {

@@ -16,6 +16,10 @@ inline Floats load(const int8_t* p) {
     return vcvtq_f32_s32(vmovl_s16(vget_low_s16(shorts)));
 }
 inline Floats load(const int16_t* p) { return vcvtq_f32_s32(vmovl_s16(vld1_s16(p))); }
+inline Floats inverse_root(Floats a) {
+    const Floats rough = vrsqrteq_f32(a);
+    return rough * vrsqrtsq_f32(a * rough, rough);
+}
 inline Floats lesser(Floats a, Floats b) { return vminq_f32(a, b); }
 inline unsigned greater(Floats a, Floats b) {
     return vaddvq_u32(vcgtq_f32(a, b) & uint32x4_t{1, 2, 4, 8});

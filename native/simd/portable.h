@@ -16,6 +16,13 @@ inline Floats load(const int8_t* p) {
 inline Floats load(const int16_t* p) {
     return Floats{1.f * p[0], 1.f * p[1], 1.f * p[2], 1.f * p[3]};
 }
+
+// 1 / sqrt(a), to 11 bits or more.
+inline Floats inverse_root(Floats a) {
+    for (size_t lane = 0; lane < kLanes; ++lane) a[lane] = __builtin_sqrtf(a[lane]);
+    return 1.f / a;
+}
+
 inline Floats lesser(Floats a, Floats b) { return a < b ? a : b; }
 
 // A bit for each lane in which a > b.

@@ -13,6 +13,12 @@ if TYPE_CHECKING:
     from ._index.quality import Quality as Quality
     from ._io import read as read
     from ._io import write as write
+    from ._learn.autoencoder import Autoencoder as Autoencoder
+    from ._learn.autoregressive import Autoregressive as Autoregressive
+    from ._learn.contrastive import Contrastive as Contrastive
+    from ._learn.linear_autoencoder import LinearAutoencoder as LinearAutoencoder
+    from ._learn.glove import GloVe as GloVe
+    from ._learn.summary import Training as Training
     from ._linear.low_rank import LowRank as LowRank
     from ._linear.low_rank import low_rank as low_rank
     from ._linear.pca import PCA as PCA
@@ -37,18 +43,28 @@ _HOMES = {
     "low_rank": "_linear.low_rank",
     "PCA": "_linear.pca",
     "PCASummary": "_linear.summary",
+    "GloVe": "_learn.glove",
+    "Training": "_learn.summary",
     "edit": "_load",
     "load": "_load",
 }
-__all__ = sorted(_HOMES)
+__all__ = sorted(_HOMES)  # without those below, so that `import *` needs no extra
+_NEURAL = {
+    "Autoencoder": "_learn.autoencoder",
+    "Autoregressive": "_learn.autoregressive",
+    "Contrastive": "_learn.contrastive",
+    "LinearAutoencoder": "_learn.linear_autoencoder",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name in _NEURAL:
+        import_module("._core.errors", __name__).require_extra("neural", "torch", "tokenizers")
+    elif name not in _HOMES:
         raise AttributeError(f"module 'eigenpack' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    value = globals()[name] = getattr(import_module(f".{(_HOMES | _NEURAL)[name]}", __name__), name)
     return value
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, *_NEURAL, "__version__"]

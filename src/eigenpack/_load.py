@@ -15,19 +15,25 @@ from ._index.index import Index
 T = TypeVar("T")
 
 # A file's kind, and the public class that restores it.
-_CLASSES = {"index": "Index", "pca": "PCA"}
+_CLASSES = {"index": "Index", "pca": "PCA", "glove": "GloVe", "linear-autoencoder": "LinearAutoencoder", "autoencoder": "Autoencoder", "contrastive": "Contrastive", "autoregressive": "Autoregressive"}
 
 
-def load(path: PathLike) -> Any:
-    """Open anything that has `save`. The file is checked whole, and then used memory-mapped."""
+def load(path: PathLike, *, module: Any = None) -> Any:
+    """Open anything that has `save`. The file is checked whole, and then used memory-mapped.
+
+    A learner that was trained with your own network needs one like it, as `module`.
+    """
     saved = open_file(path)
     if saved.kind not in _CLASSES:
         raise FormatError(
             f"{path} holds a {saved.kind!r}, which this eigenpack does not know. Upgrade it."
         )
     owner = getattr(import_module("eigenpack"), _CLASSES[saved.kind])
+    if saved.info.get("layout", {}).get("own", False) != (module is not None):
+        remedy = "Leave module out" if module is not None else "Pass one like it: load(path, module=...)"
+        raise InputError(f"{path} was {'not ' * (module is not None)}trained with a network of your own. {remedy}.")
     with interpreting(path):
-        return owner._restore(saved, existing(path))
+        return owner._restore(saved, existing(path), **({} if module is None else {"module": module}))
 
 
 def load_as(path: PathLike, kind: type[T]) -> T:

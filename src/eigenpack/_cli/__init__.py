@@ -17,7 +17,7 @@ from .._core.progress import display
 from .._core.results import printable
 from .output import progress_bar
 
-COMMANDS = ("pack", "search", "analogy", "info", "add", "remove", "convert", "reduce")
+COMMANDS = ("pack", "search", "analogy", "info", "add", "remove", "convert", "reduce", "embed", "learn")
 
 
 def _version(asked: bool) -> None:

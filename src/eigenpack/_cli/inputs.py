@@ -45,6 +45,9 @@ Scheduler = Annotated[
 ]
 
 
+Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
+
+
 def _option(*names: str, help: str) -> Any:
     return typer.Option(*names, help=help, rich_help_panel="Reading the input")
 
@@ -96,23 +99,26 @@ def is_saved(source: str | Path) -> bool:
     return path.is_file() and (path.suffix.lower() == ".epk" or stated_checksum(path) is not None)
 
 
-def reads_input(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options of `Reader`, which it receives as its parameter `reader`."""
-    own = inspect.signature(command, eval_str=True).parameters
-    shared = inspect.signature(Reader, eval_str=True).parameters
+def with_options(name: str, group: type) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command a dataclass's fields as options, which it receives as one parameter."""
 
-    @functools.wraps(command)
-    def run(**given: Any) -> None:
-        command(reader=Reader(**{name: given.pop(name) for name in shared}), **given)
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        own = inspect.signature(command, eval_str=True).parameters
+        shared = inspect.signature(group, eval_str=True).parameters
 
-    merged = [
-        p.replace(kind=p.KEYWORD_ONLY)
-        for p in (*own.values(), *shared.values())
-        if p.name != "reader"
-    ]
-    run.__signature__ = inspect.Signature(merged)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in merged}
-    return run
+        @functools.wraps(command)
+        def run(**given: Any) -> None:
+            command(**{name: group(**{field: given.pop(field) for field in shared})}, **given)
+
+        merged = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own.values(), *shared.values()) if p.name != name]
+        run.__signature__ = inspect.Signature(merged)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in merged}
+        return run
+
+    return decorate
+
+
+reads_input = with_options("reader", Reader)
 
 
 def read_lines(path: Path, encoding: str = "utf-8-sig") -> list[str]:

@@ -2,6 +2,7 @@ from typing import Annotated
 
 import typer
 
+from .._core.model import as_model, check_same_model
 from .._index.pack import pack
 from .inputs import Input, Output, Queries, Reader, Scheduler, check_output, on_cluster, reads_input
 from .output import Json, show
@@ -23,12 +24,15 @@ def run(
     queries: Queries = None,
     k: Annotated[int, typer.Option("-k", help="Recall is of this many nearest neighbours.")] = 10,
     seed: Annotated[int, typer.Option(min=0, help="For the samples that packing draws.")] = 0,
+    model: Annotated[str | None, typer.Option(help="What made the vectors, if the file does not say.")] = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Pack vectors into an index, and say what was kept and lost."""
     check_output(output, source, queries)
     with on_cluster(reader(source), scheduler) as vectors:
+        check_same_model(vectors.model, as_model(model), "The vectors")
+        vectors.model = vectors.model or as_model(model)
         index = pack(
             vectors,
             metric=metric,

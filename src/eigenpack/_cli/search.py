@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from .._core.errors import InputError
+from .._core.model import TOKEN_TABLE
 from .._load import load_index
 from .inputs import Effort, IndexPath, K, read_lines, typed_keys
 from .output import Json, show
@@ -21,6 +22,7 @@ def run(
     queries: Annotated[
         str | None, typer.Option(metavar="FILE", help="Search for each vector of a file.")
     ] = None,
+    text: Annotated[str | None, typer.Option(help="Search for this text, with the index's model.")] = None,
     k: K = 10,
     effort: Effort = 1.0,
     where: Annotated[
@@ -35,9 +37,9 @@ def run(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Find the nearest neighbours of a key, a vector or a file of queries."""
-    if sum(given is not None for given in (key, vector, queries)) != 1:
-        raise InputError("Give one thing to search for: a KEY, --vector or --queries.")
+    """Find the nearest neighbours of a key, a text, a vector or a file of queries."""
+    if sum(given is not None for given in (key, vector, queries, text)) != 1:
+        raise InputError("Give one thing to search for: a KEY, --text, --vector or --queries.")
     index = load_index(path)
     options: dict[str, Any] = {
         "effort": effort,
@@ -47,6 +49,15 @@ def run(
     }
     if key is not None:
         hits = index.neighbors(typed_keys(index, [key])[0], k, **options)
+    elif text is not None:
+        from .embed import embed_texts
+
+        if (model := index._state.model) is None or model.endswith(TOKEN_TABLE):
+            raise InputError(
+                f"{path} does not record a model that embeds text. Make the vectors with "
+                "`eigenpack embed`, or name their model with `eigenpack pack --model`."
+            )
+        hits = index.search(embed_texts([text], model, "query").matrix[0], k, **options)
     else:
         hits = index.search(queries if vector is None else _numbers(vector), k, **options)
     show(hits, as_json, None if as_json else hits._table())

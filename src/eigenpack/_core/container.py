@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from .errors import FormatError
+from .errors import FormatError, InputError
 from .files import PathLike, replacing
 from .tensors import LayoutError, lay_out, open_tensors
 
@@ -85,7 +85,7 @@ def interpreting(path: PathLike) -> Iterator[None]:
     """A file whose checksum holds can still contradict itself, if another program wrote it."""
     try:
         yield
-    except FormatError:
+    except (FormatError, InputError):
         raise
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
         raise FormatError(

@@ -8,6 +8,9 @@ from typing import Any
 from .errors import InputError
 
 
+TOKEN_TABLE = " (token table)"  # after a name: not the space in which that model embeds texts
+
+
 class Model(str):
     """A model's name, with its `revision` and its `prompts` by role, where they are known."""
 

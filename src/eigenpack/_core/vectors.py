@@ -40,6 +40,7 @@ class Vectors:
         self.metadata = as_metadata(metadata)
         self._keys = None if keys is None else as_keys(keys)
         self._features: list[str] | None = None  # the columns' names, when read from a table
+        self._item_shape: tuple[int, ...] | None = None  # of one row, if rows are images
         self._key_name: str | None = None
         for name, part in (("keys", self._keys), ("rows of metadata", self.metadata)):
             if part is not None and len(part) != len(self):

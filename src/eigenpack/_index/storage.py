@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._core.container import Saved, prefixed, section, size_of
-from .._core.errors import one_of, whole_number
-from .._core.limits import MAX_INDEX_WIDTH, check_shape
+from .._core.limits import MAX_INDEX_WIDTH
 from .._core.model import Model, as_model, model_record
 from .._core.tensors import PAGE
 from .brute import Sketcher
@@ -21,7 +20,7 @@ from .key_tables import open_key_table
 from .metadata import Metadata
 from .packed import Effort, PackedEngine
 from .quality import Measurement, Quality
-from .space import METRICS, Space
+from .space import Space
 
 KIND = "index"
 
@@ -83,16 +82,17 @@ def to_file(state: State) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
 def from_file(saved: Saved) -> State:
     info, arrays = saved.info, saved.arrays
     (width,) = arrays["mean"].shape
-    check_shape(0, width, "The index", MAX_INDEX_WIDTH)
-    space = Space(one_of("metric", info["metric"], METRICS), arrays["mean"], float(info["scale"]))
+    if width > MAX_INDEX_WIDTH:
+        raise ValueError(f"a width of {width:,}")
+    space = Space(info["metric"], arrays["mean"], float(info["scale"]))
     model = section("model", arrays)
     engine: Engine
-    if one_of("storage", info["storage"], ("exact", "packed")) == "exact":
+    if info["storage"] == "exact":
         engine = ExactEngine(Sketcher(space, model["basis"]), bool(info["sketched"]))
     else:
         effort = info["effort"]
         settings = Effort(
-            float(effort["share"]), float(effort["margin"]), whole_number("k", effort["k"])
+            float(effort["share"]), float(effort["margin"]), max(1, int(effort["k"]))
         )
         engine = PackedEngine(Codec(space, model), float(info["error"]), settings)
     rows, keys = engine.open(section("rows", arrays)), open_key_table(section("keys", arrays))

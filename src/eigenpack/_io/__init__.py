@@ -71,6 +71,8 @@ def read(
     matches = [] if os.path.exists(name) else sorted(glob.glob(name, recursive=True))
     if not matches and existing(name).is_dir() and module_of("model").is_model_folder(name):
         return module_of("model").read_folder(name)
+    if not matches and os.path.isdir(name) and not format and module_of("images").image_files(name):
+        return module_of("images").read_images(name)
     if matches or os.path.isdir(name):
         from .shards import read_shards
 

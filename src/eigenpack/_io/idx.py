@@ -6,7 +6,7 @@ import numpy as np
 
 from .._core.errors import InputError
 from .._core.vectors import Vectors
-from .npy import matrix_shape
+from .npy import matrix_shape, of_items
 from .source import Source, read_rows
 
 _TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
@@ -22,4 +22,4 @@ def read(source: Source) -> Vectors:
         if zero or code not in _TYPES:
             raise InputError(f"{source} does not start as an IDX file does.")
         dtype = np.dtype(_TYPES[code])
-        return Vectors(read_rows(stream, dtype, *matrix_shape(shape, dtype, source), source))
+        return of_items(read_rows(stream, dtype, *matrix_shape(shape, dtype, source), source), shape)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from .._core.errors import InputError
-from .._core.model import Model
+from .._core.model import TOKEN_TABLE, Model
 from .._core.tensors import open_tensors
 from .._core.vectors import Vectors
 from .source import Options, Source, log, reading
@@ -78,7 +78,7 @@ def _token_table(name: str, fetch: Fetch) -> Vectors:
     log.info("%s: %s rows of %s, with their tokens as keys", name, f"{len(rows):,}", table)
     vectors = word_vectors(source, [tokens[row].encode() for row in rows], matrix[rows])
     revision = weights.parent.name if weights.parent.parent.name == "snapshots" else None
-    vectors.model = Model(f"{name} (token table)", revision)
+    vectors.model = Model(name + TOKEN_TABLE, revision)
     return vectors
 
 

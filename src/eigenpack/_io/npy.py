@@ -56,6 +56,8 @@ def read_stream(stream: Any, name: object) -> np.ndarray:
 
 def read(source: Source) -> Vectors:
     with source.open() as stream:
+        shape = read_header(stream, source)[0]
+        stream.seek(0)
         matrix = read_stream(stream, source) if source.zipped else _mapped(stream, source)
     beside = _beside(source.path)
     if beside.exists():
@@ -67,7 +69,13 @@ def read(source: Source) -> Vectors:
         notify(
             f"{beside} was written for other vectors than those now in {source}, and is ignored."
         )
-    return Vectors(matrix)
+    return of_items(matrix, shape)
+
+
+def of_items(matrix: np.ndarray, shape: tuple[int, ...]) -> Vectors:
+    vectors = Vectors(matrix)
+    vectors._item_shape = shape[1:] if len(shape) > 2 else None
+    return vectors
 
 
 def _mapped(stream: Any, source: Source) -> np.ndarray:

@@ -54,9 +54,9 @@ class Source:
     def open(self) -> Any:
         return gzip.open(self.path) if self.zipped else open(self.path, "rb")
 
-    def open_text(self) -> IO[str]:
+    def open_text(self, newline: str | None = "") -> IO[str]:
         try:
-            return io.TextIOWrapper(self.open(), self.options.encoding, newline="")
+            return io.TextIOWrapper(self.open(), self.options.encoding, newline=newline)
         except LookupError:
             raise InputError(
                 f"encoding is {self.options.encoding!r}; expected one such as 'cp1252'."
@@ -86,10 +86,10 @@ def reading(source: Source) -> Iterator[None]:
 
 
 class RowSink:
-    """Gathers blocks of rows. Past 256 MB they go to a temporary file, which is then mapped."""
+    """Gathers blocks of rows. Past a limit they go to a temporary file, which is then mapped."""
 
-    def __init__(self, name: object) -> None:
-        self.name, self.count = name, 0
+    def __init__(self, name: object, limit: int | None = None) -> None:
+        self.name, self.count, self._limit = name, 0, IN_MEMORY if limit is None else limit
         self._blocks: list[np.ndarray] = []
         self._file: IO[bytes] | None = None
         self._like: np.ndarray | None = None
@@ -110,7 +110,7 @@ class RowSink:
         self.count += len(block)
         check_shape(self.count, block.shape[1], str(self.name))
         self._blocks.append(block.astype(like.dtype, copy=False))
-        if self._file or self.count * block[0].nbytes > IN_MEMORY:
+        if self._file or self.count * block[0].nbytes > self._limit:
             self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
             while self._blocks:
                 self._file.write(self._blocks.pop(0).data)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._core.container import Arrays, Saved, save_file
@@ -16,6 +17,11 @@ from .._core.matrix import as_matrix, is_dask, is_instance
 from .._core.results import plain
 from .._core.vectors import Vectors
 from .._io import as_vectors
+
+
+def seed_from(random_state: Any) -> int:
+    """None gives a fresh seed each time, as in scikit-learn."""
+    return int(check_random_state(random_state).randint(2**31))
 
 
 class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -31,7 +37,8 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         info["parameters"] = {
             n: plain(v) for n, v in self.get_params(deep=False).items() if isinstance(v, simple)
         }
-        info["parameters"].pop("device", None)  # it belongs to the machine, not to the model
+        for name in ("device", "checkpoint"):  # they belong to the machine, not to the model
+            info["parameters"].pop(name, None)
         info["width"] = getattr(self, "n_features_in_", None)
         if hasattr(self, "feature_names_in_"):  # as an array, since there may be very many
             names = "\0".join(self.feature_names_in_).encode()

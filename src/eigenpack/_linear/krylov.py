@@ -25,7 +25,7 @@ def top_eigenpairs(
         return np.maximum(values[::-1][:count], 0), vectors.T[::-1][:count]
 
     basis, projected = np.empty((room + block, size)), np.zeros((room + block, room + block))
-    basis[:block] = _orthonormal(rng.standard_normal((block, size)))
+    basis[:block] = orthonormal(rng.standard_normal((block, size)))
     used = 0
     for step in track(itertools.count(), "Iterating"):
         new, used = slice(used, used + block), used + block
@@ -66,7 +66,7 @@ def top_eigenpairs(
     return np.maximum(values[:count], 0), mix[:, :count].T @ basis[:used]
 
 
-def _orthonormal(rows: np.ndarray) -> np.ndarray:
+def orthonormal(rows: np.ndarray) -> np.ndarray:
     """For rows that are far from dependent."""
     return np.asarray(np.linalg.inv(np.linalg.cholesky(rows @ rows.T)) @ rows)
 
@@ -83,4 +83,4 @@ def _continuation(
         spent = singular <= 1e-15 * size
         rows[spent] = rng.standard_normal((int(spent.sum()), image.shape[1]))
         rows -= (rows @ basis.T) @ basis
-    return _orthonormal(rows - (rows @ basis.T) @ basis)
+    return orthonormal(rows - (rows @ basis.T) @ basis)

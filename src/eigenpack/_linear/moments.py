@@ -12,7 +12,9 @@ from .._core.blocks import map_blocks, spans
 from .._core.matrix import check_values
 
 # Rows in one float32 product. Its rounding grows with this; the cost of adding it up shrinks.
-_RUN = 4096
+_RUN = 8192
+# Rows need no shift where each column's squared mean is within this many times its variance.
+NEAR = 8
 
 
 @dataclass(frozen=True)
@@ -50,24 +52,25 @@ def block_moments(block: np.ndarray, first_row: int = 0, precise: bool = False) 
     digits on their spread and not on their distance from the origin."""
     count, width = block.shape
     dtype = np.float64 if precise else np.result_type(block.dtype, np.float32)
-    run = min(_RUN, max(256, 2**22 // width))
-    products = np.zeros((width + 1, width + 1))
-    buffer = np.ones((min(count, run), width + 1), dtype)  # the last column yields the sums
+    runs = spans(count, 1, min(_RUN, max(256, 2**23 // width)))
+    products, sums, ones = np.zeros((width, width)), np.zeros(width), np.ones(runs[0].stop, dtype)
+    product = np.empty((width, width), dtype)
     with np.errstate(all="ignore"):
-        shift = block[:: max(1, count // 256)].mean(axis=0, dtype=np.float64).astype(dtype)
-        for span in spans(count, 1, run):
-            moved = buffer[: span.stop - span.start]
-            np.subtract(block[span], shift, out=moved[:, :width])
-            products += moved.T @ moved
-    squares = products.diagonal()[:width]
-    if not np.isfinite(squares).all():
+        sample = block[:: max(1, count // 256)].astype(np.float64)
+        shift = sample.mean(axis=0).astype(dtype)
+        near = block.dtype == dtype == np.float32 and (shift**2 <= NEAR * sample.var(axis=0)).all()
+        buffer = np.empty((0 if near else len(ones), width), dtype)
+        for span in runs:
+            size = span.stop - span.start
+            moved = block[span] if near else np.subtract(block[span], shift, out=buffer[:size])
+            products += np.matmul(moved.T, moved, out=product)
+            sums += ones[:size] @ moved
+    if not np.isfinite(products.diagonal()).all():
         check_values(block, "The rows", first_row)
-    if dtype == np.float32 and not 1e-20 < squares.max() < 1e36:
+    if dtype == np.float32 and not 1e-20 < products.diagonal().max() < 1e36:
         return block_moments(block, first_row, precise=True)
-    offset = products[width, :width] / count
-    return Moments(
-        count, shift + offset, products[:width, :width] - np.outer(offset, count * offset)
-    )
+    products -= np.outer(sums, sums / count)
+    return Moments(count, sums / count + (0 if near else shift), products)
 
 
 def moments_of(

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,7 +16,7 @@ from .._core.errors import InputError, listing, notify, one_of, positive
 from .._core.matrix import as_matrix, check_values, is_dask
 from .._core.vectors import Vectors
 from . import fitted
-from .estimator import Estimator
+from .estimator import Estimator, seed_from
 from .factor import Factor, State, merged
 from .missing import filled, noise_square, solve_with_gaps, tail_energies
 from .rank import as_wanted
@@ -43,7 +42,7 @@ class PCA(Estimator):
         For tall data, wide data, data large both ways or sparse, and tiny components.
         "arpack" and "randomized" mean "krylov".
     tol : float
-        The relative tolerance of "krylov"; 0 means 1e-6.
+        The relative tolerance of "krylov"; 0 means 1e-5.
     standardize : bool
         Divide each column by its standard deviation (with n - 1).
     missing : "error" or "impute"
@@ -247,7 +246,7 @@ class PCA(Estimator):
             tolerance=positive("tol", self.tol) if self.tol else TOLERANCE,
             seed=0
             if self.random_state is None
-            else check_random_state(self.random_state).randint(2**31),
+            else seed_from(self.random_state),
         )
 
     def _has_gaps(self, matrix: Any) -> bool:

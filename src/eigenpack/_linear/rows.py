@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,10 @@ from .._core.blocks import map_blocks, map_rows
 from .._core.errors import InputError
 from .._core.limits import MAX_VALUE
 from .._core.matrix import check_values, is_dask
+from .._core.threads import thread_count
 from .factor import Factor, factor_of
 from .moments import Moments, block_moments, moments_of
+from .pool import Map, own_threads
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,9 @@ class DenseRows:
             mean += gap * (size / count)
             squares += own_squares + gap**2 * (size * (count - size) / count)
         return mean, squares
+
+    def iterating(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def scatter_times(self, frame: Frame, vectors: np.ndarray) -> np.ndarray:
         work = functools.partial(_block_scatter_times, frame.mean, vectors / frame.scale)
@@ -128,7 +135,7 @@ class SparseRows:
     costs little to shift it beforehand.
     """
 
-    krylov_block = 6
+    krylov_block = 8
     by_columns = False
 
     def __init__(self, matrix: Any) -> None:
@@ -138,14 +145,21 @@ class SparseRows:
         if len(bad := np.flatnonzero(~(np.abs(rows.data) <= MAX_VALUE))):
             row = int(np.searchsorted(rows.indptr, bad[0], "right")) - 1
             check_values(rows[[row]].toarray(), "The rows", row)
-        self._stored = np.bincount(rows.indices, minlength=self.shape[1])
-        sums = np.bincount(rows.indices, rows.data, self.shape[1])
-        self.shift = np.where(2 * self._stored > self.shape[0], sums / self.shape[0], 0)
+        stored, sums = _column_sums(rows, np.ones(rows.nnz)), _column_sums(rows, rows.data)
+        self.shift = np.where(2 * stored > self.shape[0], sums / self.shape[0], 0)
         if self.shift.any():
             rows = rows - sparse.csr_array(np.ones((self.shape[0], 1))) @ sparse.csr_array(
                 self.shift[None]
             )
         self.rows = rows
+        self.each: Map = map
+
+    @functools.cached_property
+    def _bands(self) -> list[tuple[slice, Any]]:
+        """Runs of rows with equal numbers of entries, one for each thread."""
+        shares = np.linspace(0, self.rows.nnz, thread_count() + 1)[1:-1]
+        edges = [0, *np.searchsorted(self.rows.indptr, shares).tolist(), self.shape[0]]
+        return [(slice(*span), self.rows[span[0] : span[1]]) for span in pairwise(edges)]
 
     def moments(self, precise: bool) -> Moments:
         count, offset = self.shape[0], self.rows.sum(axis=0) / self.shape[0]
@@ -159,19 +173,28 @@ class SparseRows:
         return factor_of(self)  # type: ignore[arg-type]
 
     def columns(self) -> tuple[np.ndarray, np.ndarray]:
-        count, width = self.shape
-        offset = np.bincount(self.rows.indices, self.rows.data, width) / count
-        squares = np.bincount(self.rows.indices, self.rows.data**2, width) - count * offset**2
+        count = self.shape[0]
+        offset = _column_sums(self.rows, self.rows.data) / count
+        squares = _column_sums(self.rows, self.rows.data**2) - count * offset**2
         return self.shift + offset, np.maximum(squares, 0)
+
+    @contextmanager
+    def iterating(self) -> Iterator[None]:
+        with own_threads() as self.each:
+            try:
+                yield
+            finally:
+                self.each = map
 
     def _times(self, frame: Frame, vectors: np.ndarray) -> np.ndarray:
         weights = np.ascontiguousarray((vectors / frame.scale).T)
-        products = self.rows @ weights
+        products = np.concatenate(list(self.each(lambda band: band[1] @ weights, self._bands)))
         products -= (frame.mean - self.shift) @ weights
         return np.asarray(products)
 
     def transposed_times(self, frame: Frame, columns: np.ndarray) -> np.ndarray:
-        products = (self.rows.T @ np.ascontiguousarray(columns)).T
+        columns = np.ascontiguousarray(columns)
+        products = functools.reduce(np.add, self.each(lambda band: band[1].T @ columns[band[0]], self._bands)).T
         return np.asarray(
             (products - np.outer(np.ones(len(columns)) @ columns, frame.mean - self.shift))
             / frame.scale
@@ -196,6 +219,12 @@ class SparseRows:
         return np.asarray(
             np.maximum(lengths - (self._times(frame, directions) ** 2).sum(axis=1), 0)
         )
+
+
+def _column_sums(rows: Any, values: np.ndarray) -> np.ndarray:
+    """Of these values, put in the places of the rows' entries."""
+    placed = sparse.csr_array((values, rows.indices, rows.indptr), rows.shape)
+    return np.asarray(placed.T @ np.ones(rows.shape[0]))
 
 
 Rows = DenseRows | SparseRows

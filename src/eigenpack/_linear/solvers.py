@@ -13,14 +13,15 @@ from .._core.blocks import spans
 from .._core.errors import InputError, notify
 from .._core.progress import track
 from .factor import Factor, State
-from .krylov import top_eigenpairs
+from .krylov import orthonormal, top_eigenpairs
+from .moments import NEAR
 from .rank import Wanted, rank_for
 from .rows import DenseRows, Frame, Rows, SparseRows
 
 # scikit-learn's two iterative solvers both become one that runs to a tolerance.
 SOLVERS = {name: name for name in ("auto", "covariance_eigh", "gram", "full", "krylov")}
 SOLVERS |= {"arpack": "krylov", "randomized": "krylov"}
-TOLERANCE = 1e-6
+TOLERANCE = 1e-5
 DIRECT = 4096  # the widest square matrix that is decomposed whole by choice
 _WIDEST_SQUARE = 32768
 # Below this share of the first, a squared singular value has lost its digits in float64.
@@ -149,7 +150,9 @@ def _float32_sufficed(squares: np.ndarray, vectors: np.ndarray, diagonal: np.nda
 def _covariance(rows: Rows, request: Request) -> Solution:
     if _try_float32(rows, request.wanted):
         solution = from_state(rows.moments(precise=False), request)
-        if _float32_sufficed(solution.squares, solution.directions, solution.column_squares):
+        columns, frame = solution.column_squares, solution.frame
+        unshifted = np.minimum(solution.count * (frame.mean / frame.scale) ** 2, NEAR * columns)
+        if _float32_sufficed(solution.squares, solution.directions, columns + unshifted):
             return solution
     return from_state(rows.moments(precise=True), request)
 
@@ -193,8 +196,12 @@ def _gram(rows: Rows, request: Request) -> Solution:
 
 
 def _directions_from(scaled: np.ndarray) -> np.ndarray:
-    """QR makes unit rows of them, and supplies directions for rows that are empty."""
-    return signed(linalg.qr(scaled.T.astype(np.float64), mode="economic", check_finite=False)[0].T)
+    """Orthonormal rows from nearly orthogonal ones. QR supplies directions for any that are empty."""
+    scaled = scaled.astype(np.float64, copy=False)
+    lengths = np.sqrt(np.einsum("ij,ij->i", scaled, scaled))
+    if lengths.min() > 1e-3 * lengths.max():
+        return signed(orthonormal(scaled))
+    return signed(linalg.qr(scaled.T, mode="economic", check_finite=False)[0].T)
 
 
 def _krylov(rows: Rows, request: Request) -> Solution:
@@ -211,9 +218,9 @@ def _krylov(rows: Rows, request: Request) -> Solution:
     apply = functools.partial(by_rows.gram_times if by_rows else rows.scatter_times, frame)
     while True:
         rng = np.random.default_rng(request.seed)
-        squares, vectors = top_eigenpairs(
-            apply, count if by_rows else width, rank, rows.krylov_block, request.tolerance, rng
-        )
+        with rows.iterating():
+            size = count if by_rows else width
+            squares, vectors = top_eigenpairs(apply, size, rank, rows.krylov_block, request.tolerance, rng)
         if (
             not isinstance(wanted, float)
             or rank == min(count, width)
@@ -222,10 +229,10 @@ def _krylov(rows: Rows, request: Request) -> Solution:
             break
         rank = min(count, width, 2 * rank)
     vectors = vectors[: rank_for(wanted, squares, total, count)]
-    directions = (
-        _directions_from(by_rows.transposed_times(frame, vectors.T)) if by_rows else signed(vectors)
-    )
-    return Solution("krylov", count, frame, columns, squares, directions)
+    if by_rows:
+        with by_rows.iterating():
+            vectors = _directions_from(by_rows.transposed_times(frame, vectors.T))
+    return Solution("krylov", count, frame, columns, squares, signed(vectors))
 
 
 def signed(directions: np.ndarray) -> np.ndarray:

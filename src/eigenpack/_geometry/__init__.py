@@ -1,0 +1,1 @@
+"""Aligning, comparing and evaluating embedding spaces."""

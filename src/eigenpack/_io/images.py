@@ -1,0 +1,56 @@
+"""A folder of images, as rows of pixels."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+
+from .._core.errors import InputError, require_extra
+from .._core.progress import track
+from .._core.vectors import Vectors
+from .source import RowSink, log
+from .texts import files_of
+
+_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".pgm", ".ppm")
+_LONGEST_SIDE = 64
+
+
+def image_files(folder: str | Path) -> list[Path]:
+    return [path for path in files_of(folder) if path.suffix.lower() in _SUFFIXES] if Path(folder).is_dir() else []
+
+
+def read_images(folder: str | Path, shape: tuple[int, ...] | None = None) -> Vectors:
+    """Keys are the files' paths within the folder, and each one's subfolder is metadata.
+
+    All are scaled to `shape`, (height, width, channels): by default the first image's, reduced to
+    at most 64 pixels a side, and in colour if any of the first hundred is.
+    """
+    require_extra("neural", "PIL")
+    from PIL import Image, ImageOps
+
+    paths, sink = image_files(folder), RowSink(folder)
+    path = paths[0]
+    try:
+        if shape is None:
+            colour = False
+            for path in paths[99::-1]:
+                with Image.open(path) as image:
+                    colour |= Image.getmodebase(image.mode) != "L"
+                    shrink = max(1, max(size := image.size) / _LONGEST_SIDE)
+            shape = (max(1, round(size[1] / shrink)), max(1, round(size[0] / shrink)), 3 if colour else 1)
+        for path in track(paths, "Reading images", len(paths)):
+            with Image.open(path) as image:
+                upright = ImageOps.exif_transpose(image)
+                if upright.mode.startswith("I;16"):
+                    upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+                fitted = ImageOps.fit(upright.convert("RGB" if shape[2] == 3 else "L"), (shape[1], shape[0]))
+            sink.append(np.asarray(fitted).reshape(1, -1))
+    except (OSError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path} cannot be read as an image: {error}") from None
+    log.info("%s: %s images, as %d x %d x %d", folder, f"{len(paths):,}", *shape)
+    inside = [path.relative_to(folder) for path in paths]
+    folders = {"folder": [path.parent.as_posix() for path in inside]}
+    vectors = Vectors(sink.matrix(), keys=[path.as_posix() for path in inside], metadata=folders if len(set(folders["folder"])) > 1 else None)
+    vectors._item_shape = shape
+    return vectors

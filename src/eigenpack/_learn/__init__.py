@@ -1,0 +1,1 @@
+"""Learning embeddings: GloVe, and objectives that share one PyTorch training loop."""

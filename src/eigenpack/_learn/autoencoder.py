@@ -1,0 +1,173 @@
+"""Autoencoders: squeeze each row through a few numbers, and rebuild it."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.utils.validation import check_is_fitted
+from torch import nn
+
+from .._core.blocks import map_rows, take
+from .._core.errors import InputError, whole_number
+from .._core.files import PathLike
+from .._core.matrix import as_matrix, check_values
+from .._core.vectors import Vectors
+from .._linear.rows import DenseRows
+from .._linear.solvers import Request, solve
+from .items import ItemLearner, Standardise, perceptron
+from .learner import Defaults, Run
+from .losses import squared_errors
+
+
+class Network(nn.Module):
+    def __init__(self, width: int, hidden: tuple[int, ...], codes: int) -> None:
+        super().__init__()
+        self.standardise = Standardise(width)
+        self.down, self.up = perceptron(width, *hidden, codes), perceptron(codes, *hidden[::-1], width)
+
+    def encoder(self, batch: torch.Tensor) -> torch.Tensor:
+        return self.down(self.standardise(batch))
+
+    def decoder(self, codes: torch.Tensor) -> torch.Tensor:
+        return self.standardise.undo(self.up(codes))
+
+
+class Reconstructor(ItemLearner):
+    """What the linear and the nonlinear autoencoder share."""
+
+    standardize: bool
+
+    def transform(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return self._map(X, self.module_.encoder, self._n_features_out)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Flat rows, in the order of the input's own values."""
+        check_is_fitted(self)
+        codes = as_matrix(X.matrix if isinstance(X, Vectors) else X, "The codes")
+        if codes.shape[1] != self._n_features_out:
+            raise InputError(f"The codes are {codes.shape[1]:,} wide; expected {self._n_features_out:,}.")
+        check_values(codes, "The codes")
+        work = self._apply(lambda block: self._flat(self._decode(self._tensor(block.astype(np.float32)))))
+        rows = map_rows(codes, work, self.n_features_in_, np.float32, 1024 * codes.shape[1])
+        return X._with(rows) if isinstance(X, Vectors) else rows
+
+    def reconstruction_error(self, X: Any) -> np.ndarray:
+        """Each row's squared distance from its reconstruction, in standard units if standardised."""
+        check_is_fitted(self)
+        return np.asarray(self._map(X, lambda batch: self._errors(batch)[:, None], 1))[:, 0]
+
+    def _decode(self, codes: torch.Tensor) -> torch.Tensor:
+        rebuilt = self.module_.decoder(codes)
+        return rebuilt if self.module_.training or not self._layout["range"] else rebuilt.clamp(*self._layout["range"])
+
+    def _errors(self, batch: torch.Tensor, seen: torch.Tensor | None = None) -> torch.Tensor:
+        rebuilt = self._decode(self.module_.encoder(batch if seen is None else seen))
+        if rebuilt.numel() != batch.numel():
+            raise InputError(f"The decoder gives {tuple(rebuilt.shape)} for a batch of {tuple(batch.shape)}.")
+        return squared_errors(rebuilt, batch, self.module_.standardise.scale if self.standardize else 1.0)
+
+    def _network(self, hidden: tuple[int, ...]) -> nn.Module:
+        if self.module is None:
+            return Network(math.prod(self._layout["shape"]), hidden, self.n_components)
+        if not all(hasattr(self.module, part) for part in ("encoder", "decoder")) or self.standardize:
+            raise InputError("A module of your own needs an .encoder and a .decoder, and does its own standardising.")
+        return self._own_module()
+
+    def _fit(self, X: Any, defaults: Defaults, bounded: bool, noise: float = 0) -> tuple[np.ndarray, Run]:
+        matrix, _, shape = self._items(X, reset=True)
+        whole_number("n_components", self.n_components, most=matrix.shape[1])
+        pixels = bounded and len(shape) > 1
+        self._start({"shape": shape, "range": [float(matrix.min()), float(matrix.max())] if pixels else None})
+        sample = self._sample(matrix)
+        if self.module is None:
+            self.module_.standardise.fit(sample, self.standardize)
+        with torch.no_grad():
+            self._layout["out"] = self.module_.eval().encoder(sample[:2]).flatten(1).shape[1]
+        spread = sample.std(dim=0).square().mean().sqrt() if not self.standardize else sample.std(dim=0)
+        total = matrix.shape[1] * (1 if self.standardize else float(spread) ** 2) or 1
+
+        def loss(rows: np.ndarray) -> torch.Tensor:
+            """As a share of the variance, so that one learning rate suits data in any units."""
+            batch = self._batch(take(matrix, rows))
+            seen = batch + noise * spread * torch.randn_like(batch) if noise and self.module_.training else None
+            return self._errors(batch, seen).mean() / total
+
+        return matrix, self._train(loss, len(matrix), defaults, matrix)
+
+    def _held_out_errors(self, matrix: np.ndarray, run: Run) -> tuple[float, float]:
+        """Ours and PCA's, as the mean squared error of a value."""
+        held = take(matrix, run.validation)
+        seen = take(matrix, np.sort(run.training[: max(4 * self._n_features_out, 2**26 // matrix.shape[1])]))
+        pca = solve(DenseRows(seen), Request(min(self._n_features_out, len(seen) - 1), standardize=self.standardize))
+        ours = self._apply(lambda rows: self._errors(self._batch(rows))[:, None])(held, 0)
+        return float(ours.sum() / held.size), float(DenseRows(held).squared_residuals(pca.frame, pca.directions).sum() / held.size)
+
+
+class Autoencoder(Reconstructor):
+    """A nonlinear autoencoder for tables and images, with PCA at the same width as its baseline.
+
+    Parameters
+    ----------
+    n_components : int
+    hidden : tuple of int
+        The widths of the encoder's layers, which the decoder mirrors.
+    noise : float
+        Added to the input in training, in standard deviations. It smooths the codes.
+    standardize : bool
+        Weigh each column by its own spread, for tables in mixed units.
+    image_shape : (height, width) or (height, width, channels), optional
+        For images that come as flat rows.
+    module : torch.nn.Module, optional
+        Your own, with an `.encoder` and a `.decoder`. It gets the values as they are.
+    epochs, batch_size, learning_rate, validation_fraction, patience, checkpoint, device
+        As docs/learning.md describes for every learner.
+    """
+
+    _kind = "autoencoder"
+
+    def __init__(
+        self,
+        n_components: int = 8,
+        *,
+        hidden: tuple[int, ...] = (512, 256),
+        noise: float = 0.2,
+        standardize: bool = False,
+        image_shape: tuple[int, ...] | None = None,
+        module: nn.Module | None = None,
+        epochs: float | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        validation_fraction: float = 0.05,
+        patience: int | None = 20,
+        checkpoint: PathLike | None = None,
+        device: Any = "auto",
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.hidden = hidden
+        self.noise = noise
+        self.standardize = standardize
+        self.image_shape = image_shape
+        self.module = module
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.validation_fraction = validation_fraction
+        self.patience = patience
+        self.checkpoint = checkpoint
+        self.device = device
+        self.random_state = random_state
+
+    def _build(self) -> nn.Module:
+        return self._network(tuple(whole_number("hidden", width) for width in self.hidden))
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """X is a table, an array of images (n, height, width[, channels]), or a folder of images."""
+        matrix, run = self._fit(X, Defaults(30, 3000, 30_000, 256, 3e-3), bounded=True, noise=self.noise)
+        ours, linear = self._held_out_errors(matrix, run)
+        self.summary_ = run.summary(self, "Held-out mean squared error", ours, "PCA at the same width", linear)
+        return self

@@ -1,0 +1,204 @@
+"""Embeddings from predicting the next token."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import tempfile
+from collections.abc import Iterator
+from typing import IO, Any, Self
+
+import numpy as np
+import torch
+from sklearn.utils.validation import check_is_fitted
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from torch import nn
+
+from .._core.blocks import take
+from .._core.container import Arrays
+from .._core.errors import InputError, one_of, whole_number
+from .._core.files import PathLike
+from .._core.progress import track
+from .._core.vectors import Vectors
+from .._io.source import RowSink, log
+from .._io.texts import running_text
+from .learner import Defaults, Learner
+from .losses import next_token_loss
+from .ngrams import kneser_ney_loss
+from .transformer import Transformer
+
+_PIECE = 2**14  # characters that the tokenizer takes at once
+_TOKENIZER_SAMPLE = 2**24
+_BASELINE_TOKENS = 20_000_000
+
+
+class Autoregressive(Learner):
+    """A small causal transformer with a subword tokenizer, both trained on your text.
+
+    Parameters
+    ----------
+    n_components : int
+        The width of the hidden states, which are the embeddings.
+    layers, context, vocabulary : int
+        Blocks; tokens that it sees at once; and the most subwords, at least 256.
+    pooling : "mean" or "last"
+        Which of a text's hidden states `transform` gives.
+    module : torch.nn.Module, optional
+        Your own causal network, from tokens (batch, time) to states (batch, time, n_components).
+    epochs, batch_size, learning_rate, validation_fraction, patience, checkpoint, device
+        As docs/learning.md describes for every learner.
+
+    Attributes
+    ----------
+    vectors_ : Vectors
+        The token table. As in GPT-2, a key that starts with "Ġ" starts a word.
+    tokenizer_ : tokenizers.Tokenizer
+    """
+
+    _kind = "autoregressive"
+    _takes_text = True
+
+    def __init__(
+        self,
+        n_components: int = 128,
+        *,
+        layers: int = 2,
+        context: int = 64,
+        vocabulary: int = 4096,
+        pooling: str = "mean",
+        encoding: str = "utf-8-sig",
+        module: nn.Module | None = None,
+        epochs: float | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        validation_fraction: float = 0.05,
+        patience: int | None = 20,
+        checkpoint: PathLike | None = None,
+        device: Any = "auto",
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.layers = layers
+        self.context = context
+        self.vocabulary = vocabulary
+        self.pooling = pooling
+        self.encoding = encoding
+        self.module = module
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.validation_fraction = validation_fraction
+        self.patience = patience
+        self.checkpoint = checkpoint
+        self.device = device
+        self.random_state = random_state
+
+    def _build(self) -> nn.Module:
+        size = self._layout["vocabulary"]
+        own = self.module is not None
+        body = self._own_module() if own else Transformer(size, self.n_components, whole_number("layers", self.layers))
+        head = nn.Linear(self.n_components, size)
+        if not own:
+            head.weight = body.tokens.weight
+        return nn.ModuleDict({"body": body, "head": head})
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """X is a text file, a folder or a glob, gzipped or not; or an iterable of paths or of texts."""
+        windows = self._prepare(X)
+
+        def loss(rows: np.ndarray) -> torch.Tensor:
+            tokens = self._tensor(take(windows, rows)).long()
+            return next_token_loss(self.module_["head"](self.module_["body"](tokens[:, :-1])), tokens)
+
+        batch = max(2, 2048 // self.context)
+        run = self._train(loss, len(windows), Defaults(3, 1000, 3500, batch, 5e-3, 0.05), windows)
+        log.info("Trained for %.2f epoch(s)", run.schedule.steps * run.schedule.batch_size / len(run.training))
+        seen = take(windows, np.sort(run.training[: _BASELINE_TOKENS // self.context]))
+        bigram = kneser_ney_loss(seen, take(windows, run.validation), 2, self._layout["vocabulary"])
+        self.summary_ = run.summary(self, "Held-out perplexity", math.exp(run.history.best), "A Kneser-Ney bigram", math.exp(bigram))
+        return self
+
+    def _prepare(self, corpus: Any) -> np.ndarray:
+        """Train the tokenizer, make the untrained network, and cut the tokens into windows."""
+        one_of("pooling", self.pooling, ("mean", "last"))
+        length, size = whole_number("context", self.context, 2) + 1, whole_number("vocabulary", self.vocabulary, 256, 2**20)
+        with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace", newline="") as spool:
+            characters = spool.write("\n ")
+            for piece in running_text(corpus, self.encoding):
+                characters += spool.write((piece if isinstance(piece, str) else " ".join(piece) + "\n").replace("\n", "\n "))
+            self.tokenizer_ = Tokenizer(models.BPE())
+            self.tokenizer_.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+            self.tokenizer_.decoder = decoders.ByteLevel()
+            trainer = trainers.BpeTrainer(vocab_size=size, min_frequency=2, initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False)
+            self.tokenizer_.train_from_iterator(itertools.islice(_pieces(spool), 0, None, 1 + characters // _TOKENIZER_SAMPLE), trainer)
+            sink, pieces = RowSink("The corpus"), _pieces(spool)
+            for some in track(iter(lambda: list(itertools.islice(pieces, 64)), []), "Tokenizing"):
+                sink.append(np.concatenate([each.ids for each in self.tokenizer_.encode_batch_fast(some)], dtype=np.int32)[:, None])
+        tokens = sink.matrix()[:, 0]
+        if len(tokens) < 4 * length:
+            raise InputError(f"The corpus has {len(tokens):,} tokens; expected at least {4 * length:,}. Give more, or lower context.")
+        self._start({"vocabulary": self.tokenizer_.get_vocab_size(), "out": self.n_components})
+        return tokens[: len(tokens) // length * length].reshape(-1, length)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """A vector for each text. One longer than the context is read in windows that overlap by half."""
+        check_is_fitted(self)
+        return self._embed([X] if isinstance(X, str) else list(X))
+
+    def _embed(self, texts: list[str]) -> np.ndarray:
+        if not all(isinstance(text, str) for text in texts):
+            raise InputError("This model takes a list of strings.")
+        last = one_of("pooling", self.pooling, ("mean", "last")) == "last"
+        states_of = self._apply(lambda tokens: self.module_["body"](self._tensor(tokens)))
+        sums, counts = np.zeros((len(texts), self.n_components)), np.zeros((len(texts), 1))
+        for first in track(range(0, len(texts), 4096), "Embedding"):
+            encoded = self.tokenizer_.encode_batch_fast([f"\n{text}".replace("\n", "\n ") for text in texts[first : first + 4096]])
+            windows = [(row, *each) for row, one in enumerate(encoded, first) for each in _windows(one.ids, self.context, last)]
+            windows.sort(key=lambda window: len(window[1]))
+            for start in range(0, len(windows), 128):
+                batch = windows[start : start + 128]
+                tokens = np.zeros((len(batch), len(batch[-1][1])), np.int64)  # padding follows, so it is never seen
+                for line, (_, ids, _) in zip(tokens, batch, strict=True):
+                    line[: len(ids)] = ids
+                for states, (row, ids, fresh) in zip(states_of(tokens, 0).reshape(*tokens.shape, -1), batch, strict=True):
+                    sums[row] += states[len(ids) - fresh : len(ids)].sum(axis=0)
+                    counts[row] += fresh
+        return (sums / counts).astype(np.float32)
+
+    @property
+    def vectors_(self) -> Vectors:
+        table = self.module_["head"].weight.detach().cpu().numpy().copy()
+        return Vectors(table, keys=[self.tokenizer_.id_to_token(number) for number in range(len(table))])
+
+    def _to_file(self) -> tuple[dict[str, Any], Arrays]:
+        info, arrays = super()._to_file()
+        return info, {**arrays, "tokenizer": np.frombuffer(self.tokenizer_.to_str().encode(), np.uint8)}
+
+    def _from_file(self, info: dict[str, Any], arrays: Arrays) -> None:
+        super()._from_file(info, arrays)
+        self.tokenizer_ = Tokenizer.from_buffer(arrays["tokenizer"].tobytes())
+
+
+def _pieces(spool: IO[str]) -> Iterator[str]:
+    """Cut before a space, which is where a word's token starts."""
+    spool.seek(0)
+    rest = ""
+    while more := spool.read(_PIECE):
+        text = rest + more
+        cut = max(text.rfind(" "), 0) or len(text)
+        yield text[:cut]
+        rest = text[cut:]
+    if rest:
+        yield rest
+
+
+def _windows(ids: list[int], context: int, last: bool) -> Iterator[tuple[list[int], int]]:
+    """Runs of tokens, each with how many of its final states count. The opening newline's does not."""
+    if last:
+        yield ids[-context:], 1
+        return
+    done = 1
+    while done < len(ids):
+        end = min(len(ids), context if done == 1 else done + context // 2)
+        yield ids[max(0, end - context) : end], end - done
+        done = end

@@ -1,0 +1,52 @@
+"""A training run's state on disk, so that an interrupted one can go on."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from .._core.container import Arrays, Saved, open_file, save_file
+from .._core.errors import InputError
+from .._core.files import PathLike, destination
+from .._io.source import log
+
+# These change where and how fast a run goes, but not its result.
+_INCIDENTAL = ("checkpoint", "device", "memory", "module")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path | None
+    run: str  # stands for the settings and the data
+
+    def load(self) -> Saved | None:
+        if self.path is None or not self.path.exists():
+            return None
+        saved = open_file(self.path)
+        if saved.kind != "checkpoint" or saved.info.get("run") != self.run:
+            raise InputError(
+                f"{self.path} is not a checkpoint of this run: the data or the settings differ. "
+                "Delete it to start again, or name another."
+            )
+        log.info("Resuming from %s", self.path)
+        return saved
+
+    def save(self, info: dict[str, Any], arrays: Arrays) -> None:
+        if self.path is not None:
+            save_file(self.path, "checkpoint", {**info, "run": self.run}, arrays)
+
+
+def checkpoint_for(path: PathLike | None, settings: dict[str, Any], *data: np.ndarray) -> Checkpoint:
+    if path is None:
+        return Checkpoint(None, "")
+    lasting = {name: value for name, value in settings.items() if name not in _INCIDENTAL}
+    digest = xxhash.xxh3_64(json.dumps(lasting, sort_keys=True, default=str).encode())
+    for array in data:
+        digest.update(repr(array.shape).encode())
+        digest.update(np.ascontiguousarray(array[:: max(1, array.size // 2**24)]).tobytes())
+    return Checkpoint(destination(path), digest.hexdigest())

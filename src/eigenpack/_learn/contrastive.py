@@ -1,0 +1,242 @@
+"""Contrastive learning: pull what belongs together close, and push the rest of the batch away."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+import torch
+import xxhash
+from sklearn.utils.validation import check_is_fitted
+from torch import nn
+from torch.nn import functional
+
+from .._core.blocks import map_blocks, map_rows, take
+from .._core.errors import InputError, positive, whole_number
+from .._core.files import PathLike
+from .._core.model import as_model, check_same_model, model_record
+from .._core.vectors import Vectors
+from .items import ItemLearner
+from .learner import Defaults
+from .loop import mean_loss
+from .losses import also_positive, info_nce
+from .sentences import open_model
+from .tuning import Adapter, TunedText
+from .views import ImageEncoder, RowEncoder, image_view, projection_head, row_view
+
+_DEFAULTS = {
+    "views": Defaults(12, 1000, 10_000, 256, 3e-3),
+    "vectors": Defaults(4, 400, 20_000, 512, 1e-3),
+    "texts": Defaults(1, 30, 20_000, 64, 1e-3),
+}
+_OBJECTIVE = "Held-out InfoNCE"
+
+
+class Contrastive(ItemLearner):
+    """InfoNCE, with positives from augmented views or from pairs that you give.
+
+    `fit(X)` learns from views of images or of a table's rows. `fit(queries, documents)` tunes what
+    you have: an adapter for pairs of vectors, or low-rank updates of `model` for pairs of texts.
+    `transform` gives unit vectors.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        By default 128 for views, and the width that pairs already have.
+    temperature : float, optional
+        By default 0.1 for views, and 0.05 for pairs.
+    augmentation : float
+        How far views stray from their image or row.
+    image_shape : (height, width) or (height, width, channels), optional
+        For images that come as flat rows.
+    queries_only : bool
+        Adapt only the queries' vectors, so that an index of the documents stays as it is.
+    model, rank : str, int
+        The sentence model for texts, by name or folder, and the rank of its updates.
+    module : torch.nn.Module, optional
+        Your own encoder, from a batch of images, rows, vectors or texts to (batch, width).
+    epochs, batch_size, learning_rate, validation_fraction, patience, checkpoint, device
+        As docs/learning.md describes for every learner.
+    """
+
+    _kind = "contrastive"
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        temperature: float | None = None,
+        augmentation: float = 1.0,
+        image_shape: tuple[int, ...] | None = None,
+        queries_only: bool = False,
+        model: str = "sentence-transformers/all-MiniLM-L6-v2",
+        rank: int = 16,
+        module: nn.Module | None = None,
+        epochs: float | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        validation_fraction: float = 0.05,
+        patience: int | None = 20,
+        checkpoint: PathLike | None = None,
+        device: Any = "auto",
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.temperature = temperature
+        self.augmentation = augmentation
+        self.image_shape = image_shape
+        self.queries_only = queries_only
+        self.model = model
+        self.rank = rank
+        self.module = module
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.validation_fraction = validation_fraction
+        self.patience = patience
+        self.checkpoint = checkpoint
+        self.device = device
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, *, negatives: Any = None) -> Self:
+        """With pairs, `y[i]` is the document for the query `X[i]`, and `negatives[i]` a wrong one.
+        A `y` of labels is ignored, as a pipeline passes it."""
+        sides = [X, y] if negatives is None else [X, y, negatives]
+        if _are_texts(X):
+            if not all(map(_are_texts, sides)):
+                raise InputError("Texts are learned from in pairs: fit(queries, documents), all of them strings.")
+            return self._fit_texts([np.array(list(side), object) for side in sides])
+        if isinstance(y, Vectors | str) or hasattr(y, "__fspath__") or np.ndim(y) > 1:
+            return self._fit_vectors(sides)
+        if negatives is not None:
+            raise InputError("negatives go with pairs: fit(queries, documents, negatives=...).")
+        return self._fit_views(X)
+
+    def transform(self, X: Any) -> Any:
+        check_is_fitted(self)
+
+        def embed(batch: Any) -> torch.Tensor:
+            return functional.normalize(self.module_["encoder"](batch).flatten(1))
+
+        if self._takes_text:
+            if not _are_texts(texts := [X] if isinstance(X, str) else list(X)):
+                raise InputError("This model was tuned on texts; expected a list of strings.")
+            work = self._apply(lambda numbers: embed([texts[number] for number in numbers[:, 0]]))
+            return map_rows(np.arange(len(texts))[:, None], work, self._n_features_out, np.float32, 1024)
+        source = as_model(self._layout.get("source"))
+        check_same_model(getattr(X, "model", None), source, "The vectors")
+        out = self._map(X, embed, self._n_features_out)
+        if self.queries_only and isinstance(out, Vectors):
+            out.model = source
+        return out
+
+    @property
+    def _takes_text(self) -> bool:
+        return bool(self._layout["mode"] == "texts")
+
+    def _build(self) -> nn.Module:
+        layout, encoder = self._layout, self._encoder()
+        return nn.ModuleDict({"encoder": encoder} | ({"head": projection_head(layout["out"])} if layout["mode"] == "views" else {}))
+
+    def _encoder(self) -> nn.Module:
+        layout = self._layout
+        if self.module is not None:
+            return self._own_module()
+        if self._takes_text:
+            network, found = open_model(as_model(layout.get("source")) or self.model, "cpu")
+            layout["source"] = model_record(found)
+            return TunedText(network, whole_number("rank", self.rank), self.n_components)
+        shape = layout["shape"]
+        if len(shape) == 1:
+            return (Adapter if layout["mode"] == "vectors" else RowEncoder)(shape[0], layout["out"])
+        channels = 1 if len(shape) == 2 else shape[2] if self._channels_last else shape[0]
+        return ImageEncoder(channels, shape[1], layout["out"])
+
+    def _start_on(self, matrix: np.ndarray, layout: dict[str, Any]) -> torch.Tensor:
+        """Make the network, and return a sample of the rows. A user's module sets the width."""
+        self._start(layout)
+        sample = self._sample(matrix)
+        if self.module is None:
+            self.module_["encoder"].fit(sample)
+        else:
+            with torch.no_grad():
+                self._start({**layout, "out": self.module_["encoder"].eval()(sample[:2]).flatten(1).shape[1]})
+        return sample
+
+    def _temperature(self, usual: float) -> float:
+        return usual if self.temperature is None else positive("temperature", self.temperature)
+
+    def _fit_views(self, X: Any) -> Self:
+        matrix, _, shape = self._items(X, reset=True)
+        sample = self._start_on(matrix, {"mode": "views", "shape": shape, "out": self.n_components or 128})
+        dark, temperature, strength = float(sample.min()), self._temperature(0.1), positive("augmentation", self.augmentation)
+
+        def loss_of(embed: Callable[[torch.Tensor], torch.Tensor]) -> Callable[[np.ndarray], torch.Tensor]:
+            def loss(rows: np.ndarray) -> torch.Tensor:
+                twice = torch.cat([self._batch(take(matrix, rows))] * 2)
+                views = embed(image_view(twice, dark, strength) if len(shape) > 1 else row_view(twice, strength))
+                # Each view has to find its twin among all the others, and is not compared with itself.
+                itself = torch.eye(len(views), dtype=torch.bool, device=views.device).roll(len(rows), 1)
+                return info_nce(views, views.roll(len(rows), 0), temperature, itself)
+
+            return loss
+
+        network = self.module_
+        run = self._train(loss_of(lambda batch: network["head"](network["encoder"](batch).flatten(1))), len(matrix), _DEFAULTS["views"], matrix)
+        raw = mean_loss(loss_of(lambda batch: (batch - sample.mean(dim=0)).flatten(1)), run.validation, run.schedule)
+        self.summary_ = run.summary(self, _OBJECTIVE, run.history.best, "The centred input itself", raw)
+        return self
+
+    def _fit_vectors(self, given: list[Any]) -> Self:
+        read = [self._items(side, reset=place == 0) for place, side in enumerate(given)]
+        sides, shape = [matrix for matrix, _, _ in read], read[0][2]
+        models = [vectors.model for _, vectors, _ in read if vectors is not None and vectors.model]
+        for model in models:
+            check_same_model(model, models[0], "Some of the pairs")
+        out = self.n_components or (shape[0] if len(shape) == 1 else 128)
+        if self.queries_only and [out] != shape:
+            raise InputError(f"queries_only keeps the documents' width, {shape}; n_components is {out}.")
+        self._start_on(sides[1], {"mode": "vectors", "shape": shape, "out": out, "source": model_record(models[0] if models else None)})
+
+        def embed(side: int, rows: np.ndarray) -> torch.Tensor:
+            batch = self._batch(take(sides[side], rows))
+            return batch if side and self.queries_only else self.module_["encoder"](batch)
+
+        hashes = [np.concatenate(list(map_blocks(side, lambda block, _: _hashes(map(bytes, block))))) for side in sides]
+        return self._fit_pairs(embed, hashes)
+
+    def _fit_texts(self, sides: list[np.ndarray]) -> Self:
+        if self.queries_only:
+            raise InputError("queries_only is for pairs of vectors. Embed the texts first.")
+        self._start({"mode": "texts"})
+        encoder = self.module_["encoder"].eval()
+        with torch.no_grad():
+            self._layout["out"] = encoder([sides[0][0]]).shape[1]
+        hashes = [_hashes(text.encode(errors="replace") for text in side) for side in sides]
+        return self._fit_pairs(lambda side, rows: encoder(sides[side][rows].tolist()), hashes)
+
+    def _fit_pairs(self, embed: Callable[[int, np.ndarray], torch.Tensor], hashes: list[np.ndarray]) -> Self:
+        """`hashes` say, for each side, which of its items are the same."""
+        if len({len(side) for side in hashes}) > 1:
+            raise InputError(f"The sides of the pairs have {' and '.join(f'{len(side):,}' for side in hashes)} items.")
+        temperature = self._temperature(0.05)
+
+        def loss(rows: np.ndarray) -> torch.Tensor:
+            candidates = torch.cat([embed(side, rows) for side in range(1, len(hashes))])
+            ids = self._tensor(np.concatenate([side[rows] for side in hashes]))
+            return info_nce(embed(0, rows), candidates, temperature, also_positive(ids[: len(rows)], ids[len(rows) :]))
+
+        queries = np.unique(hashes[0], return_inverse=True)[1]
+        run = self._train(loss, len(queries), _DEFAULTS[self._layout["mode"]], *hashes, groups=queries)
+        self.summary_ = run.summary(self, _OBJECTIVE, run.history.best, "Before tuning", run.history.initial)
+        return self
+
+
+def _are_texts(values: Any) -> bool:
+    listed = isinstance(values, list | tuple) or getattr(values, "ndim", 0) == 1
+    return listed and len(values) > 0 and all(isinstance(value, str) for value in values)
+
+
+def _hashes(items: Any) -> np.ndarray:
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, items), np.uint64).view(np.int64)

@@ -1,0 +1,70 @@
+"""Co-occurrence counts, in tiles that can be trained on side by side."""
+
+from __future__ import annotations
+
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._core.errors import InputError
+from .._core.progress import track
+from .._core.threads import thread_count
+from .._kernels import native
+from .tokens import Corpus
+
+# As WordPair in native/kernels.h. Words and contexts are numbered within their stripes.
+PAIR = np.dtype([("word", "u2"), ("context", "u2"), ("log_count", "f4"), ("weight", "f4")])
+_MOST_STRIPES = 256
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """Word w is row w // stripes of stripe w % stripes. A tile pairs two stripes."""
+
+    pairs: list[np.ndarray]  # for each stripe of words, as bytes
+    starts: np.ndarray  # (stripes, stripes + 1)
+
+    @property
+    def count(self) -> int:
+        return int(self.starts[:, -1].sum())
+
+    def tile(self, words: int, contexts: int) -> np.ndarray:
+        begin, end = self.starts[words, contexts : contexts + 2] * PAIR.itemsize
+        return self.pairs[words][begin:end]
+
+
+def stripe_count(vocabulary: int) -> int:
+    """Enough that a tile's rows stay in the cache. It depends on nothing else, so neither do the vectors."""
+    if vocabulary > _MOST_STRIPES * 2**16:
+        raise InputError(f"There are {vocabulary:,} words; the limit is {_MOST_STRIPES * 2**16:,}. Raise min_count.")
+    return min(_MOST_STRIPES, max(16, 1 << (vocabulary // 1000).bit_length()))
+
+
+def count_pairs(corpus: Corpus, window: int, x_max: float, exponent: float, seed: int, memory: int) -> Tiles:
+    """Stripes stay in memory up to half of the budget; the rest go to a temporary file, mapped."""
+    size = len(corpus.words)
+    stripes = stripe_count(size)
+    starts = np.zeros((stripes, stripes + 1), np.int64)
+
+    def count(stripe: int) -> np.ndarray:
+        return np.asarray(native.count_stripe(corpus.tokens, size, stripe, window, x_max, exponent, seed, starts[stripe]))
+
+    most_pairs = np.minimum(2 * window * corpus.counts[::stripes], size).sum()
+    working = 16 * corpus.counts[::stripes].sum() + 2 * PAIR.itemsize * most_pairs
+    at_once = int(np.clip(memory // 4 // working, 1, thread_count()))
+    held: list[np.ndarray] = []
+    with tempfile.TemporaryFile() as file, ThreadPoolExecutor(at_once) as pool:
+        waves = range(0, stripes, at_once)
+        for first in track(waves, "Counting", len(waves)):
+            for pairs in pool.map(count, range(first, min(first + at_once, stripes))):
+                if file.tell() or sum(map(len, held)) + len(pairs) > memory // 2:
+                    file.write(pairs.data)
+                else:
+                    held.append(pairs)
+        if file.tell():
+            file.flush()
+            ends = np.cumsum(starts[len(held) : -1, -1]) * PAIR.itemsize
+            held += np.split(np.asarray(np.memmap(file, np.uint8, "r")), ends)
+    return Tiles(held, starts)

@@ -1,0 +1,212 @@
+"""GloVe: word vectors whose dot products fit the logarithms of co-occurrence counts."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from .._core.container import Arrays, prefixed, section
+from .._core.errors import InputError, notify, positive, whole_number
+from .._core.files import PathLike
+from .._core.progress import track
+from .._core.threads import thread_count
+from .._core.vectors import Vectors
+from .._index.key_tables import key_table, open_key_table
+from .._io.source import log
+from .._io.texts import running_text
+from .._kernels import native, padded
+from .._linear.estimator import Estimator, seed_from
+from .._linear.moments import moments_of
+from .checkpoints import Checkpoint, checkpoint_for
+from .cooccurrence import PAIR, Tiles, count_pairs
+from .summary import Training
+from .tokens import number_tokens, split
+
+_CLASSIC = {"window": 15, "x_max": 10.0, "epochs": 15, "learning_rate": 0.05, "subsample": 0.0, "remove_top": None}
+_DEFAULT = {"window": 15, "x_max": 10.0, "epochs": 15, "learning_rate": 0.05, "subsample": 0.0, "remove_top": 0}
+
+
+class GloVe(Estimator):
+    """Word vectors from text. The same seed gives the same vectors at any thread count.
+
+    Parameters
+    ----------
+    n_components : int
+    classic : bool
+        Take the original's values for the six settings that follow, where they are None.
+    window : int
+        Words on each side that count as context, each by 1 / distance. It stops at a line's end.
+    x_max, exponent : float
+        A pair's weight is min(1, count / x_max) ** exponent.
+    epochs, learning_rate
+    subsample : float
+        A word with more than this share of the tokens is thinned, as in word2vec. 0 keeps all.
+    remove_top : int
+        Centre the vectors, and remove this many leading principal components.
+    min_count : int
+    tokenize : bool
+        Whether to find words and lower their case. If not, text is split at spaces only.
+    memory : int
+        Bytes for the tokens and the counts; what does not fit goes to temporary files.
+    checkpoint : path, optional
+        Saved after each epoch, and resumed from if it is there.
+
+    Attributes
+    ----------
+    vectors_ : Vectors
+        The sum of each word's two vectors, commonest word first, with its count as metadata.
+    summary_ : Training
+    """
+
+    _kind = "glove"
+    _takes_text = True
+
+    def __init__(
+        self,
+        n_components: int = 50,
+        *,
+        classic: bool = False,
+        window: int | None = None,
+        x_max: float | None = None,
+        epochs: int | None = None,
+        learning_rate: float | None = None,
+        subsample: float | None = None,
+        remove_top: int | None = None,
+        exponent: float = 0.75,
+        min_count: int = 5,
+        tokenize: bool = True,
+        encoding: str = "utf-8-sig",
+        memory: int = 10**9,
+        checkpoint: PathLike | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.classic = classic
+        self.window = window
+        self.x_max = x_max
+        self.epochs = epochs
+        self.learning_rate = learning_rate
+        self.subsample = subsample
+        self.remove_top = remove_top
+        self.exponent = exponent
+        self.min_count = min_count
+        self.tokenize = tokenize
+        self.encoding = encoding
+        self.memory = memory
+        self.checkpoint = checkpoint
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """X is a text file, a folder or a glob, gzipped or not; or an iterable of paths, of texts
+        or of lists of tokens."""
+        use, seed = self._settings(), seed_from(self.random_state)
+        pieces = running_text(X, self.encoding)
+        corpus = number_tokens(pieces, self.tokenize, self.min_count, use["subsample"], seed, self.memory)
+        checkpoint = checkpoint_for(self.checkpoint, use, corpus.tokens)
+        tiles = count_pairs(corpus, use["window"], use["x_max"], self.exponent, seed, self.memory)
+        if not tiles.count:
+            raise InputError("No two words share a line, so there is nothing to learn from. Put a text on each line.")
+        log.info("%s tokens, %s words, %s pairs", *(f"{n:,}" for n in (corpus.counts.sum(), len(corpus.words), tiles.count)))
+
+        state, losses = self._train(tiles, len(corpus.words), use, seed, checkpoint)
+        both = state[:, :, :, 0, : self.n_components].sum(axis=0)
+        matrix = both.transpose(1, 0, 2).reshape(-1, self.n_components)[: len(corpus.words)]
+        if use["remove_top"] is not None:
+            moments = moments_of(matrix)
+            top = moments.axes()[1][: use["remove_top"]]
+            matrix = matrix - moments.mean
+            matrix = (matrix - matrix @ top.T @ top).astype(np.float32)
+        self.vectors_ = Vectors(matrix, keys=corpus.words, metadata={"count": corpus.counts})
+        objective = "Weighted squared error of the log counts"
+        self.summary_ = Training("GloVe", objective, losses[-1], "Their mean alone", _constant_loss(tiles), losses, [])
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Each text, or list of tokens, as the mean of its known words' vectors."""
+        check_is_fitted(self)
+        texts = [X] if isinstance(X, str) else list(X)
+        row_of, matrix = self.vectors_._row_of, self.vectors_.matrix
+        out, unknown = np.zeros((len(texts), self.n_components), np.float32), 0
+        for place, text in enumerate(texts):
+            words = split(text, self.tokenize) if isinstance(text, str) else text
+            if rows := [row_of[word] for word in words if word in row_of]:
+                out[place] = matrix[rows].mean(axis=0)
+            unknown += not rows
+        if unknown:
+            notify(f"{unknown:,} text(s) have no known word, and give zeros.")
+        return out
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components
+
+    def _settings(self) -> dict[str, Any]:
+        preset = _CLASSIC if self.classic else _DEFAULT
+        use: dict[str, Any] = preset | {n: v for n, v in self.get_params().items() if v is not None}
+        for name, most in (("n_components", 4096), ("window", 1000), ("epochs", None), ("min_count", None), ("memory", None)):
+            whole_number(name, use[name], most=most)
+        for name in ("x_max", "learning_rate", "exponent", *(["subsample"] if use["subsample"] else [])):
+            positive(name, use[name])
+        if use["remove_top"]:
+            whole_number("remove_top", use["remove_top"], 0, self.n_components - 1)
+        return use
+
+    def _train(self, tiles: Tiles, words: int, use: dict[str, Any], seed: int, checkpoint: Checkpoint) -> tuple[np.ndarray, list[float]]:
+        stripes = len(tiles.pairs)
+        state, rates = initial_state(stripes, -(-words // stripes), self.n_components, use["learning_rate"], seed)
+        losses: list[float] = []
+        if saved := checkpoint.load():
+            state[:], losses = saved.arrays["state"], saved.info["losses"]
+        for epoch in track(range(len(losses), use["epochs"]), "Training", use["epochs"] - len(losses)):
+            rng, loss = np.random.default_rng([seed, epoch]), 0.0
+            order = rng.permutation(stripes)
+            for turn in rng.permutation(stripes):
+                partners = (order + turn) % stripes
+                pairs = [tiles.tile(stripe, partner) for stripe, partner in enumerate(partners.tolist())]
+                loss += native.glove_round(state, rates, pairs, partners, thread_count())
+            if not math.isfinite(loss) or not np.isfinite(state).all():
+                raise InputError(f"Training diverged in epoch {epoch + 1}. Lower learning_rate from {use['learning_rate']:g}.")
+            losses.append(loss / tiles.count)
+            checkpoint.save({"losses": losses}, {"state": state})
+            log.info("Epoch %d of %d: loss %.5f", epoch + 1, use["epochs"], losses[-1])
+        return state, losses
+
+    def _to_file(self) -> tuple[dict[str, Any], Arrays]:
+        counts = np.asarray(self.vectors_.metadata["count"])  # type: ignore[index]
+        words = prefixed("keys", key_table(self.vectors_.keys).arrays)
+        return {"summary": asdict(self.summary_)}, {"vectors": self.vectors_.matrix, "counts": counts, **words}
+
+    def _from_file(self, info: dict[str, Any], arrays: Arrays) -> None:
+        words = open_key_table(section("keys", arrays))
+        self.vectors_ = Vectors(arrays["vectors"], keys=words.at(np.arange(len(words))), metadata={"count": arrays["counts"]})
+        self.summary_ = Training(**info["summary"])
+
+
+def initial_state(stripes: int, rows: int, width: int, rate: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that native/kernels/glove.h describes, and each of their coordinates' rates."""
+    shape = (2, stripes, rows, 2, padded(width + 2))
+    spare = np.zeros(math.prod(shape) + 16, np.float32)  # so that rows can start on cache lines
+    state = spare[-spare.ctypes.data % 64 // 4 :][: math.prod(shape)].reshape(shape)
+    state[..., 0, :width] = (np.random.default_rng(seed).random((*shape[:3], width), np.float32) - 0.5) / width
+    state[0, ..., 0, width + 1] = state[1, ..., 0, width] = state[..., 1, :] = 1
+    rates = np.zeros((2, shape[-1]), np.float32)
+    rates[:, :width] = rate
+    rates[0, width] = rates[1, width + 1] = rate * BIAS
+    return state, rates
+
+
+BIAS = 1
+
+
+def _constant_loss(tiles: Tiles) -> float:
+    """What predicting the weighted mean for every pair would lose."""
+    sums = np.zeros(3)
+    for stripe in tiles.pairs:
+        pairs = stripe.view(PAIR)
+        weighted = pairs["weight"] * pairs["log_count"]
+        sums += [part.sum(dtype=np.float64) for part in (pairs["weight"], weighted, weighted * pairs["log_count"])]
+    return float(sums[2] - sums[1] ** 2 / sums[0]) / 2 / tiles.count

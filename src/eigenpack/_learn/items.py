@@ -1,0 +1,95 @@
+"""Learners whose examples are rows of a table, or images."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from .._core.blocks import map_blocks, map_rows, sample_rows, take
+from .._core.errors import InputError
+from .._core.matrix import as_array, check_values
+from .._core.vectors import Vectors
+from .._io.images import image_files, read_images
+from .learner import Learner
+
+
+class ItemLearner(Learner):
+    """Rows are kept flat, in the order in which they came. A network gets images as
+    (batch, channels, height, width)."""
+
+    def _items(self, data: Any, *, reset: bool) -> tuple[np.ndarray, Vectors | None, list[int]]:
+        """The matrix, the `Vectors` it came in, and the shape of one item."""
+        if isinstance(data, str | os.PathLike) and image_files(os.fspath(data)):
+            known = None if reset or len(self._layout["shape"]) == 1 else (*self._layout["shape"], 1)[:3]
+            data = read_images(os.fspath(data), known)
+        shape = None
+        if getattr(data, "ndim", 2) > 2:
+            array = as_array(data, "The images")
+            data, shape = array.reshape(len(array), -1), array.shape[1:]
+        matrix, vectors = self._rows(data, reset=reset)
+        shape = getattr(self, "image_shape", None) or shape or (vectors and vectors._item_shape) or matrix.shape[1:]
+        if math.prod(shape) != matrix.shape[1] or len(shape) > 3:
+            raise InputError(f"Items of the shape {tuple(shape)} are not images of {matrix.shape[1]:,} values.")
+        list(map_blocks(matrix, lambda block, first: check_values(block, "The rows", first)))
+        return matrix, vectors, [int(size) for size in shape]
+
+    @property
+    def _channels_last(self) -> bool:
+        return len(self._layout["shape"]) == 3 and self._layout["shape"][2] <= 4
+
+    def _batch(self, rows: np.ndarray) -> torch.Tensor:
+        shape = self._layout["shape"]
+        batch = self._tensor(rows.astype(np.float32, copy=False)).view(len(rows), *[1] * (len(shape) == 2), *shape)
+        return batch.permute(0, 3, 1, 2) if self._channels_last else batch
+
+    def _flat(self, batch: torch.Tensor) -> torch.Tensor:
+        """The inverse of `_batch`."""
+        shape = self._layout["shape"]
+        if self._channels_last:
+            batch = batch.reshape(-1, shape[2], *shape[:2]).permute(0, 2, 3, 1)
+        return batch.flatten(1)
+
+    def _map(self, data: Any, function: Callable[[torch.Tensor], torch.Tensor], width: int) -> Any:
+        matrix, vectors, _ = self._items(data, reset=False)
+        out = map_rows(matrix, self._apply(lambda rows: function(self._batch(rows))), width, np.float32, 2**19)
+        return out if vectors is None else vectors._with(out)
+
+    def _sample(self, matrix: np.ndarray) -> torch.Tensor:
+        return self._batch(take(matrix, sample_rows(len(matrix), max(64, min(8192, 2**23 // matrix.shape[1])))))
+
+
+class Standardise(nn.Module):
+    """Brings values near 0 and 1, with one scale for all columns unless each is to have its own."""
+
+    mean: torch.Tensor
+    scale: torch.Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("scale", torch.ones(width))
+
+    def fit(self, sample: torch.Tensor, each_column: bool) -> None:
+        rows = sample.flatten(1).double()
+        variances = rows.var(dim=0) if each_column else rows.var(dim=0).mean()
+        self.mean[:], self.scale[:] = rows.mean(dim=0), torch.where(variances > 0, variances.sqrt(), 1)
+
+    def forward(self, batch: torch.Tensor) -> torch.Tensor:
+        return (batch.flatten(1) - self.mean) / self.scale
+
+    def undo(self, rows: torch.Tensor) -> torch.Tensor:
+        return rows.float() * self.scale + self.mean
+
+
+def perceptron(*widths: int) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for before, after in pairwise(widths):
+        layers += [nn.Linear(before, after), nn.GELU()]
+    return nn.Sequential(*layers[:-1])

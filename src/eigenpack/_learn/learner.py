@@ -1,0 +1,143 @@
+"""What the PyTorch learners share: their settings, their network, and saving it."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from .._core.container import Arrays, prefixed, section
+from .._core.devices import torch_device
+from .._core.errors import InputError, positive, whole_number
+from .._core.files import PathLike
+from .._linear.estimator import Estimator, seed_from
+from .checkpoints import checkpoint_for
+from .loop import History, Loss, Schedule, seeded, set_weights, train, weights_of
+from .summary import Training
+
+_MOST_HELD_OUT = 4096
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """Unless epochs are given, training runs for these, but within these numbers of steps."""
+
+    epochs: float
+    least_steps: int
+    most_steps: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float = 0.01
+    mixed_precision: bool = True
+
+
+@dataclass(frozen=True)
+class Run:
+    history: History
+    schedule: Schedule
+    training: np.ndarray
+    validation: np.ndarray
+
+    def summary(self, learner: object, objective: str, value: float, baseline: str, baseline_value: float) -> Training:
+        losses = self.history.training, self.history.validation
+        return Training(type(learner).__name__, objective, value, baseline, baseline_value, *losses, self.history.stopped_early)
+
+
+class Learner(Estimator):
+    """docs/learning.md describes the settings. Each subclass lists them, as scikit-learn requires."""
+
+    n_components: Any
+    module: nn.Module | None
+    epochs: float | None
+    batch_size: int | None
+    learning_rate: float | None
+    validation_fraction: float
+    patience: int | None
+    checkpoint: PathLike | None
+    device: Any
+    random_state: Any
+    module_: Any
+    summary_: Training
+    _layout: dict[str, Any]  # what `_build` needs beside the settings
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "summary_")
+
+    def _build(self) -> nn.Module:
+        raise NotImplementedError
+
+    def _start(self, layout: dict[str, Any]) -> None:
+        """Make the untrained network."""
+        self.__dict__.pop("summary_", None)
+        if self.n_components is not None:
+            whole_number("n_components", self.n_components)
+        self._layout, self._seed = {**layout, "own": self.module is not None}, seed_from(self.random_state)
+        with seeded(self._seed):
+            self.module_ = self._build().to(torch_device(self.device))
+
+    def _own_module(self) -> Any:
+        """A copy, so that fitting never changes what the user passed."""
+        if not isinstance(self.module, nn.Module):
+            raise InputError(f"module is {self.module!r:.60}; expected a torch.nn.Module.")
+        return copy.deepcopy(self.module)
+
+    def _tensor(self, values: np.ndarray) -> torch.Tensor:
+        return torch.tensor(values, device=next(self.module_.parameters()).device)
+
+    def _split(self, count: int, groups: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Examples of one group are held out together, or not at all."""
+        if not 0 < positive("validation_fraction", self.validation_fraction) < 1:
+            raise InputError(f"validation_fraction is {self.validation_fraction!r}; expected a share under 1.")
+        if count < 4:
+            raise InputError(f"There are {count} sample(s) to learn from; expected at least 4.")
+        rng = np.random.default_rng(self._seed)
+        order = rng.permutation(count) if groups is None else np.argsort(rng.permutation(count)[groups], kind="stable")
+        held = min(max(2, round(self.validation_fraction * count)), _MOST_HELD_OUT, count - 2)
+        return order[held:], rng.permutation(order[:held])
+
+    def _train(self, loss: Loss, count: int, defaults: Defaults, *data: np.ndarray, groups: np.ndarray | None = None) -> Run:
+        training, validation = self._split(count, groups)
+        usual = max(min(defaults.batch_size, len(training) // 8), 32)
+        batch = min(len(training), usual if self.batch_size is None else whole_number("batch_size", self.batch_size, 2))
+        per_epoch = len(training) // batch
+        steps = min(max(defaults.epochs * per_epoch, min(defaults.least_steps, 100 * per_epoch)), defaults.most_steps)
+        schedule = Schedule(
+            max(1, round(steps if self.epochs is None else positive("epochs", self.epochs) * per_epoch)),
+            batch,
+            defaults.learning_rate if self.learning_rate is None else positive("learning_rate", self.learning_rate),
+            defaults.weight_decay,
+            None if self.patience is None else whole_number("patience", self.patience),
+            self._seed,
+            defaults.mixed_precision,
+        )
+        checkpoint = checkpoint_for(self.checkpoint, {**self.get_params(deep=False), **asdict(schedule)}, *data)
+        return Run(train(self.module_, loss, training, validation, schedule, checkpoint), schedule, training, validation)
+
+    def _apply(self, function: Callable[[np.ndarray], torch.Tensor]) -> Callable[[np.ndarray, int], np.ndarray]:
+        """A function of a block, for `map_rows`, on the device that is now asked for."""
+        self.module_.to(torch_device(self.device)).eval()
+
+        def apply(block: np.ndarray, first_row: int) -> np.ndarray:
+            with torch.no_grad():
+                return np.asarray(function(block).flatten(1).cpu().numpy())
+
+        return apply
+
+    @property
+    def _n_features_out(self) -> int:
+        return int(self._layout["out"])
+
+    def _to_file(self) -> tuple[dict[str, Any], Arrays]:
+        weights = weights_of(self.module_, frozen=self._layout["own"])
+        return {"layout": self._layout, "summary": asdict(self.summary_)}, prefixed("weights", weights)
+
+    def _from_file(self, info: dict[str, Any], arrays: Arrays) -> None:
+        self._start(info["layout"])
+        set_weights(self.module_, section("weights", arrays))
+        self.module_.eval()
+        self.summary_ = Training(**info["summary"])

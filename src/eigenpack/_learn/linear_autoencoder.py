@@ -1,0 +1,126 @@
+"""A linear autoencoder: gradient descent finds PCA's subspace, in a basis of its own."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+from torch import nn
+
+from .._core.container import Arrays, prefixed, section
+from .._core.files import PathLike
+from .._linear import fitted
+from .._linear.missing import tail_energies
+from .._linear.pca import PCA
+from .._linear.rows import DenseRows
+from .._linear.solvers import Request, signed, solve
+from .autoencoder import Reconstructor
+from .learner import Defaults
+
+
+class LinearAutoencoder(Reconstructor):
+    """An encoder and a decoder matrix, trained from a random start.
+
+    Parameters
+    ----------
+    n_components : int
+    standardize : bool
+    module : torch.nn.Module, optional
+        Your own, with a linear `.encoder` and `.decoder`.
+    epochs, batch_size, learning_rate, validation_fraction, patience, checkpoint, device
+        As docs/learning.md describes for every learner.
+
+    Attributes
+    ----------
+    encoder_, decoder_ : (k, d) and (d, k)
+    error_, bound_, excess_ : float
+        The total squared error on all the rows given to `fit`; their tail energy, which no linear
+        map can beat; and the share by which the first exceeds the second.
+    """
+
+    _kind = "linear-autoencoder"
+
+    def __init__(
+        self,
+        n_components: int = 8,
+        *,
+        standardize: bool = False,
+        module: nn.Module | None = None,
+        epochs: float | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        validation_fraction: float = 0.05,
+        patience: int | None = 20,
+        checkpoint: PathLike | None = None,
+        device: Any = "auto",
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.standardize = standardize
+        self.module = module
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.validation_fraction = validation_fraction
+        self.patience = patience
+        self.checkpoint = checkpoint
+        self.device = device
+        self.random_state = random_state
+
+    def _build(self) -> nn.Module:
+        return self._network(())
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        defaults = Defaults(30, 4000, 30_000, 256, 0.1 / self._items(X, reset=True)[0].shape[1] ** 0.5, 0, mixed_precision=False)
+        matrix, run = self._fit(X, defaults, bounded=False)
+        ours, linear = self._held_out_errors(matrix, run)
+        rank = min(self._n_features_out, len(matrix) - 1)
+        best = solve(DenseRows(matrix), Request(rank, standardize=self.standardize))
+
+        # Within the decoder's span, the data's own principal directions put the codes in order.
+        span = np.linalg.qr(self.decoder_ / best.frame.scale[:, None])[0].T
+        squares, turn = np.linalg.eigh(DenseRows(matrix).scatter_times(best.frame, span) @ span.T)
+        directions = signed(turn.T[::-1] @ span)
+        self._ordered = replace(best, solver="autoencoder", squares=np.maximum(squares[::-1], 0), directions=directions, state=None)
+
+        self.summary_ = run.summary(self, "Held-out mean squared error", ours, "PCA at the same width", linear)
+        self.error_ = float(self.reconstruction_error(X).sum(dtype=np.float64))
+        self.bound_ = float(tail_energies(best)[rank])
+        self.summary_ = replace(self.summary_, note=f"On all rows the error is {self.excess_:.3%} above PCA's bound.")
+        return self
+
+    @property
+    def excess_(self) -> float:
+        return self.error_ / self.bound_ - 1 if self.bound_ else float("inf")
+
+    @property
+    def encoder_(self) -> np.ndarray:
+        return self._slopes(lambda rows: self.module_.encoder(self._batch(rows)), self.n_features_in_)
+
+    @property
+    def decoder_(self) -> np.ndarray:
+        return self._slopes(lambda codes: self._flat(self.module_.decoder(self._tensor(codes))), self._n_features_out)
+
+    def _slopes(self, function: Any, width: int) -> np.ndarray:
+        """The matrix of an affine map. A long step keeps its digits beside a large offset."""
+        step = 2.0**20
+        images = self._apply(function)(np.eye(width + 1, width, dtype=np.float32) * step, 0).astype(np.float64)
+        return np.asarray((images[:-1] - images[-1]).T / step)
+
+    def to_pca(self) -> PCA:
+        """The subspace that was learned, as ordered, orthonormal principal components."""
+        check_is_fitted(self)
+        pca = PCA(self._n_features_out, standardize=self.standardize)
+        vars(pca).update({name: value for name, value in vars(self).items() if name.endswith("_in_")})
+        return pca._adopt(self._ordered, np.dtype(np.float32), quiet=True)
+
+    def _to_file(self) -> tuple[dict[str, Any], Arrays]:
+        (info, arrays), (ordered, own) = super()._to_file(), fitted.to_file(self._ordered)
+        return {**info, "ordered": ordered, "error": self.error_, "bound": self.bound_}, {**arrays, **prefixed("ordered", own)}
+
+    def _from_file(self, info: dict[str, Any], arrays: Arrays) -> None:
+        super()._from_file(info, arrays)
+        self._ordered = fitted.from_file(info["ordered"], section("ordered", arrays), self.n_features_in_)
+        self.error_, self.bound_ = info["error"], info["bound"]

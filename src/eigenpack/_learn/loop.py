@@ -1,0 +1,180 @@
+"""The one training loop, for every objective."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+
+import numpy as np
+import torch
+from torch import nn
+
+from .._core.container import Arrays, prefixed, section
+from .._core.errors import InputError
+from .._core.progress import track
+from .._io.source import log
+from .checkpoints import Checkpoint
+
+Loss = Callable[[np.ndarray], torch.Tensor]  # the mean loss of the examples with these numbers
+_LONGEST_ROUND, _SHORTEST_ROUND = 500, 50
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float
+    patience: int | None
+    seed: int
+    mixed_precision: bool = True
+
+    def rate(self, step: int) -> float:
+        """A short warm-up, then a straight line down to nothing."""
+        return self.learning_rate * min((step + 1) / (0.05 * self.steps + 1), 1 - step / self.steps)
+
+
+@dataclass
+class History:
+    initial: float
+    training: list[float] = field(default_factory=list)
+    validation: list[float] = field(default_factory=list)
+    stopped_early: bool = False
+
+    @property
+    def best(self) -> float:
+        return min([self.initial, *self.validation])
+
+
+@contextmanager
+def seeded(*entropy: int) -> Iterator[None]:
+    """PyTorch's generators, set for a while, and then given back to the user as they were."""
+    with torch.random.fork_rng(range(torch.cuda.device_count())):
+        torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
+        yield
+
+
+def weights_of(module: nn.Module, frozen: bool = False) -> dict[str, np.ndarray]:
+    """A copy of the state. Parameters that are not trained are left out unless asked for."""
+    left_out = set() if frozen else {name for name, p in module.named_parameters() if not p.requires_grad}
+    return {name: _array(value) for name, value in module.state_dict().items() if name not in left_out}
+
+
+def _array(tensor: torch.Tensor) -> np.ndarray:
+    return np.array((tensor.float() if tensor.dtype == torch.bfloat16 else tensor).detach().cpu().numpy())
+
+
+def set_weights(module: nn.Module, arrays: Arrays) -> None:
+    try:
+        report = module.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()}, strict=False)
+    except RuntimeError as error:
+        raise InputError(f"The module does not match the saved weights: {error}") from None
+    trained = {name for name, parameter in module.named_parameters() if parameter.requires_grad}
+    if odd := [*report.unexpected_keys, *(trained & set(report.missing_keys))]:
+        raise InputError(f"The module does not match the saved weights, as in {odd[0]!r}.")
+
+
+def mean_loss(loss: Loss, examples: np.ndarray, schedule: Schedule) -> float:
+    """Always on the same batches and the same random draws, so that rounds can be compared."""
+    batches = np.array_split(examples, max(1, len(examples) // schedule.batch_size))
+    with torch.no_grad(), seeded(schedule.seed):
+        return sum(float(loss(batch)) * len(batch) for batch in batches) / len(examples)
+
+
+def train(
+    module: nn.Module, loss: Loss, training: np.ndarray, validation: np.ndarray, schedule: Schedule, checkpoint: Checkpoint
+) -> History:
+    """Trains in rounds of about an epoch, and leaves the weights that did best on validation.
+
+    All that is random in a round follows from the seed and the round's number, so a resumed run
+    equals an unbroken one.
+    """
+    trainer = _Trainer(module, loss, training, schedule)
+    per_round = min(max(trainer.steps_an_epoch, _SHORTEST_ROUND), _LONGEST_ROUND, -(-schedule.steps // 4))
+    rounds = -(-schedule.steps // per_round)
+    if saved := checkpoint.load():
+        history, best = History(**saved.info["history"]), section("best", saved.arrays)
+        trainer.restore(saved.arrays)
+    else:
+        module.eval()
+        history, best = History(mean_loss(loss, validation, schedule)), weights_of(module)
+
+    for number in track(range(len(history.training), rounds), "Training", rounds - len(history.training)):
+        if history.stopped_early:
+            break
+        module.train()
+        with seeded(schedule.seed, number + 1):
+            steps = range(number * per_round, min(schedule.steps, (number + 1) * per_round))
+            history.training.append(float(np.mean([trainer.step(step) for step in steps])))
+        module.eval()
+        score = mean_loss(loss, validation, schedule)
+        if not max(score, history.training[-1]) < 1e4 * (abs(history.initial) + 1e-3) or math.isnan(score):
+            raise _diverged(score, steps[-1], schedule)
+        if score <= history.best:
+            best = weights_of(module)
+        history.validation.append(score)
+        waited = len(history.validation) - int(np.argmin([history.initial, *history.validation]))
+        history.stopped_early = schedule.patience is not None and waited >= schedule.patience and number + 1 < rounds
+        checkpoint.save({"history": asdict(history)}, trainer.arrays() | prefixed("best", best) if checkpoint.path else {})
+        log.info("Round %d of %d: training %.5g, held out %.5g", number + 1, rounds, history.training[-1], score)
+    set_weights(module, best)
+    module.eval()
+    return history
+
+
+def _diverged(value: float, step: int, schedule: Schedule) -> InputError:
+    return InputError(
+        f"Training diverged: the loss is {value:.3g} at step {step + 1:,}. "
+        f"Lower learning_rate from {schedule.learning_rate:g}."
+    )
+
+
+class _Trainer:
+    def __init__(self, module: nn.Module, loss: Loss, examples: np.ndarray, schedule: Schedule) -> None:
+        self.module, self.loss, self.examples, self.schedule = module, loss, examples, schedule
+        self.parameters = [p for p in module.parameters() if p.requires_grad]
+        if not self.parameters:
+            raise InputError("The module has no parameters to train.")
+        groups = [
+            {"params": [p for p in self.parameters if (p.ndim > 1) == decays], "weight_decay": schedule.weight_decay * decays}
+            for decays in (True, False)
+        ]
+        self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=self.parameters[0].device.type in ("cpu", "cuda"))
+        self.steps_an_epoch = max(1, len(examples) // schedule.batch_size)
+        self._order = (-1, examples)
+        mixed = schedule.mixed_precision and self.parameters[0].is_cuda
+        half = mixed and not torch.cuda.is_bf16_supported(including_emulation=False)
+        self.precision = torch.autocast("cuda" if mixed else "cpu", torch.float16 if half else torch.bfloat16, enabled=mixed)
+        self.scaler = torch.amp.GradScaler(enabled=half)
+
+    def step(self, step: int) -> float:
+        epoch, place = divmod(step, self.steps_an_epoch)
+        if self._order[0] != epoch:
+            self._order = epoch, np.random.default_rng([self.schedule.seed, epoch]).permutation(self.examples)
+        with self.precision:
+            loss = self.loss(self._order[1][place * self.schedule.batch_size :][: self.schedule.batch_size])
+        if not math.isfinite(value := loss.item()):
+            raise _diverged(value, step, self.schedule)
+        self.optimizer.zero_grad()
+        self.scaler.scale(loss).backward()
+        self.scaler.unscale_(self.optimizer)
+        nn.utils.clip_grad_norm_(self.parameters, 1.0)
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.schedule.rate(step)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        return value
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        state = self.optimizer.state_dict()["state"]
+        moments = {f"{place}.{name}": _array(value) for place, own in state.items() for name, value in own.items()}
+        return prefixed("weights", weights_of(self.module)) | prefixed("optimizer", moments)
+
+    def restore(self, arrays: Arrays) -> None:
+        set_weights(self.module, section("weights", arrays))
+        state: dict[int, dict[str, torch.Tensor]] = {}
+        for name, array in section("optimizer", arrays).items():
+            state.setdefault(int(name.partition(".")[0]), {})[name.partition(".")[2]] = torch.tensor(array)
+        self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": state})

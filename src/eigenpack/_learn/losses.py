@@ -1,0 +1,35 @@
+"""The objectives, each a small function of tensors."""
+
+from __future__ import annotations
+
+import torch
+from torch.nn import functional
+
+
+def squared_errors(rebuilt: torch.Tensor, rows: torch.Tensor, scale: torch.Tensor | float = 1.0) -> torch.Tensor:
+    """For each row, the sum over its values."""
+    return ((rebuilt.flatten(1).float() - rows.flatten(1)) / scale).square().sum(dim=1)
+
+
+def info_nce(
+    queries: torch.Tensor, candidates: torch.Tensor, temperature: float, excluded: torch.Tensor | None = None
+) -> torch.Tensor:
+    """The cross-entropy of picking candidate i for query i, by cosine. Candidates past the queries'
+    count are explicit negatives. `excluded` (queries, candidates) marks what is no negative."""
+    logits = functional.normalize(queries.float()) @ functional.normalize(candidates.float()).T / temperature
+    if excluded is not None:
+        own = torch.eye(*logits.shape, dtype=torch.bool, device=logits.device)
+        logits = logits.masked_fill(excluded & ~own, -torch.inf)
+    return functional.cross_entropy(logits, torch.arange(len(queries), device=logits.device))
+
+
+def also_positive(query_ids: torch.Tensor, candidate_ids: torch.Tensor) -> torch.Tensor:
+    """Which candidates are the same document as one that the batch pairs with the same query."""
+    same_query = query_ids[:, None] == query_ids
+    same_document = candidate_ids[: len(query_ids), None] == candidate_ids
+    return same_query.float() @ same_document.float() > 0
+
+
+def next_token_loss(logits: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
+    """Logits (batch, time, vocabulary) at each of tokens[:, :-1], against the token that follows."""
+    return functional.cross_entropy(logits.flatten(0, 1), tokens[:, 1:].flatten())

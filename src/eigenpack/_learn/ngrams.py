@@ -1,0 +1,36 @@
+"""Interpolated Kneser-Ney n-grams, the baseline of the autoregressive model."""
+
+from __future__ import annotations
+
+import numpy as np
+
+
+def _grams(windows: np.ndarray, order: int, vocabulary: int) -> np.ndarray:
+    """Each run of `order` tokens within a window as one number, (windows, time - order + 1)."""
+    time = windows.shape[1] - order + 1
+    return np.asarray(sum(windows[:, i : i + time].astype(np.int64) * vocabulary ** (order - 1 - i) for i in range(order)))
+
+
+def _look_up(keys: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+    return np.where(keys[places] == wanted, values[places], 0)
+
+
+def kneser_ney_loss(training: np.ndarray, held_out: np.ndarray, order: int, vocabulary: int) -> float:
+    """The mean cross-entropy, in nats, of every token of each held-out window but its first."""
+    tables = [np.unique(_grams(training, order, vocabulary), return_counts=True)]
+    for lower in range(order - 1, 0, -1):  # a shorter gram counts the tokens that it has followed
+        tables.insert(0, np.unique(tables[0][0] % vocabulary**lower, return_counts=True))
+
+    chances = np.full(held_out.shape, 1 / vocabulary)
+    for length, (grams, counts) in enumerate(tables, 1):
+        once, twice = (np.count_nonzero(counts == times) for times in (1, 2))
+        discount = once / (once + 2 * twice) if once and twice else 0.75
+        contexts, firsts, kinds = np.unique(grams // vocabulary, return_index=True, return_counts=True)
+        asked = _grams(held_out, length, vocabulary)
+        totals = _look_up(contexts, np.add.reduceat(counts, firsts), asked // vocabulary)
+        shorter = chances[:, length - 1 :]
+        mass = np.maximum(_look_up(grams, counts, asked) - discount, 0)
+        mass += discount * _look_up(contexts, kinds, asked // vocabulary) * shorter
+        np.divide(mass, totals, out=shorter, where=totals > 0)
+    return float(-np.log(chances[:, 1:]).mean())

@@ -1,0 +1,52 @@
+"""A small causal transformer: tokens (batch, time) to hidden states (batch, time, width)."""
+
+from __future__ import annotations
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from .items import perceptron
+
+HEAD = 32
+
+
+class Block(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.heads = max(1, width // HEAD)
+        self.before_attention, self.before_mixing = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.project = nn.Linear(width, 3 * self.heads * HEAD, bias=False)
+        self.gather = nn.Linear(self.heads * HEAD, width, bias=False)
+        self.mix = perceptron(width, 4 * width, width)
+
+    def forward(self, states: torch.Tensor, turns: torch.Tensor) -> torch.Tensor:
+        batch, time, _ = states.shape
+        parts = self.project(self.before_attention(states)).view(batch, time, 3, self.heads, HEAD)
+        queries, keys, values = parts.permute(2, 0, 3, 1, 4)  # each (batch, heads, time, HEAD)
+        seen = functional.scaled_dot_product_attention(_turned(queries, turns), _turned(keys, turns), values, is_causal=True)
+        states = states + self.gather(seen.transpose(1, 2).flatten(2))
+        return states + self.mix(self.before_mixing(states))
+
+
+def _turned(vectors: torch.Tensor, turns: torch.Tensor) -> torch.Tensor:
+    """Rotary positions: each pair of coordinates turns by an angle that grows with its place."""
+    pairs = torch.view_as_complex(vectors.float().unflatten(-1, (-1, 2)))
+    return torch.view_as_real(pairs * turns).flatten(-2).to(vectors.dtype)
+
+
+class Transformer(nn.Module):
+    def __init__(self, vocabulary: int, width: int, layers: int) -> None:
+        super().__init__()
+        self.tokens = nn.Embedding(vocabulary, width)
+        nn.init.normal_(self.tokens.weight, std=0.1)
+        self.blocks = nn.ModuleList(Block(width) for _ in range(layers))
+        self.last = nn.LayerNorm(width)
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        speeds = 1000 ** -torch.linspace(0, 1, HEAD // 2, device=tokens.device)
+        angles = torch.arange(tokens.shape[1], device=tokens.device)[:, None] * speeds
+        turns, states = torch.polar(torch.ones_like(angles), angles), self.tokens(tokens)
+        for block in self.blocks:
+            states = block(states, turns)
+        return self.last(states)

@@ -1,0 +1,67 @@
+"""Random views of an image or a row, and the networks that learn to see past them."""
+
+from __future__ import annotations
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from .items import Standardise, perceptron
+
+
+def image_view(images: torch.Tensor, dark: float, strength: float) -> torch.Tensor:
+    """Zoomed, shifted, mirrored half of the time, relit, and with a patch blanked."""
+    count, _, height, width = images.shape
+
+    def spread(size: float, *shape: int) -> torch.Tensor:
+        return (2 * torch.rand(count, *shape, device=images.device) - 1) * size * strength
+
+    zoom = (spread(0.15, 1) + spread(0.07, 2)).exp()
+    zoom[:, 0] *= spread(1).sign() + (strength == 0)
+    affine = torch.cat([torch.diag_embed(zoom), spread(0.15, 2, 1)], dim=2)
+    grid = functional.affine_grid(affine, list(images.shape), align_corners=False)
+    view = functional.grid_sample(images - dark, grid, align_corners=False) * spread(0.4, 1, 1, 1).exp()
+    rows, columns = (torch.linspace(-1, 1, size, device=images.device) for size in (height, width))
+    near = [(axis - spread(1, 1) / max(strength, 1e-9)).abs() < spread(0.6, 1).abs() for axis in (rows, columns)]
+    return view * ~(near[0][:, None, :, None] & near[1][:, None, None, :]) + dark
+
+
+def row_view(rows: torch.Tensor, strength: float) -> torch.Tensor:
+    """Some of each row's values swapped for those of other rows of the batch."""
+    others = rows.gather(0, torch.randint(len(rows), rows.shape, device=rows.device))
+    return torch.where(torch.rand_like(rows) < 0.25 * strength, others, rows)
+
+
+class ImageEncoder(nn.Module):
+    def __init__(self, channels: int, side: int, out: int) -> None:
+        super().__init__()
+        self.standardise = Standardise(1)
+        layers: list[nn.Module] = []
+        for depth, (size, width) in enumerate(((5, 32), (3, 64), (3, 128))):
+            stride = 2 if side >> depth > 4 else 1
+            layers += [nn.Conv2d(channels, width, size, stride, size // 2, bias=False), nn.BatchNorm2d(width), nn.ReLU()]
+            channels = width
+        self.layers = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(4), nn.Flatten(), nn.Linear(16 * channels, out), nn.BatchNorm1d(out))
+
+    def fit(self, sample: torch.Tensor) -> None:
+        self.standardise.fit(sample.reshape(-1, 1), each_column=False)
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return self.layers(self.standardise(images).view(images.shape).contiguous(memory_format=torch.channels_last))
+
+
+class RowEncoder(nn.Module):
+    def __init__(self, width: int, out: int) -> None:
+        super().__init__()
+        self.standardise, self.layers = Standardise(width), perceptron(width, 256, 256, out)
+
+    def fit(self, sample: torch.Tensor) -> None:
+        self.standardise.fit(sample, each_column=True)
+
+    def forward(self, rows: torch.Tensor) -> torch.Tensor:
+        return self.layers(self.standardise(rows))
+
+
+def projection_head(width: int) -> nn.Module:
+    """The loss is taken past this, so that the embedding keeps what the views make it ignore."""
+    return nn.Sequential(nn.Linear(width, 512), nn.BatchNorm1d(512), nn.ReLU(), nn.Linear(512, 512), nn.BatchNorm1d(512), nn.ReLU(), nn.Linear(512, 128))

@@ -1,0 +1,32 @@
+"""Threads for work that mixes BLAS with steps that BLAS would leave to one core."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+from .._core.threads import thread_count
+
+Map = Callable[..., Iterator[Any]]
+_controller = functools.cache(ThreadpoolController)
+_taken = threading.Lock()
+
+
+@contextmanager
+def own_threads() -> Iterator[Map]:
+    """A parallel `map`, with BLAS held to one thread meanwhile. That limit is the whole process's,
+    so only one caller sets it at a time; any other gets the plain `map`."""
+    if thread_count() == 1 or not _taken.acquire(blocking=False):
+        yield map
+        return
+    try:
+        with _controller().limit(limits=1, user_api="blas"), ThreadPoolExecutor(thread_count()) as pool:
+            yield pool.map
+    finally:
+        _taken.release()
