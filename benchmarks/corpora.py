@@ -67,7 +67,12 @@ def wordnet() -> list[tuple[str, str, str]]:
 def wordnet_categories() -> list[int]:
     """Each synset's lexicographer file, one of 45, in the order of `wordnet`."""
     files = (WORDNET / f"data.{part}" for part in ("noun", "verb", "adj", "adv"))
-    return [int(line.split()[1]) for file in files for line in file.read_text().splitlines() if line[0] != " "]
+    return [
+        int(line.split()[1])
+        for file in files
+        for line in file.read_text().splitlines()
+        if line[0] != " "
+    ]
 
 
 def plain_words(text: str) -> str:
@@ -90,10 +95,10 @@ def dictionary() -> Path:
     return path
 
 
-def embed(texts: list[str]) -> np.ndarray:
+def embed(texts: list[str], name: str = "all-MiniLM-L6-v2") -> np.ndarray:
     from sentence_transformers import SentenceTransformer
 
-    model = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu")
+    model = SentenceTransformer(f"sentence-transformers/{name}", device="cpu")
     return np.asarray(model.encode(texts, batch_size=128, normalize_embeddings=True))
 
 

@@ -2,6 +2,7 @@ import json
 from typing import NamedTuple
 
 import pytest
+import samples
 
 from eigenpack._kernels import native
 
@@ -41,3 +42,8 @@ def cli(capsys, tmp_path, monkeypatch):
         return ran
 
     return run
+
+
+@pytest.fixture(scope="session")
+def sentence_model(tmp_path_factory):
+    return samples.sentence_model(tmp_path_factory.mktemp("model"))

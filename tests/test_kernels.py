@@ -125,3 +125,30 @@ def test_kmeans_finds_the_means_of_plain_clusters():
     np.testing.assert_allclose(
         centres, [points[truth == c].mean(axis=0) for c in range(70)], atol=1e-5
     )
+
+
+@pytest.mark.parametrize("width", [3, 14, 15, 50])
+def test_a_glove_step_follows_the_gradient(width):
+    """AdaGrad from sums of 1, against a numerical gradient of the objective in float64."""
+    rng, rate, room = np.random.default_rng(width), 0.05, -(-(width + 2) // 16) * 16
+    word, context, biases = *rng.normal(0, 0.3, (2, width)), rng.normal(size=2)
+    log_count, weight = 2.5, 0.6
+
+    def objective(values):
+        fitted = values[:width] @ values[width:-2] + values[-2] + values[-1]
+        return weight * (fitted - log_count) ** 2 / 2
+
+    start = np.concatenate([word, context, biases])
+    nudges = 1e-6 * np.eye(len(start))
+    step = rate * np.array([objective(start + n) - objective(start - n) for n in nudges]) / 2e-6
+
+    state, rates = np.zeros((2, 1, 1, 2, room), np.float32), np.zeros((2, room), np.float32)
+    rows = state[:, 0, 0, 0]
+    rows[:, : width + 2], state[..., 1, :] = [[*word, biases[0], 1], [*context, 1, biases[1]]], 1
+    rates[:, :width] = rates[0, width] = rates[1, width + 1] = rate
+    pair = np.array([(0, 0, log_count, weight)], "u2,u2,f4,f4").view(np.uint8)
+    loss = native.glove_round(state, rates, [pair], np.zeros(1, np.int64), 1)
+    assert loss == pytest.approx(objective(start), rel=1e-4)
+    after = np.concatenate([rows[0, :width], rows[1, :width], [rows[0, width], rows[1, width + 1]]])
+    np.testing.assert_allclose(start - after, step / np.sqrt(1 + step**2), rtol=2e-3, atol=1e-6)
+    assert rows[0, width + 1] == rows[1, width] == 1

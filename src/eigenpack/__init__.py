@@ -7,6 +7,12 @@ if TYPE_CHECKING:
     from ._core.errors import FormatError as FormatError
     from ._core.errors import InputError as InputError
     from ._core.vectors import Vectors as Vectors
+    from ._geometry.align import Alignment as Alignment
+    from ._geometry.align import align as align
+    from ._geometry.compare import Comparison as Comparison
+    from ._geometry.compare import compare as compare
+    from ._geometry.evaluate import Evaluation as Evaluation
+    from ._geometry.evaluate import evaluate as evaluate
     from ._index.hits import Hits as Hits
     from ._index.index import Index as Index
     from ._index.pack import pack as pack
@@ -16,8 +22,8 @@ if TYPE_CHECKING:
     from ._learn.autoencoder import Autoencoder as Autoencoder
     from ._learn.autoregressive import Autoregressive as Autoregressive
     from ._learn.contrastive import Contrastive as Contrastive
-    from ._learn.linear_autoencoder import LinearAutoencoder as LinearAutoencoder
     from ._learn.glove import GloVe as GloVe
+    from ._learn.linear_autoencoder import LinearAutoencoder as LinearAutoencoder
     from ._learn.summary import Training as Training
     from ._linear.low_rank import LowRank as LowRank
     from ._linear.low_rank import low_rank as low_rank
@@ -25,6 +31,7 @@ if TYPE_CHECKING:
     from ._linear.summary import PCASummary as PCASummary
     from ._load import edit as edit
     from ._load import load as load
+    from ._report.report import report as report
 
 __version__ = "0.1.0"
 
@@ -45,6 +52,13 @@ _HOMES = {
     "PCASummary": "_linear.summary",
     "GloVe": "_learn.glove",
     "Training": "_learn.summary",
+    "Alignment": "_geometry.align",
+    "align": "_geometry.align",
+    "Comparison": "_geometry.compare",
+    "compare": "_geometry.compare",
+    "Evaluation": "_geometry.evaluate",
+    "evaluate": "_geometry.evaluate",
+    "report": "_report.report",
     "edit": "_load",
     "load": "_load",
 }

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
 from typing import Any, TypeVar
 
-from ._core.container import interpreting, open_file
+from ._core.container import interpreting, open_file, stated_checksum
 from ._core.errors import FormatError, InputError
 from ._core.files import PathLike, existing, locked
 from ._index.index import Index
@@ -15,7 +17,16 @@ from ._index.index import Index
 T = TypeVar("T")
 
 # A file's kind, and the public class that restores it.
-_CLASSES = {"index": "Index", "pca": "PCA", "glove": "GloVe", "linear-autoencoder": "LinearAutoencoder", "autoencoder": "Autoencoder", "contrastive": "Contrastive", "autoregressive": "Autoregressive"}
+_CLASSES = {
+    "index": "Index",
+    "pca": "PCA",
+    "alignment": "Alignment",
+    "glove": "GloVe",
+    "linear-autoencoder": "LinearAutoencoder",
+    "autoencoder": "Autoencoder",
+    "contrastive": "Contrastive",
+    "autoregressive": "Autoregressive",
+}
 
 
 def load(path: PathLike, *, module: Any = None) -> Any:
@@ -30,10 +41,27 @@ def load(path: PathLike, *, module: Any = None) -> Any:
         )
     owner = getattr(import_module("eigenpack"), _CLASSES[saved.kind])
     if saved.info.get("layout", {}).get("own", False) != (module is not None):
-        remedy = "Leave module out" if module is not None else "Pass one like it: load(path, module=...)"
-        raise InputError(f"{path} was {'not ' * (module is not None)}trained with a network of your own. {remedy}.")
+        remedy = (
+            "Leave module out" if module is not None else "Pass one like it: load(path, module=...)"
+        )
+        raise InputError(
+            f"{path} was {'not ' * (module is not None)}trained with a network of your own. "
+            f"{remedy}."
+        )
     with interpreting(path):
-        return owner._restore(saved, existing(path), **({} if module is None else {"module": module}))
+        return owner._restore(
+            saved, existing(path), **({} if module is None else {"module": module})
+        )
+
+
+def is_saved(source: Any) -> bool:
+    """Whether this is the path of something for `load`, and not for `read`."""
+    if (
+        not isinstance(source, str | os.PathLike)
+        or not (path := Path(source).expanduser()).is_file()
+    ):
+        return False
+    return path.suffix.lower() == ".epk" or stated_checksum(path) is not None
 
 
 def load_as(path: PathLike, kind: type[T]) -> T:

@@ -17,7 +17,23 @@ from .._core.progress import display
 from .._core.results import printable
 from .output import progress_bar
 
-COMMANDS = ("pack", "search", "analogy", "info", "add", "remove", "convert", "reduce", "embed", "learn")
+COMMANDS = (
+    "pack",
+    "search",
+    "analogy",
+    "info",
+    "add",
+    "remove",
+    "convert",
+    "reduce",
+    "embed",
+    "learn",
+    "evaluate",
+    "compare",
+    "align",
+    "report",
+    "lab",
+)
 
 
 def _version(asked: bool) -> None:

@@ -13,22 +13,34 @@ from .._core.vectors import Vectors
 from .._io import write
 from .._io.formats import format_of
 from .._io.images import image_files
-from .._io.texts import read_texts
-from .._load import load
-from .inputs import Device, Output, Reader, check_output, is_saved, reads_input
+from .._load import is_saved, load
+from .inputs import Device, Output, Reader, check_output, reads_input
 from .output import Json, show
 
 
 @reads_input
 def run(
     reader: Reader,
-    source: Annotated[str, typer.Argument(metavar="IN", help="A text file, a table or a folder; for a saved model, what it was fitted on.")],
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="IN",
+            help="A text file, a table or a folder; for a saved model, what it was fitted on.",
+        ),
+    ],
     output: Output,
     model: Annotated[
-        str, typer.Option(help="A sentence-transformers model, by name or folder, or a file that eigenpack saved.")
+        str,
+        typer.Option(
+            help="A sentence-transformers model, by name or folder, or a file that eigenpack saved."
+        ),
     ] = "sentence-transformers/all-MiniLM-L6-v2",
-    as_queries: Annotated[bool, typer.Option("--as-queries", help="These are queries, not documents.")] = False,
-    query_prompt: Annotated[str | None, typer.Option(help="Put before each query, such as 'query: '.")] = None,
+    as_queries: Annotated[
+        bool, typer.Option("--as-queries", help="These are queries, not documents.")
+    ] = False,
+    query_prompt: Annotated[
+        str | None, typer.Option(help="Put before each query, such as 'query: '.")
+    ] = None,
     document_prompt: Annotated[str | None, typer.Option(help="Put before each document.")] = None,
     device: Device = "auto",
     as_json: Json = False,
@@ -38,18 +50,38 @@ def run(
     kind = format_of(output, None, writing=True)
     saved = _saved_model(model, device) if is_saved(model) else None
     if saved is None or getattr(saved[0], "_takes_text", False):
-        found = read_texts(source, reader.options, reader.format)
-        prompts = {role: p for role, p in (("query", query_prompt), ("document", document_prompt)) if p is not None}
-        embedded = embed_texts(found.texts, Model(model, prompts=prompts), "query" if as_queries else "document", device)
-        vectors = Vectors(embedded.matrix, keys=found.keys, metadata=found.metadata, model=embedded.model)
+        found = reader.texts(source)
+        prompts = {
+            role: p
+            for role, p in (("query", query_prompt), ("document", document_prompt))
+            if p is not None
+        }
+        embedded = embed_texts(
+            found.texts,
+            Model(model, prompts=prompts),
+            "query" if as_queries else "document",
+            device,
+        )
+        vectors = Vectors(
+            embedded.matrix, keys=found.keys, metadata=found.metadata, model=embedded.model
+        )
     else:
-        vectors = saved[0].transform(source if hasattr(saved[0], "module_") and image_files(source) else reader(source))
+        vectors = saved[0].transform(
+            source if hasattr(saved[0], "module_") and image_files(source) else reader(source)
+        )
         vectors.model = vectors.model or saved[1]
     write(vectors, output)
     if kind not in ("npy", "parquet", "arrow"):
-        notify(f"{output} cannot record the model. To search by text, pass --model to pack, or write Parquet.")
+        notify(
+            f"{output} cannot record the model. To search by text, pass --model to pack, or write "
+            "Parquet."
+        )
     count, width = vectors.matrix.shape
-    show({"count": count, "width": width, "model": vectors.model}, as_json, f"Wrote {count:,} x {width:,} to {output}.")
+    show(
+        {"count": count, "width": width, "model": vectors.model},
+        as_json,
+        f"Wrote {count:,} x {width:,} to {output}.",
+    )
 
 
 def _saved_model(name: str, device: str) -> tuple[Any, Model]:
@@ -71,5 +103,7 @@ def embed_texts(texts: Sequence[str], model: Model, role: str, device: str = "au
     if model.revision:
         check_same_model(found, model, "The texts' vectors would")
     if not getattr(thing, "_takes_text", False):
-        raise InputError(f"The model {model} does not take text. Search with --vector or --queries.")
+        raise InputError(
+            f"The model {model} does not take text. Search with --vector or --queries."
+        )
     return Vectors(thing.transform(list(texts)), model=found)

@@ -33,7 +33,7 @@ def run(
         )
     thing = load(path)
     if not isinstance(thing, Index):
-        return show(thing.summary_, as_json)
+        return show(getattr(thing, "summary_", thing), as_json)
     lines, table = [str(thing.quality)], thing._state.contents.metadata
     if thing._state.model:
         lines.append(f"model   {printable(thing._state.model.describe())}")

@@ -15,15 +15,16 @@ import typer
 
 from .._core.blocks import spans
 from .._core.cluster import as_dask, connected
-from .._core.container import stated_checksum
 from .._core.errors import InputError
 from .._core.files import destination, existing
 from .._core.keys import Key
 from .._core.vectors import Vectors
 from .._index.index import Index
 from .._io import as_vectors, read
+from .._io.formats import known_format
 from .._io.source import Options, Source, reading
-from .._load import load_index
+from .._io.texts import Texts, read_texts
+from .._load import is_saved, load
 
 Input = Annotated[
     str,
@@ -85,18 +86,16 @@ class Reader:
         )
 
     def __call__(self, source: str) -> Vectors:
-        """An index is decoded."""
+        """An index is decoded, and a model of words gives its vectors."""
         if is_saved(source):
-            return load_index(source).decode()
+            return as_vectors(load(source))
         vectors = read(source, format=self.format, **vars(self.options))
         return as_vectors(
             vectors, keys=None if self.keys is None else read_lines(self.keys, self.encoding)
         )
 
-
-def is_saved(source: str | Path) -> bool:
-    path = Path(source).expanduser()
-    return path.is_file() and (path.suffix.lower() == ".epk" or stated_checksum(path) is not None)
+    def texts(self, source: str) -> Texts:
+        return read_texts(source, self.options, self.format)
 
 
 def with_options(name: str, group: type) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -110,7 +109,11 @@ def with_options(name: str, group: type) -> Callable[[Callable[..., None]], Call
         def run(**given: Any) -> None:
             command(**{name: group(**{field: given.pop(field) for field in shared})}, **given)
 
-        merged = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own.values(), *shared.values()) if p.name != name]
+        merged = [
+            p.replace(kind=p.KEYWORD_ONLY)
+            for p in (*own.values(), *shared.values())
+            if p.name != name
+        ]
         run.__signature__ = inspect.Signature(merged)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in merged}
         return run
@@ -127,12 +130,16 @@ def read_lines(path: Path, encoding: str = "utf-8-sig") -> list[str]:
         return [text for line in stream if (text := line.rstrip("\r\n")).strip()]
 
 
-def typed_keys(index: Index, words: list[str]) -> list[Key]:
-    """A command line has only text, and an index's keys may be integers."""
-    if index._state.contents.text_keys:
+def typed_keys(owner: Any, words: list[str]) -> list[Key]:
+    """A command line has only text, and the keys of an index or of vectors may be integers."""
+    if isinstance(owner, Index):
+        numbered = not owner._state.contents.text_keys
+    else:
+        numbered = hasattr(owner, "keys") and (owner.keys is None or owner.keys.dtype != object)
+    if not numbered:
         return list(words)
     if odd := [word for word in words if not re.fullmatch(r"\s*-?\d{1,19}\s*", word)]:
-        raise KeyError(f"There is no key {odd[0]!r}: this index's keys are integers.")
+        raise KeyError(f"There is no key {odd[0]!r}: the keys are integers.")
     return [int(word) for word in words]
 
 
@@ -152,4 +159,12 @@ def check_output(output: Path, *inputs: str | Path | None) -> None:
     if any(name is not None and Path(name).expanduser().resolve() == target for name in inputs):
         raise InputError(
             f"{output} is also an input, and would be overwritten. Choose another name."
+        )
+
+
+def check_model_output(output: Path, *inputs: str | Path | None) -> None:
+    check_output(output, *inputs)
+    if known_format(output):
+        raise InputError(
+            f"{output} names a file of vectors, and this writes a model. Name it such as model.epk."
         )

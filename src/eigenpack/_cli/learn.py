@@ -14,29 +14,55 @@ from .._io import write
 from .._io.formats import format_of, known_format
 from .._io.source import log
 from .._io.texts import read_texts
-from .inputs import Device, Input, Reader, check_output, reads_input, with_options
+from .inputs import (
+    Device,
+    Input,
+    Reader,
+    check_model_output,
+    check_output,
+    reads_input,
+    with_options,
+)
 from .output import Json, show
 
-run = typer.Typer(no_args_is_help=True, help="Learn embeddings from text, images, a table or pairs.")
+run = typer.Typer(
+    no_args_is_help=True, help="Learn embeddings from text, images, a table or pairs."
+)
 
 Width = Annotated[int, typer.Option("-k", help="The width of the embeddings.")]
-Corpus = Annotated[list[Path], typer.Argument(metavar="CORPUS...", help="Text files or folders, gzipped or not.")]
-ModelFile = Annotated[Path, typer.Option("-o", "--output", help="The model file to write, such as model.epk.")]
-Standardize = Annotated[bool, typer.Option("--standardize", help="Weigh each column by its own spread.")]
+Corpus = Annotated[
+    list[Path], typer.Argument(metavar="CORPUS...", help="Text files or folders, gzipped or not.")
+]
+ModelFile = Annotated[
+    Path, typer.Option("-o", "--output", help="The model file to write, such as model.epk.")
+]
+Standardize = Annotated[
+    bool, typer.Option("--standardize", help="Weigh each column by its own spread.")
+]
 Encoding = Annotated[str, typer.Option(help="Of the text.")]
 _PANEL = "Training"
 
 
 @dataclass(frozen=True)
 class Training:
-    epochs: Annotated[float | None, typer.Option(help="Passes over the data.", rich_help_panel=_PANEL)] = None
-    learning_rate: Annotated[float | None, typer.Option(help="At its peak.", rich_help_panel=_PANEL)] = None
-    batch_size: Annotated[int | None, typer.Option(help="Examples in a step.", rich_help_panel=_PANEL)] = None
-    seed: Annotated[int, typer.Option(min=0, help="For all that is random.", rich_help_panel=_PANEL)] = 0
+    epochs: Annotated[
+        float | None, typer.Option(help="Passes over the data.", rich_help_panel=_PANEL)
+    ] = None
+    learning_rate: Annotated[
+        float | None, typer.Option(help="At its peak.", rich_help_panel=_PANEL)
+    ] = None
+    batch_size: Annotated[
+        int | None, typer.Option(help="Examples in a step.", rich_help_panel=_PANEL)
+    ] = None
+    seed: Annotated[
+        int, typer.Option(min=0, help="For all that is random.", rich_help_panel=_PANEL)
+    ] = 0
     device: Device = "auto"
 
     def make(self, name: str, *arguments: Any, **options: Any) -> Any:
-        settings = {"random_state" if key == "seed" else key: value for key, value in vars(self).items()}
+        settings = {
+            "random_state" if key == "seed" else key: value for key, value in vars(self).items()
+        }
         return getattr(import_module("eigenpack"), name)(*arguments, **settings, **options)
 
 
@@ -57,17 +83,16 @@ def _fit(learner: Any, output: Path, as_json: bool, *data: Any, **more: Any) -> 
         raise
     if known_format(output) and hasattr(learner, "vectors_"):
         vectors = learner.vectors_
-        write(vectors if known_format(output) in ("parquet", "arrow") else type(vectors)(vectors.matrix, keys=vectors.keys), output)
+        write(
+            vectors
+            if known_format(output) in ("parquet", "arrow")
+            else type(vectors)(vectors.matrix, keys=vectors.keys),
+            output,
+        )
     else:
         learner.save(output)
     checkpoint.unlink(missing_ok=True)
     show(learner.summary_, as_json)
-
-
-def _check_model_file(output: Path, *inputs: Any) -> None:
-    check_output(output, *inputs)
-    if known_format(output):
-        raise InputError(f"{output} names a file of vectors, and this writes a model. Name it such as model.epk.")
 
 
 def _shape(text: str | None) -> tuple[int, ...] | None:
@@ -83,17 +108,26 @@ ImageShape = Annotated[str | None, typer.Option(help="For images that come as fl
 @run.command()
 def glove(
     corpus: Corpus,
-    output: Annotated[Path, typer.Option("-o", "--output", help="Vectors (.txt, .parquet, ...) or the model (.epk).")],
+    output: Annotated[
+        Path,
+        typer.Option("-o", "--output", help="Vectors (.txt, .parquet, ...) or the model (.epk)."),
+    ],
     k: Width = 50,
     classic: Annotated[bool, typer.Option("--classic", help="The original's settings.")] = False,
     window: Annotated[int | None, typer.Option(help="Words on each side.")] = None,
     min_count: Annotated[int, typer.Option(help="Rarer words are dropped.")] = 5,
-    x_max: Annotated[float | None, typer.Option(help="The count from which a pair has full weight.")] = None,
+    x_max: Annotated[
+        float | None, typer.Option(help="The count from which a pair has full weight.")
+    ] = None,
     exponent: Annotated[float, typer.Option(help="Of the weight below that count.")] = 0.75,
-    subsample: Annotated[float | None, typer.Option(help="Thin words above this share; 0 keeps all.")] = None,
+    subsample: Annotated[
+        float | None, typer.Option(help="Thin words above this share; 0 keeps all.")
+    ] = None,
     epochs: Annotated[int | None, typer.Option(help="Passes over the counts.")] = None,
     learning_rate: Annotated[float | None, typer.Option(help="AdaGrad's.")] = None,
-    tokenize: Annotated[bool, typer.Option(help="Find words and lower their case, or split at spaces only.")] = True,
+    tokenize: Annotated[
+        bool, typer.Option(help="Find words and lower their case, or split at spaces only.")
+    ] = True,
     encoding: Encoding = "utf-8-sig",
     memory: Annotated[float, typer.Option(help="Gigabytes to use before spilling to disk.")] = 1.0,
     seed: Annotated[int, typer.Option(min=0, help="For all that is random.")] = 0,
@@ -106,8 +140,19 @@ def glove(
     if known_format(output):
         format_of(output, None, writing=True)
     learner = GloVe(
-        k, classic=classic, window=window, min_count=min_count, x_max=x_max, exponent=exponent, subsample=subsample,
-        epochs=epochs, learning_rate=learning_rate, tokenize=tokenize, encoding=encoding, memory=int(memory * 1e9), random_state=seed,
+        k,
+        classic=classic,
+        window=window,
+        min_count=min_count,
+        x_max=x_max,
+        exponent=exponent,
+        subsample=subsample,
+        epochs=epochs,
+        learning_rate=learning_rate,
+        tokenize=tokenize,
+        encoding=encoding,
+        memory=int(memory * 1e9),
+        random_state=seed,
     )
     _fit(learner, output, as_json, corpus)
 
@@ -116,23 +161,42 @@ def glove(
 @reads_input
 @trains
 def linear_autoencoder(
-    reader: Reader, training: Training, source: Input, output: ModelFile, k: Width = 8, standardize: Standardize = False, as_json: Json = False
+    reader: Reader,
+    training: Training,
+    source: Input,
+    output: ModelFile,
+    k: Width = 8,
+    standardize: Standardize = False,
+    as_json: Json = False,
 ) -> None:
     """An encoder and a decoder matrix, by gradient descent."""
-    _check_model_file(output, source)
-    _fit(training.make("LinearAutoencoder", k, standardize=standardize), output, as_json, reader(source))
+    check_model_output(output, source)
+    _fit(
+        training.make("LinearAutoencoder", k, standardize=standardize),
+        output,
+        as_json,
+        reader(source),
+    )
 
 
 @run.command()
 @reads_input
 @trains
 def autoencoder(
-    reader: Reader, training: Training, source: Input, output: ModelFile, k: Width = 8, standardize: Standardize = False,
-    image_shape: ImageShape = None, as_json: Json = False,
+    reader: Reader,
+    training: Training,
+    source: Input,
+    output: ModelFile,
+    k: Width = 8,
+    standardize: Standardize = False,
+    image_shape: ImageShape = None,
+    as_json: Json = False,
 ) -> None:
     """A nonlinear autoencoder for a table or images."""
-    _check_model_file(output, source)
-    learner = training.make("Autoencoder", k, standardize=standardize, image_shape=_shape(image_shape))
+    check_model_output(output, source)
+    learner = training.make(
+        "Autoencoder", k, standardize=standardize, image_shape=_shape(image_shape)
+    )
     _fit(learner, output, as_json, reader(source))
 
 
@@ -142,28 +206,56 @@ def autoencoder(
 def contrastive(
     reader: Reader,
     training: Training,
-    source: Annotated[str, typer.Argument(metavar="IN", help="Images or a table; or the queries' vectors; or a table of texts.")],
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="IN", help="Images or a table; or the queries' vectors; or a table of texts."
+        ),
+    ],
     output: ModelFile,
-    k: Annotated[int | None, typer.Option("-k", help="The width; by default 128, or the pairs' own.")] = None,
-    documents: Annotated[str | None, typer.Option(metavar="FILE", help="The vector that goes with each row of IN.")] = None,
-    negatives: Annotated[str | None, typer.Option(metavar="FILE", help="A wrong vector for each row of IN.")] = None,
-    texts: Annotated[str | None, typer.Option(metavar="COLUMNS", help="IN's columns of text: query,document[,negative].")] = None,
-    model: Annotated[str, typer.Option(help="The sentence model to tune on texts.")] = "sentence-transformers/all-MiniLM-L6-v2",
-    queries_only: Annotated[bool, typer.Option("--queries-only", help="Leave the documents' vectors as they are.")] = False,
+    k: Annotated[
+        int | None, typer.Option("-k", help="The width; by default 128, or the pairs' own.")
+    ] = None,
+    documents: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The vector that goes with each row of IN.")
+    ] = None,
+    negatives: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A wrong vector for each row of IN.")
+    ] = None,
+    texts: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMNS", help="IN's columns of text: query,document[,negative]."),
+    ] = None,
+    model: Annotated[
+        str, typer.Option(help="The sentence model to tune on texts.")
+    ] = "sentence-transformers/all-MiniLM-L6-v2",
+    queries_only: Annotated[
+        bool, typer.Option("--queries-only", help="Leave the documents' vectors as they are.")
+    ] = False,
     temperature: Annotated[float | None, typer.Option(help="Of InfoNCE.")] = None,
     image_shape: ImageShape = None,
     as_json: Json = False,
 ) -> None:
     """InfoNCE on views of images or rows, or on pairs of vectors or texts."""
-    _check_model_file(output, source, documents, negatives)
+    check_model_output(output, source, documents, negatives)
     if texts is None:
         sides = [None if name is None else reader(name) for name in (source, documents, negatives)]
     elif len(columns := texts.split(",")) in (2, 3) and not (documents or negatives):
         options = [replace(reader.options, columns=[column], key=False) for column in columns]
         sides = [*(read_texts(source, each, reader.format).texts for each in options), None]  # type: ignore[list-item]
     else:
-        raise InputError(f"--texts is {texts!r}; expected two or three columns, and no --documents or --negatives.")
-    learner = training.make("Contrastive", k, model=model, queries_only=queries_only, temperature=temperature, image_shape=_shape(image_shape))
+        raise InputError(
+            f"--texts is {texts!r}; expected two or three columns, and no --documents or "
+            "--negatives."
+        )
+    learner = training.make(
+        "Contrastive",
+        k,
+        model=model,
+        queries_only=queries_only,
+        temperature=temperature,
+        image_shape=_shape(image_shape),
+    )
     _fit(learner, output, as_json, sides[0], sides[1], negatives=sides[2])
 
 
@@ -177,11 +269,21 @@ def autoregressive(
     layers: Annotated[int, typer.Option(help="Transformer blocks.")] = 2,
     context: Annotated[int, typer.Option(help="Tokens seen at once.")] = 64,
     vocabulary: Annotated[int, typer.Option(help="The most subwords.")] = 4096,
-    pooling: Annotated[str, typer.Option(help="A text's vector is the mean or the last of its states.")] = "mean",
+    pooling: Annotated[
+        str, typer.Option(help="A text's vector is the mean or the last of its states.")
+    ] = "mean",
     encoding: Encoding = "utf-8-sig",
     as_json: Json = False,
 ) -> None:
     """A small transformer that predicts the next token."""
-    _check_model_file(output, *corpus)
-    learner = training.make("Autoregressive", k, layers=layers, context=context, vocabulary=vocabulary, pooling=pooling, encoding=encoding)
+    check_model_output(output, *corpus)
+    learner = training.make(
+        "Autoregressive",
+        k,
+        layers=layers,
+        context=context,
+        vocabulary=vocabulary,
+        pooling=pooling,
+        encoding=encoding,
+    )
     _fit(learner, output, as_json, corpus)

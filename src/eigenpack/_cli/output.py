@@ -15,7 +15,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 _bars: list[Any] = []  # only the outermost job shows one
 
 
-def show(result: Any, as_json: bool, text: str | None = None) -> None:
+def show(result: Any, as_json: bool, text: object = None) -> None:
     if as_json:
         print(json.dumps(result.to_dict() if hasattr(result, "to_dict") else plain(result)))
     else:

@@ -24,7 +24,9 @@ def run(
     queries: Queries = None,
     k: Annotated[int, typer.Option("-k", help="Recall is of this many nearest neighbours.")] = 10,
     seed: Annotated[int, typer.Option(min=0, help="For the samples that packing draws.")] = 0,
-    model: Annotated[str | None, typer.Option(help="What made the vectors, if the file does not say.")] = None,
+    model: Annotated[
+        str | None, typer.Option(help="What made the vectors, if the file does not say.")
+    ] = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import typer
 
 from .._core.errors import InputError, notify
-from .._core.results import printable, text_table
+from .._core.results import Table, printable
 from .._core.vectors import Vectors
 from .._io import write
 from .._io.formats import format_of
@@ -98,7 +98,7 @@ def run(
             (i, ", ".join(f"{printable(n)} {v:+.3g}" for n, v in each.items()))
             for i, each in enumerate(turned, 1)
         ]
-        text += "\n\n" + text_table(("after varimax", "main features"), rows)
+        text += f"\n\n{Table(('after varimax', 'main features'), rows)}"
     show(summary, as_json, text)
 
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 import typer
 
 from .._core.errors import InputError
-from .._core.model import TOKEN_TABLE
-from .._load import load_index
+from .._core.model import TOKEN_TABLE, Model, check_same_model
+from .._load import load_as, load_index
 from .inputs import Effort, IndexPath, K, read_lines, typed_keys
 from .output import Json, show
 
@@ -22,7 +22,9 @@ def run(
     queries: Annotated[
         str | None, typer.Option(metavar="FILE", help="Search for each vector of a file.")
     ] = None,
-    text: Annotated[str | None, typer.Option(help="Search for this text, with the index's model.")] = None,
+    text: Annotated[
+        str | None, typer.Option(help="Search for this text, with the index's model.")
+    ] = None,
     k: K = 10,
     effort: Effort = 1.0,
     where: Annotated[
@@ -34,6 +36,9 @@ def run(
     ] = None,
     rerank: Annotated[
         str | None, typer.Option(metavar="FILE", help="The original vectors, to rescore from.")
+    ] = None,
+    align: Annotated[
+        Path | None, typer.Option(help="A saved alignment, from the queries' model to the index's.")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -47,20 +52,35 @@ def run(
         "allow": None if allow is None else typed_keys(index, read_lines(allow)),
         "rerank": rerank,
     }
+    if key is not None and align:
+        raise InputError("--align maps a query from another model; a stored key needs no mapping.")
     if key is not None:
         hits = index.neighbors(typed_keys(index, [key])[0], k, **options)
-    elif text is not None:
-        from .embed import embed_texts
-
-        if (model := index._state.model) is None or model.endswith(TOKEN_TABLE):
-            raise InputError(
-                f"{path} does not record a model that embeds text. Make the vectors with "
-                "`eigenpack embed`, or name their model with `eigenpack pack --model`."
-            )
-        hits = index.search(embed_texts([text], model, "query").matrix[0], k, **options)
     else:
-        hits = index.search(queries if vector is None else _numbers(vector), k, **options)
+        asked = queries if vector is None else _numbers(vector)
+        if align:
+            from .._geometry.align import Alignment
+
+            mapping = load_as(align, Alignment)
+            check_same_model(mapping._models[1], index._state.model, "The mapped queries")
+            asked = mapping.transform(
+                asked if text is None else _embedded(text, mapping._models[0], align)
+            )
+        elif text is not None:
+            asked = _embedded(text, index._state.model, path)
+        hits = index.search(asked, k, **options)
     show(hits, as_json, None if as_json else hits._table())
+
+
+def _embedded(text: str, model: Model | None, recorder: Path) -> Any:
+    from .embed import embed_texts
+
+    if model is None or model.endswith(TOKEN_TABLE):
+        raise InputError(
+            f"{recorder} does not record a model that embeds text. Make the vectors with "
+            "`eigenpack embed`, or name their model with `eigenpack pack --model`."
+        )
+    return embed_texts([text], model, "query").matrix[0]
 
 
 def _numbers(text: str) -> list[float]:

@@ -7,7 +7,6 @@ from typing import Any
 
 from .errors import InputError
 
-
 TOKEN_TABLE = " (token table)"  # after a name: not the space in which that model embeds texts
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import html
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -31,20 +32,38 @@ def printable(value: Any) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
 
 
-def text_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
-    def show(value: Any) -> str:
-        text = (
-            f"{value:.4f}"
-            if isinstance(value, float)
-            else ""
-            if value is None
-            else printable(value)
-        )
-        return text if len(text) <= 100 else f"{text[:97]}..."
+def _cell(value: Any) -> str:
+    text = f"{value:.4f}" if isinstance(value, float) else printable("" if value is None else value)
+    return text if len(text) <= 100 else f"{text[:97]}..."
 
-    lines = [[show(value) for value in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+
+    def cells(self) -> list[list[str]]:
+        return [[_cell(value) for value in row] for row in (self.header, *self.rows)]
+
+    def __str__(self) -> str:
+        lines = self.cells()
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+    def __html__(self) -> str:
+        rows = (
+            "".join(f'<{tag} style="text-align:left">{html.escape(cell)}</{tag}>' for cell in line)
+            for number, line in enumerate(self.cells())
+            for tag in ["td" if number else "th"]
+        )
+        return f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
+
+
+def share(value: float) -> str:
+    """A percentage that does not round a little to nothing, or nearly all to all."""
+    if 0 < value < 1e-3:
+        return f"{value * 100:.1g}%" if value >= 1e-6 else "under 0.0001%"
+    return "over 99.9%" if 0.9995 <= value < 1 - 1e-12 else f"{value:.1%}"
 
 
 def byte_size(count: float) -> str:
@@ -55,7 +74,21 @@ def byte_size(count: float) -> str:
 
 
 class Result:
-    """A frozen dataclass that prints well."""
+    """A frozen dataclass that prints well, in a terminal and in a notebook."""
+
+    def _parts(self) -> list[str | Table]:
+        """Lines of text and tables, in the order in which they are shown."""
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self._parts()))
+
+    def _repr_html_(self) -> str:
+        parts = (
+            part.__html__() if isinstance(part, Table) else f"<p>{html.escape(part)}</p>"
+            for part in self._parts()
+        )
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""

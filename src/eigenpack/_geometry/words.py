@@ -4,47 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from .._core.blocks import take
 from .._core.errors import InputError
 from .._core.files import PathLike, existing
-from .._core.results import Result, text_table
 from .._core.vectors import Vectors
 from .._index.pack import pack
 from .._index.space import unit_rows
 from .._io.source import Options, Source, reading
-
-
-@dataclass(frozen=True)
-class AnalogyScore(Result):
-    """`accuracy` is among the questions whose four words are all known; `coverage` is their share.
-    `sections` gives each section's `correct`, `answered` and `questions`."""
-
-    accuracy: float
-    coverage: float
-    sections: dict[str, dict[str, int]]
-
-    def __str__(self) -> str:
-        rows = [
-            (name, each["correct"] / each["answered"] if each["answered"] else None, f"{each['answered']:,} of {each['questions']:,}")
-            for name, each in self.sections.items()
-        ]
-        return text_table(("analogies", "accuracy", "answered"), [*rows, ("all", self.accuracy, f"{self.coverage:.1%}")])
-
-
-@dataclass(frozen=True)
-class PairScore(Result):
-    """Spearman's correlation of cosines with the judgements, over the pairs of known words."""
-
-    spearman: float
-    coverage: float
-    pairs: int
-
-    def __str__(self) -> str:
-        return f"Word pairs: Spearman {self.spearman:.4f}, on the {self.coverage:.1%} of {self.pairs:,} pairs that are known."
 
 
 class Lexicon:
@@ -55,7 +25,9 @@ class Lexicon:
         self.fold = str if case_sensitive else str.casefold
         first: dict[str, int] = {}
         spellings = enumerate(vectors.keys[:size].tolist())
-        self.canonical = np.array([first.setdefault(self.fold(str(key)), row) for row, key in spellings])
+        self.canonical = np.array(
+            [first.setdefault(self.fold(str(key)), row) for row, key in spellings]
+        )
         self._first = first
 
     def rows(self, words: list[list[str]]) -> np.ndarray:
@@ -71,7 +43,7 @@ def _lines(path: PathLike) -> Iterator[tuple[int, str]]:
                 yield number, line.strip()
 
 
-def score_analogies(lexicon: Lexicon, path: PathLike, method: str) -> AnalogyScore:
+def score_analogies(lexicon: Lexicon, path: PathLike, method: str) -> dict[str, Any]:
     """Lines "a b c d" ask: a is to b as c is to what? A line ": name" starts a section."""
     questions, names, name = [], [], "unnamed"
     for number, line in _lines(path):
@@ -81,13 +53,20 @@ def score_analogies(lexicon: Lexicon, path: PathLike, method: str) -> AnalogySco
             questions.append(words)
             names.append(name)
         else:
-            raise InputError(f"{path}, line {number:,} is {line[:60]!r}; expected four words, or ': section'.")
+            raise InputError(
+                f"{path}, line {number:,} is {line[:60]!r}; expected four words, or ': section'."
+            )
     rows = lexicon.rows(questions).reshape(-1, 4)
-    known = (rows >= 0).all(axis=1)
+    known = rows.min(axis=1, initial=0) >= 0
     if not known.any():
-        raise InputError(f"None of the {len(rows):,} questions of {path} has four words that are keys of the vectors.")
+        raise InputError(
+            f"None of the {len(rows):,} questions of {path} has four words that are keys of the "
+            "vectors."
+        )
     asked = rows[known]
-    hits = pack(lexicon.matrix, exact=True).analogy(asked[:, 1:3], asked[:, :1], 5, method=method).keys
+    hits = (
+        pack(lexicon.matrix, exact=True).analogy(asked[:, 1:3], asked[:, :1], 5, method=method).keys
+    )
     answers = lexicon.canonical[hits]
     fresh = (answers[:, :, None] != asked[:, None, :3]).all(axis=2)  # no other spelling of an input
     correct = np.zeros(len(rows), bool)
@@ -95,11 +74,19 @@ def score_analogies(lexicon: Lexicon, path: PathLike, method: str) -> AnalogySco
     sections, owners = {}, np.array(names)
     for name in dict.fromkeys(names):
         own = owners == name
-        sections[name] = {"correct": int(correct[own].sum()), "answered": int(known[own].sum()), "questions": int(own.sum())}
-    return AnalogyScore(float(correct.sum() / known.sum()), float(known.mean()), sections)
+        sections[name] = {
+            "correct": int(correct[own].sum()),
+            "answered": int(known[own].sum()),
+            "questions": int(own.sum()),
+        }
+    return {
+        "analogy_accuracy": float(correct.sum() / known.sum()),
+        "analogy_coverage": float(known.mean()),
+        "analogy_sections": sections,
+    }
 
 
-def score_pairs(lexicon: Lexicon, path: PathLike) -> PairScore:
+def score_pairs(lexicon: Lexicon, path: PathLike) -> dict[str, Any]:
     """Lines hold two words and a score. Lines above the first such are a title or a header."""
     from scipy.stats import spearmanr
 
@@ -107,16 +94,25 @@ def score_pairs(lexicon: Lexicon, path: PathLike) -> PairScore:
     for number, line in _lines(path):
         separator = next((mark for mark in "\t;," if line.count(mark) >= 2), None)
         cells = [cell.strip().strip('"') for cell in line.rstrip(",;").split(separator)]
-        scores = [cell for cell in cells[2:] if re.fullmatch(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?", cell)]
-        if scores and not (separator == "," and len(scores) > 1 and all(map(str.isdecimal, scores[:2]))):
+        scores = [
+            cell for cell in cells[2:] if re.fullmatch(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?", cell)
+        ]
+        if scores and not (
+            separator == "," and len(scores) > 1 and all(map(str.isdecimal, scores[:2]))
+        ):
             pairs.append(cells[:2])
             judged.append(float(scores[0].replace(",", ".")))
         elif pairs or scores:
-            raise InputError(f"{path}, line {number:,} is {line[:60]!r}; expected two words and one score.")
+            raise InputError(
+                f"{path}, line {number:,} is {line[:60]!r}; expected two words and one score."
+            )
     rows = lexicon.rows(pairs).reshape(-1, 2)
     known = (rows >= 0).all(axis=1)
     if known.sum() < 2:
-        raise InputError(f"{known.sum()} of the {len(rows):,} pairs of {path} are keys of the vectors; expected 2 or more.")
+        raise InputError(
+            f"{known.sum()} of the {len(rows):,} pairs of {path} are keys of the vectors; "
+            "expected 2 or more."
+        )
     first, second = (unit_rows(take(lexicon.matrix, side)) for side in rows[known].T)
     agreement = spearmanr(np.array(judged)[known], (first * second).sum(axis=1)).statistic
-    return PairScore(float(agreement), float(known.mean()), len(rows))
+    return {"pair_spearman": float(agreement), "pair_coverage": float(known.mean())}

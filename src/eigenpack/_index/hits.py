@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._core.results import Result, plain, text_table
+from .._core.results import Result, Table, plain
 from .contents import Contents
 
 if TYPE_CHECKING:
@@ -56,14 +56,14 @@ class Hits(Result):
             )
         return found
 
-    def _table(self, limit: int | None = None) -> str:
+    def _table(self, limit: int | None = None) -> Table:
         columns: dict[str, list[Any]] = {
             name: c[:limit].tolist() for name, c in self._columns().items()
         }
         if self._contents.metadata is not None:
             columns = self.to_arrow().slice(0, limit).to_pydict()
-        return text_table(list(columns), list(zip(*columns.values(), strict=True)))
+        return Table(list(columns), list(zip(*columns.values(), strict=True)))
 
-    def __str__(self) -> str:
+    def _parts(self) -> list[str | Table]:
         more = self.keys.size - 60
-        return self._table(60) + (f"\n... and {more:,} more hits" if more > 0 else "")
+        return [self._table(60), *([f"... and {more:,} more hits"] if more > 0 else [])]

@@ -20,6 +20,7 @@ from .._core.matrix import as_array, check_values, native_rows
 from .._core.model import check_same_model
 from .._core.vectors import Vectors
 from .._io import as_vectors
+from .._io.source import RowSink
 from .._kernels import native
 from . import analogy as analogies
 from .contents import Chunk, Contents
@@ -59,6 +60,9 @@ class Index:
 
     def __repr__(self) -> str:
         return str(self.quality)
+
+    def _repr_html_(self) -> str:
+        return self.quality._repr_html_()
 
     @property
     def quality(self) -> Quality:
@@ -172,13 +176,17 @@ class Index:
         """The vectors as stored: all of them, or those of some keys.
 
         An exact index returns its input. A packed one under cosine returns unit vectors.
+        Past 256 MB, the matrix is mapped from a temporary file.
         """
         state = self._state
         contents = state.contents
         rows = contents.live_rows() if keys is None else contents.rows_of(as_keys(keys))
         unnumbered = keys is None and state.in_order and state.next_number is not None
+        sink = RowSink("The index")
+        for span in spans(len(rows), contents.engine.space.width):
+            sink.append(contents.decode(rows[span]))
         return Vectors(
-            contents.decode(rows),
+            sink.matrix() if len(rows) else contents.decode(rows),
             keys=None if unnumbered else contents.keys_at(rows),
             metadata=None if contents.metadata is None else contents.metadata.take(rows),
             model=state.model,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._core.results import Result, byte_size
+from .._core.results import Result, Table, byte_size
 from .exam import interval
 
 
@@ -72,17 +72,15 @@ class Quality(Result):
     fixed_bytes: int
     file_bytes: int
 
-    def __str__(self) -> str:
-        lines = [
+    def _parts(self) -> list[str | Table]:
+        lines: list[str | Table] = [
             f"{self.count:,} vectors, {self.width:,} wide, by {self.metric}",
             f"size    {self.bytes_per_vector:,} bytes a vector and {byte_size(self.fixed_bytes)} "
             f"fixed; the whole file is {byte_size(self.file_bytes)} "
             f"(as float32 the vectors take {byte_size(4 * self.count * self.width)})",
         ]
         if self.exact:
-            return "\n".join(
-                [*lines, f"recall  1: stored exactly, nothing is lost. {self.note}".strip()]
-            )
+            return [*lines, f"recall  1: stored exactly, nothing is lost. {self.note}".strip()]
         low, high = self.recall_interval
         source = (
             "of your queries" if self.queries == "user" else "rows of the collection as queries"
@@ -102,4 +100,4 @@ class Quality(Result):
             lines.append(
                 "Stale: rows were added or removed since. Renew it with measure (info --measure)."
             )
-        return "\n".join(lines)
+        return lines

@@ -91,9 +91,7 @@ def from_file(saved: Saved) -> State:
         engine = ExactEngine(Sketcher(space, model["basis"]), bool(info["sketched"]))
     else:
         effort = info["effort"]
-        settings = Effort(
-            float(effort["share"]), float(effort["margin"]), max(1, int(effort["k"]))
-        )
+        settings = Effort(float(effort["share"]), float(effort["margin"]), max(1, int(effort["k"])))
         engine = PackedEngine(Codec(space, model), float(info["error"]), settings)
     rows, keys = engine.open(section("rows", arrays)), open_key_table(section("keys", arrays))
     if len(keys) != len(rows):

@@ -93,9 +93,17 @@ def write(vectors: Any, path: PathLike, *, format: str | None = None) -> None:
 
 
 def as_vectors(source: Any, *, keys: Any = None, metadata: Any = None) -> Vectors:
-    """Whatever `read` takes, with these keys and metadata in place of its own."""
+    """Whatever `read` takes, an index or a model of words, with these keys and metadata in place
+    of its own."""
     if is_instance(source, "eigenpack._index.index", "Index"):
         source = source.decode()
+    elif hasattr(source, "vectors_"):
+        source = source.vectors_
+    elif hasattr(source, "transform") and hasattr(source, "save"):
+        raise InputError(
+            f"This is a model ({type(source).__name__}); expected vectors. Make some with its "
+            "transform, or `eigenpack embed`."
+        )
     elif isinstance(source, dict):
         raise InputError("The vectors are a dict; pass Vectors(list(d.values()), keys=list(d)).")
     vectors = read(source)

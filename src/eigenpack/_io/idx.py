@@ -22,4 +22,6 @@ def read(source: Source) -> Vectors:
         if zero or code not in _TYPES:
             raise InputError(f"{source} does not start as an IDX file does.")
         dtype = np.dtype(_TYPES[code])
-        return of_items(read_rows(stream, dtype, *matrix_shape(shape, dtype, source), source), shape)
+        return of_items(
+            read_rows(stream, dtype, *matrix_shape(shape, dtype, source), source), shape
+        )

@@ -17,7 +17,11 @@ _LONGEST_SIDE = 64
 
 
 def image_files(folder: str | Path) -> list[Path]:
-    return [path for path in files_of(folder) if path.suffix.lower() in _SUFFIXES] if Path(folder).is_dir() else []
+    return (
+        [path for path in files_of(folder) if path.suffix.lower() in _SUFFIXES]
+        if Path(folder).is_dir()
+        else []
+    )
 
 
 def read_images(folder: str | Path, shape: tuple[int, ...] | None = None) -> Vectors:
@@ -38,19 +42,29 @@ def read_images(folder: str | Path, shape: tuple[int, ...] | None = None) -> Vec
                 with Image.open(path) as image:
                     colour |= Image.getmodebase(image.mode) != "L"
                     shrink = max(1, max(size := image.size) / _LONGEST_SIDE)
-            shape = (max(1, round(size[1] / shrink)), max(1, round(size[0] / shrink)), 3 if colour else 1)
+            shape = (
+                max(1, round(size[1] / shrink)),
+                max(1, round(size[0] / shrink)),
+                3 if colour else 1,
+            )
         for path in track(paths, "Reading images", len(paths)):
             with Image.open(path) as image:
                 upright = ImageOps.exif_transpose(image)
                 if upright.mode.startswith("I;16"):
                     upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
-                fitted = ImageOps.fit(upright.convert("RGB" if shape[2] == 3 else "L"), (shape[1], shape[0]))
+                fitted = ImageOps.fit(
+                    upright.convert("RGB" if shape[2] == 3 else "L"), (shape[1], shape[0])
+                )
             sink.append(np.asarray(fitted).reshape(1, -1))
     except (OSError, Image.DecompressionBombError) as error:
         raise InputError(f"{path} cannot be read as an image: {error}") from None
     log.info("%s: %s images, as %d x %d x %d", folder, f"{len(paths):,}", *shape)
     inside = [path.relative_to(folder) for path in paths]
     folders = {"folder": [path.parent.as_posix() for path in inside]}
-    vectors = Vectors(sink.matrix(), keys=[path.as_posix() for path in inside], metadata=folders if len(set(folders["folder"])) > 1 else None)
+    vectors = Vectors(
+        sink.matrix(),
+        keys=[path.as_posix() for path in inside],
+        metadata=folders if len(set(folders["folder"])) > 1 else None,
+    )
     vectors._item_shape = shape
     return vectors

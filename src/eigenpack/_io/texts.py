@@ -32,7 +32,9 @@ def files_of(name: str | os.PathLike[str]) -> list[Path]:
     if not (root := existing(name)).is_dir():
         return [root]
     inside = (path for path in root.rglob("*") if path.is_file())
-    return sorted(p for p in inside if not any(part[0] == "." for part in p.relative_to(root).parts))
+    return sorted(
+        p for p in inside if not any(part[0] == "." for part in p.relative_to(root).parts)
+    )
 
 
 def is_path(value: Any) -> bool:
@@ -42,7 +44,8 @@ def is_path(value: Any) -> bool:
 def running_text(corpus: Any, encoding: str = "utf-8-sig") -> Iterator[str | list[str]]:
     """Pieces of at most a few megabytes, cut between words; a document's last ends with a newline.
 
-    The corpus is a path, or an iterable of paths, of texts, or of lists of tokens, which pass through.
+    The corpus is a path, or an iterable of paths, of texts, or of lists of tokens, which pass
+    through.
     """
     if isinstance(corpus, str | os.PathLike):
         corpus = files_of(corpus)
@@ -57,7 +60,9 @@ def running_text(corpus: Any, encoding: str = "utf-8-sig") -> Iterator[str | lis
         elif isinstance(item, Iterable) and all(map(_is_str, tokens := list(item))):
             yield tokens
         else:
-            raise InputError(f"The corpus holds {item!r:.60}; expected texts, lists of tokens, or paths.")
+            raise InputError(
+                f"The corpus holds {item!r:.60}; expected texts, lists of tokens, or paths."
+            )
 
 
 def _is_str(value: Any) -> bool:
@@ -92,13 +97,19 @@ def read_table(name: str, options: Options, format: str | None = None) -> tuple[
 
     tables, from_text = [], False
     for path in files_of(name):
-        source = Source(path, Options(header=options.header, encoding=options.encoding, sheet=options.sheet))
+        source = Source(
+            path, Options(header=options.header, encoding=options.encoding, sheet=options.sheet)
+        )
         module = module_of(format or known_format(path) or "csv")
         with reading(source):
             from_text = hasattr(module, "rows")
             if not from_text and not hasattr(module, "batches"):
                 raise InputError(f"{path} is not a table; expected one of {listing(_TABLES, 9)}.")
-            batches = read_grid(source, module.rows(source)).batches if from_text else module.batches(source)
+            batches = (
+                read_grid(source, module.rows(source)).batches
+                if from_text
+                else module.batches(source)
+            )
             tables += [batch.table for batch in batches]
     if not tables:
         raise InputError(f"{name} has no rows.")
@@ -106,7 +117,8 @@ def read_table(name: str, options: Options, format: str | None = None) -> tuple[
 
 
 def read_texts(name: str, options: Options, format: str | None = None) -> Texts:
-    """A table's column of text, a text file's lines, or a folder's files. The text stays as metadata."""
+    """A table's column of text, a text file's lines, or a folder's files. The text stays as
+    metadata."""
     import pyarrow as pa
 
     from .cells import typed, undefuse
@@ -119,7 +131,10 @@ def read_texts(name: str, options: Options, format: str | None = None) -> Texts:
             texts, keys = [line for line in whole[0].split("\n") if line.strip()], None
         else:
             texts = [text.strip() for text in whole]
-            keys = np.array([os.path.relpath(path, name if os.path.isdir(name) else ".") for path in paths], object)
+            keys = np.array(
+                [os.path.relpath(path, name if os.path.isdir(name) else ".") for path in paths],
+                object,
+            )
         if not texts:
             raise InputError(f"{name} holds no text.")
         return Texts(texts, keys, pa.table({"text": texts}))
@@ -129,14 +144,28 @@ def read_texts(name: str, options: Options, format: str | None = None) -> Texts:
     if options.columns:
         chosen = [find_column(name, column, names) for column in options.columns]
     elif len(chosen := [c for c in names if plain_name(c) in _TEXT_NAMES] or names) != 1:
-        raise InputError(f"{name}: the text could be in any of {listing(chosen, 12)}. Name it with --columns.")
+        raise InputError(
+            f"{name}: the text could be in any of {listing(chosen, 12)}. Name it with --columns."
+        )
     if from_text:
         table = pa.table({column: undefuse(table[column]) for column in table.column_names})
-    texts = [" ".join(filter(None, cells)) for cells in zip(*(table[c].to_pylist() for c in chosen), strict=True)]
+    texts = [
+        " ".join(filter(None, cells))
+        for cells in zip(*(table[c].to_pylist() for c in chosen), strict=True)
+    ]
     if blank := [row for row, text in enumerate(texts) if not text.strip()]:
-        raise InputError(f"{name}: the row(s) {listing(blank)} (counting from 0) have no text. Drop them.")
+        raise InputError(
+            f"{name}: the row(s) {listing(blank)} (counting from 0) have no text. Drop them."
+        )
     key = find_column(name, options.key, table.column_names) if options.key else options.key
-    key_name, keys, rest = split_keys(name, table if key in chosen else table.drop_columns(chosen), key, [], from_text)
-    log.info("%s: texts are from %s; keys are %s", name, listing(chosen), f"from {key_name!r}" if key_name is not None else "row numbers")
+    key_name, keys, rest = split_keys(
+        name, table if key in chosen else table.drop_columns(chosen), key, [], from_text
+    )
+    log.info(
+        "%s: texts are from %s; keys are %s",
+        name,
+        listing(chosen),
+        f"from {key_name!r}" if key_name is not None else "row numbers",
+    )
     others = {c: typed(rest[c], ".") if from_text else rest[c] for c in rest.column_names}
     return Texts(texts, keys, pa.table({c: table[c] for c in chosen if c != key_name} | others))

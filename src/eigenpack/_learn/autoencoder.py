@@ -26,7 +26,10 @@ class Network(nn.Module):
     def __init__(self, width: int, hidden: tuple[int, ...], codes: int) -> None:
         super().__init__()
         self.standardise = Standardise(width)
-        self.down, self.up = perceptron(width, *hidden, codes), perceptron(codes, *hidden[::-1], width)
+        self.down, self.up = (
+            perceptron(width, *hidden, codes),
+            perceptron(codes, *hidden[::-1], width),
+        )
 
     def encoder(self, batch: torch.Tensor) -> torch.Tensor:
         return self.down(self.standardise(batch))
@@ -49,51 +52,83 @@ class Reconstructor(ItemLearner):
         check_is_fitted(self)
         codes = as_matrix(X.matrix if isinstance(X, Vectors) else X, "The codes")
         if codes.shape[1] != self._n_features_out:
-            raise InputError(f"The codes are {codes.shape[1]:,} wide; expected {self._n_features_out:,}.")
+            raise InputError(
+                f"The codes are {codes.shape[1]:,} wide; expected {self._n_features_out:,}."
+            )
         check_values(codes, "The codes")
-        work = self._apply(lambda block: self._flat(self._decode(self._tensor(block.astype(np.float32)))))
+        work = self._apply(
+            lambda block: self._flat(self._decode(self._tensor(block.astype(np.float32))))
+        )
         rows = map_rows(codes, work, self.n_features_in_, np.float32, 1024 * codes.shape[1])
         return X._with(rows) if isinstance(X, Vectors) else rows
 
     def reconstruction_error(self, X: Any) -> np.ndarray:
-        """Each row's squared distance from its reconstruction, in standard units if standardised."""
+        """Each row's squared distance from its reconstruction, in standard units if
+        standardised."""
         check_is_fitted(self)
         return np.asarray(self._map(X, lambda batch: self._errors(batch)[:, None], 1))[:, 0]
 
     def _decode(self, codes: torch.Tensor) -> torch.Tensor:
         rebuilt = self.module_.decoder(codes)
-        return rebuilt if self.module_.training or not self._layout["range"] else rebuilt.clamp(*self._layout["range"])
+        return (
+            rebuilt
+            if self.module_.training or not self._layout["range"]
+            else rebuilt.clamp(*self._layout["range"])
+        )
 
     def _errors(self, batch: torch.Tensor, seen: torch.Tensor | None = None) -> torch.Tensor:
         rebuilt = self._decode(self.module_.encoder(batch if seen is None else seen))
         if rebuilt.numel() != batch.numel():
-            raise InputError(f"The decoder gives {tuple(rebuilt.shape)} for a batch of {tuple(batch.shape)}.")
-        return squared_errors(rebuilt, batch, self.module_.standardise.scale if self.standardize else 1.0)
+            raise InputError(
+                f"The decoder gives {tuple(rebuilt.shape)} for a batch of {tuple(batch.shape)}."
+            )
+        return squared_errors(
+            rebuilt, batch, self.module_.standardise.scale if self.standardize else 1.0
+        )
 
     def _network(self, hidden: tuple[int, ...]) -> nn.Module:
         if self.module is None:
             return Network(math.prod(self._layout["shape"]), hidden, self.n_components)
-        if not all(hasattr(self.module, part) for part in ("encoder", "decoder")) or self.standardize:
-            raise InputError("A module of your own needs an .encoder and a .decoder, and does its own standardising.")
+        if (
+            not all(hasattr(self.module, part) for part in ("encoder", "decoder"))
+            or self.standardize
+        ):
+            raise InputError(
+                "A module of your own needs an .encoder and a .decoder, and does its own "
+                "standardising."
+            )
         return self._own_module()
 
-    def _fit(self, X: Any, defaults: Defaults, bounded: bool, noise: float = 0) -> tuple[np.ndarray, Run]:
+    def _fit(
+        self, X: Any, defaults: Defaults, bounded: bool, noise: float = 0
+    ) -> tuple[np.ndarray, Run]:
         matrix, _, shape = self._items(X, reset=True)
         whole_number("n_components", self.n_components, most=matrix.shape[1])
         pixels = bounded and len(shape) > 1
-        self._start({"shape": shape, "range": [float(matrix.min()), float(matrix.max())] if pixels else None})
+        self._start(
+            {
+                "shape": shape,
+                "range": [float(matrix.min()), float(matrix.max())] if pixels else None,
+            }
+        )
         sample = self._sample(matrix)
         if self.module is None:
             self.module_.standardise.fit(sample, self.standardize)
         with torch.no_grad():
             self._layout["out"] = self.module_.eval().encoder(sample[:2]).flatten(1).shape[1]
-        spread = sample.std(dim=0).square().mean().sqrt() if not self.standardize else sample.std(dim=0)
+        spread = (
+            sample.std(dim=0).square().mean().sqrt() if not self.standardize else sample.std(dim=0)
+        )
         total = matrix.shape[1] * (1 if self.standardize else float(spread) ** 2) or 1
 
         def loss(rows: np.ndarray) -> torch.Tensor:
             """As a share of the variance, so that one learning rate suits data in any units."""
             batch = self._batch(take(matrix, rows))
-            seen = batch + noise * spread * torch.randn_like(batch) if noise and self.module_.training else None
+            seen = (
+                batch + noise * spread * torch.randn_like(batch)
+                if noise and self.module_.training
+                else None
+            )
             return self._errors(batch, seen).mean() / total
 
         return matrix, self._train(loss, len(matrix), defaults, matrix)
@@ -101,10 +136,17 @@ class Reconstructor(ItemLearner):
     def _held_out_errors(self, matrix: np.ndarray, run: Run) -> tuple[float, float]:
         """Ours and PCA's, as the mean squared error of a value."""
         held = take(matrix, run.validation)
-        seen = take(matrix, np.sort(run.training[: max(4 * self._n_features_out, 2**26 // matrix.shape[1])]))
-        pca = solve(DenseRows(seen), Request(min(self._n_features_out, len(seen) - 1), standardize=self.standardize))
+        seen = take(
+            matrix, np.sort(run.training[: max(4 * self._n_features_out, 2**26 // matrix.shape[1])])
+        )
+        pca = solve(
+            DenseRows(seen),
+            Request(min(self._n_features_out, len(seen) - 1), standardize=self.standardize),
+        )
         ours = self._apply(lambda rows: self._errors(self._batch(rows))[:, None])(held, 0)
-        return float(ours.sum() / held.size), float(DenseRows(held).squared_residuals(pca.frame, pca.directions).sum() / held.size)
+        return float(ours.sum() / held.size), float(
+            DenseRows(held).squared_residuals(pca.frame, pca.directions).sum() / held.size
+        )
 
 
 class Autoencoder(Reconstructor):
@@ -166,8 +208,13 @@ class Autoencoder(Reconstructor):
         return self._network(tuple(whole_number("hidden", width) for width in self.hidden))
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """X is a table, an array of images (n, height, width[, channels]), or a folder of images."""
-        matrix, run = self._fit(X, Defaults(30, 3000, 30_000, 256, 3e-3), bounded=True, noise=self.noise)
+        """X is a table, an array of images (n, height, width[, channels]), or a folder of
+        images."""
+        matrix, run = self._fit(
+            X, Defaults(30, 3000, 30_000, 256, 3e-3), bounded=True, noise=self.noise
+        )
         ours, linear = self._held_out_errors(matrix, run)
-        self.summary_ = run.summary(self, "Held-out mean squared error", ours, "PCA at the same width", linear)
+        self.summary_ = run.summary(
+            self, "Held-out mean squared error", ours, "PCA at the same width", linear
+        )
         return self

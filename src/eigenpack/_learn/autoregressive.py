@@ -96,52 +96,92 @@ class Autoregressive(Learner):
     def _build(self) -> nn.Module:
         size = self._layout["vocabulary"]
         own = self.module is not None
-        body = self._own_module() if own else Transformer(size, self.n_components, whole_number("layers", self.layers))
+        body = (
+            self._own_module()
+            if own
+            else Transformer(size, self.n_components, whole_number("layers", self.layers))
+        )
         head = nn.Linear(self.n_components, size)
         if not own:
             head.weight = body.tokens.weight
         return nn.ModuleDict({"body": body, "head": head})
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """X is a text file, a folder or a glob, gzipped or not; or an iterable of paths or of texts."""
+        """X is a text file, a folder or a glob, gzipped or not; or an iterable of paths or of
+        texts."""
         windows = self._prepare(X)
 
         def loss(rows: np.ndarray) -> torch.Tensor:
             tokens = self._tensor(take(windows, rows)).long()
-            return next_token_loss(self.module_["head"](self.module_["body"](tokens[:, :-1])), tokens)
+            return next_token_loss(
+                self.module_["head"](self.module_["body"](tokens[:, :-1])), tokens
+            )
 
         batch = max(2, 2048 // self.context)
         run = self._train(loss, len(windows), Defaults(3, 1000, 3500, batch, 5e-3, 0.05), windows)
-        log.info("Trained for %.2f epoch(s)", run.schedule.steps * run.schedule.batch_size / len(run.training))
+        log.info(
+            "Trained for %.2f epoch(s)",
+            run.schedule.steps * run.schedule.batch_size / len(run.training),
+        )
         seen = take(windows, np.sort(run.training[: _BASELINE_TOKENS // self.context]))
         bigram = kneser_ney_loss(seen, take(windows, run.validation), 2, self._layout["vocabulary"])
-        self.summary_ = run.summary(self, "Held-out perplexity", math.exp(run.history.best), "A Kneser-Ney bigram", math.exp(bigram))
+        self.summary_ = run.summary(
+            self,
+            "Held-out perplexity",
+            math.exp(run.history.best),
+            "A Kneser-Ney bigram",
+            math.exp(bigram),
+        )
         return self
 
     def _prepare(self, corpus: Any) -> np.ndarray:
         """Train the tokenizer, make the untrained network, and cut the tokens into windows."""
         one_of("pooling", self.pooling, ("mean", "last"))
-        length, size = whole_number("context", self.context, 2) + 1, whole_number("vocabulary", self.vocabulary, 256, 2**20)
+        length, size = (
+            whole_number("context", self.context, 2) + 1,
+            whole_number("vocabulary", self.vocabulary, 256, 2**20),
+        )
         with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace", newline="") as spool:
             characters = spool.write("\n ")
             for piece in running_text(corpus, self.encoding):
-                characters += spool.write((piece if isinstance(piece, str) else " ".join(piece) + "\n").replace("\n", "\n "))
+                characters += spool.write(
+                    (piece if isinstance(piece, str) else " ".join(piece) + "\n").replace(
+                        "\n", "\n "
+                    )
+                )
             self.tokenizer_ = Tokenizer(models.BPE())
             self.tokenizer_.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
             self.tokenizer_.decoder = decoders.ByteLevel()
-            trainer = trainers.BpeTrainer(vocab_size=size, min_frequency=2, initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False)
-            self.tokenizer_.train_from_iterator(itertools.islice(_pieces(spool), 0, None, 1 + characters // _TOKENIZER_SAMPLE), trainer)
+            trainer = trainers.BpeTrainer(
+                vocab_size=size,
+                min_frequency=2,
+                initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+                show_progress=False,
+            )
+            self.tokenizer_.train_from_iterator(
+                itertools.islice(_pieces(spool), 0, None, 1 + characters // _TOKENIZER_SAMPLE),
+                trainer,
+            )
             sink, pieces = RowSink("The corpus"), _pieces(spool)
             for some in track(iter(lambda: list(itertools.islice(pieces, 64)), []), "Tokenizing"):
-                sink.append(np.concatenate([each.ids for each in self.tokenizer_.encode_batch_fast(some)], dtype=np.int32)[:, None])
+                sink.append(
+                    np.concatenate(
+                        [each.ids for each in self.tokenizer_.encode_batch_fast(some)],
+                        dtype=np.int32,
+                    )[:, None]
+                )
         tokens = sink.matrix()[:, 0]
         if len(tokens) < 4 * length:
-            raise InputError(f"The corpus has {len(tokens):,} tokens; expected at least {4 * length:,}. Give more, or lower context.")
+            raise InputError(
+                f"The corpus has {len(tokens):,} tokens; expected at least {4 * length:,}. Give "
+                "more, or lower context."
+            )
         self._start({"vocabulary": self.tokenizer_.get_vocab_size(), "out": self.n_components})
         return tokens[: len(tokens) // length * length].reshape(-1, length)
 
     def transform(self, X: Any) -> np.ndarray:
-        """A vector for each text. One longer than the context is read in windows that overlap by half."""
+        """A vector for each text. One longer than the context is read in windows that overlap by
+        half."""
         check_is_fitted(self)
         return self._embed([X] if isinstance(X, str) else list(X))
 
@@ -152,15 +192,25 @@ class Autoregressive(Learner):
         states_of = self._apply(lambda tokens: self.module_["body"](self._tensor(tokens)))
         sums, counts = np.zeros((len(texts), self.n_components)), np.zeros((len(texts), 1))
         for first in track(range(0, len(texts), 4096), "Embedding"):
-            encoded = self.tokenizer_.encode_batch_fast([f"\n{text}".replace("\n", "\n ") for text in texts[first : first + 4096]])
-            windows = [(row, *each) for row, one in enumerate(encoded, first) for each in _windows(one.ids, self.context, last)]
+            encoded = self.tokenizer_.encode_batch_fast(
+                [f"\n{text}".replace("\n", "\n ") for text in texts[first : first + 4096]]
+            )
+            windows = [
+                (row, *each)
+                for row, one in enumerate(encoded, first)
+                for each in _windows(one.ids, self.context, last)
+            ]
             windows.sort(key=lambda window: len(window[1]))
             for start in range(0, len(windows), 128):
                 batch = windows[start : start + 128]
-                tokens = np.zeros((len(batch), len(batch[-1][1])), np.int64)  # padding follows, so it is never seen
+                tokens = np.zeros(
+                    (len(batch), len(batch[-1][1])), np.int64
+                )  # padding follows, so it is never seen
                 for line, (_, ids, _) in zip(tokens, batch, strict=True):
                     line[: len(ids)] = ids
-                for states, (row, ids, fresh) in zip(states_of(tokens, 0).reshape(*tokens.shape, -1), batch, strict=True):
+                for states, (row, ids, fresh) in zip(
+                    states_of(tokens, 0).reshape(*tokens.shape, -1), batch, strict=True
+                ):
                     sums[row] += states[len(ids) - fresh : len(ids)].sum(axis=0)
                     counts[row] += fresh
         return (sums / counts).astype(np.float32)
@@ -168,11 +218,16 @@ class Autoregressive(Learner):
     @property
     def vectors_(self) -> Vectors:
         table = self.module_["head"].weight.detach().cpu().numpy().copy()
-        return Vectors(table, keys=[self.tokenizer_.id_to_token(number) for number in range(len(table))])
+        return Vectors(
+            table, keys=[self.tokenizer_.id_to_token(number) for number in range(len(table))]
+        )
 
     def _to_file(self) -> tuple[dict[str, Any], Arrays]:
         info, arrays = super()._to_file()
-        return info, {**arrays, "tokenizer": np.frombuffer(self.tokenizer_.to_str().encode(), np.uint8)}
+        return info, {
+            **arrays,
+            "tokenizer": np.frombuffer(self.tokenizer_.to_str().encode(), np.uint8),
+        }
 
     def _from_file(self, info: dict[str, Any], arrays: Arrays) -> None:
         super()._from_file(info, arrays)
@@ -193,7 +248,8 @@ def _pieces(spool: IO[str]) -> Iterator[str]:
 
 
 def _windows(ids: list[int], context: int, last: bool) -> Iterator[tuple[list[int], int]]:
-    """Runs of tokens, each with how many of its final states count. The opening newline's does not."""
+    """Runs of tokens, each with how many of its final states count. The opening newline's does
+    not."""
     if last:
         yield ids[-context:], 1
         return

@@ -41,7 +41,9 @@ class Checkpoint:
             save_file(self.path, "checkpoint", {**info, "run": self.run}, arrays)
 
 
-def checkpoint_for(path: PathLike | None, settings: dict[str, Any], *data: np.ndarray) -> Checkpoint:
+def checkpoint_for(
+    path: PathLike | None, settings: dict[str, Any], *data: np.ndarray
+) -> Checkpoint:
     if path is None:
         return Checkpoint(None, "")
     lasting = {name: value for name, value in settings.items() if name not in _INCIDENTAL}

@@ -105,7 +105,9 @@ class Contrastive(ItemLearner):
         sides = [X, y] if negatives is None else [X, y, negatives]
         if _are_texts(X):
             if not all(map(_are_texts, sides)):
-                raise InputError("Texts are learned from in pairs: fit(queries, documents), all of them strings.")
+                raise InputError(
+                    "Texts are learned from in pairs: fit(queries, documents), all of them strings."
+                )
             return self._fit_texts([np.array(list(side), object) for side in sides])
         if isinstance(y, Vectors | str) or hasattr(y, "__fspath__") or np.ndim(y) > 1:
             return self._fit_vectors(sides)
@@ -123,7 +125,9 @@ class Contrastive(ItemLearner):
             if not _are_texts(texts := [X] if isinstance(X, str) else list(X)):
                 raise InputError("This model was tuned on texts; expected a list of strings.")
             work = self._apply(lambda numbers: embed([texts[number] for number in numbers[:, 0]]))
-            return map_rows(np.arange(len(texts))[:, None], work, self._n_features_out, np.float32, 1024)
+            return map_rows(
+                np.arange(len(texts))[:, None], work, self._n_features_out, np.float32, 1024
+            )
         source = as_model(self._layout.get("source"))
         check_same_model(getattr(X, "model", None), source, "The vectors")
         out = self._map(X, embed, self._n_features_out)
@@ -137,7 +141,10 @@ class Contrastive(ItemLearner):
 
     def _build(self) -> nn.Module:
         layout, encoder = self._layout, self._encoder()
-        return nn.ModuleDict({"encoder": encoder} | ({"head": projection_head(layout["out"])} if layout["mode"] == "views" else {}))
+        return nn.ModuleDict(
+            {"encoder": encoder}
+            | ({"head": projection_head(layout["out"])} if layout["mode"] == "views" else {})
+        )
 
     def _encoder(self) -> nn.Module:
         layout = self._layout
@@ -161,7 +168,12 @@ class Contrastive(ItemLearner):
             self.module_["encoder"].fit(sample)
         else:
             with torch.no_grad():
-                self._start({**layout, "out": self.module_["encoder"].eval()(sample[:2]).flatten(1).shape[1]})
+                self._start(
+                    {
+                        **layout,
+                        "out": self.module_["encoder"].eval()(sample[:2]).flatten(1).shape[1],
+                    }
+                )
         return sample
 
     def _temperature(self, usual: float) -> float:
@@ -169,23 +181,49 @@ class Contrastive(ItemLearner):
 
     def _fit_views(self, X: Any) -> Self:
         matrix, _, shape = self._items(X, reset=True)
-        sample = self._start_on(matrix, {"mode": "views", "shape": shape, "out": self.n_components or 128})
-        dark, temperature, strength = float(sample.min()), self._temperature(0.1), positive("augmentation", self.augmentation)
+        sample = self._start_on(
+            matrix, {"mode": "views", "shape": shape, "out": self.n_components or 128}
+        )
+        dark, temperature, strength = (
+            float(sample.min()),
+            self._temperature(0.1),
+            positive("augmentation", self.augmentation),
+        )
 
-        def loss_of(embed: Callable[[torch.Tensor], torch.Tensor]) -> Callable[[np.ndarray], torch.Tensor]:
+        def loss_of(
+            embed: Callable[[torch.Tensor], torch.Tensor],
+        ) -> Callable[[np.ndarray], torch.Tensor]:
             def loss(rows: np.ndarray) -> torch.Tensor:
                 twice = torch.cat([self._batch(take(matrix, rows))] * 2)
-                views = embed(image_view(twice, dark, strength) if len(shape) > 1 else row_view(twice, strength))
-                # Each view has to find its twin among all the others, and is not compared with itself.
-                itself = torch.eye(len(views), dtype=torch.bool, device=views.device).roll(len(rows), 1)
+                views = embed(
+                    image_view(twice, dark, strength)
+                    if len(shape) > 1
+                    else row_view(twice, strength)
+                )
+                # Each view has to find its twin among all the others, and is not compared with
+                # itself.
+                itself = torch.eye(len(views), dtype=torch.bool, device=views.device).roll(
+                    len(rows), 1
+                )
                 return info_nce(views, views.roll(len(rows), 0), temperature, itself)
 
             return loss
 
         network = self.module_
-        run = self._train(loss_of(lambda batch: network["head"](network["encoder"](batch).flatten(1))), len(matrix), _DEFAULTS["views"], matrix)
-        raw = mean_loss(loss_of(lambda batch: (batch - sample.mean(dim=0)).flatten(1)), run.validation, run.schedule)
-        self.summary_ = run.summary(self, _OBJECTIVE, run.history.best, "The centred input itself", raw)
+        run = self._train(
+            loss_of(lambda batch: network["head"](network["encoder"](batch).flatten(1))),
+            len(matrix),
+            _DEFAULTS["views"],
+            matrix,
+        )
+        raw = mean_loss(
+            loss_of(lambda batch: (batch - sample.mean(dim=0)).flatten(1)),
+            run.validation,
+            run.schedule,
+        )
+        self.summary_ = run.summary(
+            self, _OBJECTIVE, run.history.best, "The centred input itself", raw
+        )
         return self
 
     def _fit_vectors(self, given: list[Any]) -> Self:
@@ -196,14 +234,27 @@ class Contrastive(ItemLearner):
             check_same_model(model, models[0], "Some of the pairs")
         out = self.n_components or (shape[0] if len(shape) == 1 else 128)
         if self.queries_only and [out] != shape:
-            raise InputError(f"queries_only keeps the documents' width, {shape}; n_components is {out}.")
-        self._start_on(sides[1], {"mode": "vectors", "shape": shape, "out": out, "source": model_record(models[0] if models else None)})
+            raise InputError(
+                f"queries_only keeps the documents' width, {shape}; n_components is {out}."
+            )
+        self._start_on(
+            sides[1],
+            {
+                "mode": "vectors",
+                "shape": shape,
+                "out": out,
+                "source": model_record(models[0] if models else None),
+            },
+        )
 
         def embed(side: int, rows: np.ndarray) -> torch.Tensor:
             batch = self._batch(take(sides[side], rows))
             return batch if side and self.queries_only else self.module_["encoder"](batch)
 
-        hashes = [np.concatenate(list(map_blocks(side, lambda block, _: _hashes(map(bytes, block))))) for side in sides]
+        hashes = [
+            np.concatenate(list(map_blocks(side, lambda block, _: _hashes(map(bytes, block)))))
+            for side in sides
+        ]
         return self._fit_pairs(embed, hashes)
 
     def _fit_texts(self, sides: list[np.ndarray]) -> Self:
@@ -216,20 +267,34 @@ class Contrastive(ItemLearner):
         hashes = [_hashes(text.encode(errors="replace") for text in side) for side in sides]
         return self._fit_pairs(lambda side, rows: encoder(sides[side][rows].tolist()), hashes)
 
-    def _fit_pairs(self, embed: Callable[[int, np.ndarray], torch.Tensor], hashes: list[np.ndarray]) -> Self:
+    def _fit_pairs(
+        self, embed: Callable[[int, np.ndarray], torch.Tensor], hashes: list[np.ndarray]
+    ) -> Self:
         """`hashes` say, for each side, which of its items are the same."""
         if len({len(side) for side in hashes}) > 1:
-            raise InputError(f"The sides of the pairs have {' and '.join(f'{len(side):,}' for side in hashes)} items.")
+            raise InputError(
+                f"The sides of the pairs have {' and '.join(f'{len(side):,}' for side in hashes)} "
+                "items."
+            )
         temperature = self._temperature(0.05)
 
         def loss(rows: np.ndarray) -> torch.Tensor:
             candidates = torch.cat([embed(side, rows) for side in range(1, len(hashes))])
             ids = self._tensor(np.concatenate([side[rows] for side in hashes]))
-            return info_nce(embed(0, rows), candidates, temperature, also_positive(ids[: len(rows)], ids[len(rows) :]))
+            return info_nce(
+                embed(0, rows),
+                candidates,
+                temperature,
+                also_positive(ids[: len(rows)], ids[len(rows) :]),
+            )
 
         queries = np.unique(hashes[0], return_inverse=True)[1]
-        run = self._train(loss, len(queries), _DEFAULTS[self._layout["mode"]], *hashes, groups=queries)
-        self.summary_ = run.summary(self, _OBJECTIVE, run.history.best, "Before tuning", run.history.initial)
+        run = self._train(
+            loss, len(queries), _DEFAULTS[self._layout["mode"]], *hashes, groups=queries
+        )
+        self.summary_ = run.summary(
+            self, _OBJECTIVE, run.history.best, "Before tuning", run.history.initial
+        )
         return self
 
 

@@ -36,20 +36,30 @@ class Tiles:
 
 
 def stripe_count(vocabulary: int) -> int:
-    """Enough that a tile's rows stay in the cache. It depends on nothing else, so neither do the vectors."""
+    """Enough that a tile's rows stay in the cache. It depends on nothing else, so neither do the
+    vectors."""
     if vocabulary > _MOST_STRIPES * 2**16:
-        raise InputError(f"There are {vocabulary:,} words; the limit is {_MOST_STRIPES * 2**16:,}. Raise min_count.")
+        raise InputError(
+            f"There are {vocabulary:,} words; the limit is {_MOST_STRIPES * 2**16:,}. Raise "
+            "min_count."
+        )
     return min(_MOST_STRIPES, max(16, 1 << (vocabulary // 1000).bit_length()))
 
 
-def count_pairs(corpus: Corpus, window: int, x_max: float, exponent: float, seed: int, memory: int) -> Tiles:
+def count_pairs(
+    corpus: Corpus, window: int, x_max: float, exponent: float, seed: int, memory: int
+) -> Tiles:
     """Stripes stay in memory up to half of the budget; the rest go to a temporary file, mapped."""
     size = len(corpus.words)
     stripes = stripe_count(size)
     starts = np.zeros((stripes, stripes + 1), np.int64)
 
     def count(stripe: int) -> np.ndarray:
-        return np.asarray(native.count_stripe(corpus.tokens, size, stripe, window, x_max, exponent, seed, starts[stripe]))
+        return np.asarray(
+            native.count_stripe(
+                corpus.tokens, size, stripe, window, x_max, exponent, seed, starts[stripe]
+            )
+        )
 
     most_pairs = np.minimum(2 * window * corpus.counts[::stripes], size).sum()
     working = 16 * corpus.counts[::stripes].sum() + 2 * PAIR.itemsize * most_pairs

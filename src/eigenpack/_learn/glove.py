@@ -26,8 +26,15 @@ from .cooccurrence import PAIR, Tiles, count_pairs
 from .summary import Training
 from .tokens import number_tokens, split
 
-_CLASSIC = {"window": 15, "x_max": 10.0, "epochs": 15, "learning_rate": 0.05, "subsample": 0.0, "remove_top": None}
-_DEFAULT = {"window": 15, "x_max": 10.0, "epochs": 15, "learning_rate": 0.05, "subsample": 0.0, "remove_top": 0}
+_CLASSIC = {
+    "window": 15,
+    "x_max": 10.0,
+    "epochs": 15,
+    "learning_rate": 0.05,
+    "subsample": 0.0,
+    "remove_top": None,
+}
+_DEFAULT = _CLASSIC | {"x_max": 30.0, "subsample": 1e-4, "remove_top": 0}
 
 
 class GloVe(Estimator):
@@ -105,12 +112,20 @@ class GloVe(Estimator):
         or of lists of tokens."""
         use, seed = self._settings(), seed_from(self.random_state)
         pieces = running_text(X, self.encoding)
-        corpus = number_tokens(pieces, self.tokenize, self.min_count, use["subsample"], seed, self.memory)
+        corpus = number_tokens(
+            pieces, self.tokenize, self.min_count, use["subsample"], seed, self.memory
+        )
         checkpoint = checkpoint_for(self.checkpoint, use, corpus.tokens)
         tiles = count_pairs(corpus, use["window"], use["x_max"], self.exponent, seed, self.memory)
         if not tiles.count:
-            raise InputError("No two words share a line, so there is nothing to learn from. Put a text on each line.")
-        log.info("%s tokens, %s words, %s pairs", *(f"{n:,}" for n in (corpus.counts.sum(), len(corpus.words), tiles.count)))
+            raise InputError(
+                "No two words share a line, so there is nothing to learn from. Put a text on "
+                "each line."
+            )
+        log.info(
+            "%s tokens, %s words, %s pairs",
+            *(f"{n:,}" for n in (corpus.counts.sum(), len(corpus.words), tiles.count)),
+        )
 
         state, losses = self._train(tiles, len(corpus.words), use, seed, checkpoint)
         both = state[:, :, :, 0, : self.n_components].sum(axis=0)
@@ -122,7 +137,9 @@ class GloVe(Estimator):
             matrix = (matrix - matrix @ top.T @ top).astype(np.float32)
         self.vectors_ = Vectors(matrix, keys=corpus.words, metadata={"count": corpus.counts})
         objective = "Weighted squared error of the log counts"
-        self.summary_ = Training("GloVe", objective, losses[-1], "Their mean alone", _constant_loss(tiles), losses, [])
+        self.summary_ = Training(
+            "GloVe", objective, losses[-1], "Their mean alone", _constant_loss(tiles), losses, []
+        )
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -147,29 +164,51 @@ class GloVe(Estimator):
     def _settings(self) -> dict[str, Any]:
         preset = _CLASSIC if self.classic else _DEFAULT
         use: dict[str, Any] = preset | {n: v for n, v in self.get_params().items() if v is not None}
-        for name, most in (("n_components", 4096), ("window", 1000), ("epochs", None), ("min_count", None), ("memory", None)):
+        for name, most in (
+            ("n_components", 4096),
+            ("window", 1000),
+            ("epochs", None),
+            ("min_count", None),
+            ("memory", None),
+        ):
             whole_number(name, use[name], most=most)
-        for name in ("x_max", "learning_rate", "exponent", *(["subsample"] if use["subsample"] else [])):
+        for name in (
+            "x_max",
+            "learning_rate",
+            "exponent",
+            *(["subsample"] if use["subsample"] else []),
+        ):
             positive(name, use[name])
         if use["remove_top"]:
             whole_number("remove_top", use["remove_top"], 0, self.n_components - 1)
         return use
 
-    def _train(self, tiles: Tiles, words: int, use: dict[str, Any], seed: int, checkpoint: Checkpoint) -> tuple[np.ndarray, list[float]]:
+    def _train(
+        self, tiles: Tiles, words: int, use: dict[str, Any], seed: int, checkpoint: Checkpoint
+    ) -> tuple[np.ndarray, list[float]]:
         stripes = len(tiles.pairs)
-        state, rates = initial_state(stripes, -(-words // stripes), self.n_components, use["learning_rate"], seed)
+        state, rates = initial_state(
+            stripes, -(-words // stripes), self.n_components, use["learning_rate"], seed
+        )
         losses: list[float] = []
         if saved := checkpoint.load():
             state[:], losses = saved.arrays["state"], saved.info["losses"]
-        for epoch in track(range(len(losses), use["epochs"]), "Training", use["epochs"] - len(losses)):
+        for epoch in track(
+            range(len(losses), use["epochs"]), "Training", use["epochs"] - len(losses)
+        ):
             rng, loss = np.random.default_rng([seed, epoch]), 0.0
             order = rng.permutation(stripes)
             for turn in rng.permutation(stripes):
                 partners = (order + turn) % stripes
-                pairs = [tiles.tile(stripe, partner) for stripe, partner in enumerate(partners.tolist())]
+                pairs = [
+                    tiles.tile(stripe, partner) for stripe, partner in enumerate(partners.tolist())
+                ]
                 loss += native.glove_round(state, rates, pairs, partners, thread_count())
             if not math.isfinite(loss) or not np.isfinite(state).all():
-                raise InputError(f"Training diverged in epoch {epoch + 1}. Lower learning_rate from {use['learning_rate']:g}.")
+                raise InputError(
+                    f"Training diverged in epoch {epoch + 1}. Lower learning_rate from "
+                    f"{use['learning_rate']:g}."
+                )
             losses.append(loss / tiles.count)
             checkpoint.save({"losses": losses}, {"state": state})
             log.info("Epoch %d of %d: loss %.5f", epoch + 1, use["epochs"], losses[-1])
@@ -178,28 +217,36 @@ class GloVe(Estimator):
     def _to_file(self) -> tuple[dict[str, Any], Arrays]:
         counts = np.asarray(self.vectors_.metadata["count"])  # type: ignore[index]
         words = prefixed("keys", key_table(self.vectors_.keys).arrays)
-        return {"summary": asdict(self.summary_)}, {"vectors": self.vectors_.matrix, "counts": counts, **words}
+        return {"summary": asdict(self.summary_)}, {
+            "vectors": self.vectors_.matrix,
+            "counts": counts,
+            **words,
+        }
 
     def _from_file(self, info: dict[str, Any], arrays: Arrays) -> None:
         words = open_key_table(section("keys", arrays))
-        self.vectors_ = Vectors(arrays["vectors"], keys=words.at(np.arange(len(words))), metadata={"count": arrays["counts"]})
+        self.vectors_ = Vectors(
+            arrays["vectors"],
+            keys=words.at(np.arange(len(words))),
+            metadata={"count": arrays["counts"]},
+        )
         self.summary_ = Training(**info["summary"])
 
 
-def initial_state(stripes: int, rows: int, width: int, rate: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def initial_state(
+    stripes: int, rows: int, width: int, rate: float, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
     """The rows that native/kernels/glove.h describes, and each of their coordinates' rates."""
     shape = (2, stripes, rows, 2, padded(width + 2))
     spare = np.zeros(math.prod(shape) + 16, np.float32)  # so that rows can start on cache lines
     state = spare[-spare.ctypes.data % 64 // 4 :][: math.prod(shape)].reshape(shape)
-    state[..., 0, :width] = (np.random.default_rng(seed).random((*shape[:3], width), np.float32) - 0.5) / width
+    state[..., 0, :width] = (
+        np.random.default_rng(seed).random((*shape[:3], width), np.float32) - 0.5
+    ) / width
     state[0, ..., 0, width + 1] = state[1, ..., 0, width] = state[..., 1, :] = 1
     rates = np.zeros((2, shape[-1]), np.float32)
-    rates[:, :width] = rate
-    rates[0, width] = rates[1, width + 1] = rate * BIAS
+    rates[:, :width] = rates[0, width] = rates[1, width + 1] = rate
     return state, rates
-
-
-BIAS = 1
 
 
 def _constant_loss(tiles: Tiles) -> float:
@@ -208,5 +255,8 @@ def _constant_loss(tiles: Tiles) -> float:
     for stripe in tiles.pairs:
         pairs = stripe.view(PAIR)
         weighted = pairs["weight"] * pairs["log_count"]
-        sums += [part.sum(dtype=np.float64) for part in (pairs["weight"], weighted, weighted * pairs["log_count"])]
+        sums += [
+            part.sum(dtype=np.float64)
+            for part in (pairs["weight"], weighted, weighted * pairs["log_count"])
+        ]
     return float(sums[2] - sums[1] ** 2 / sums[0]) / 2 / tiles.count

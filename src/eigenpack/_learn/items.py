@@ -27,16 +27,27 @@ class ItemLearner(Learner):
     def _items(self, data: Any, *, reset: bool) -> tuple[np.ndarray, Vectors | None, list[int]]:
         """The matrix, the `Vectors` it came in, and the shape of one item."""
         if isinstance(data, str | os.PathLike) and image_files(os.fspath(data)):
-            known = None if reset or len(self._layout["shape"]) == 1 else (*self._layout["shape"], 1)[:3]
+            known = (
+                None
+                if reset or len(self._layout["shape"]) == 1
+                else (*self._layout["shape"], 1)[:3]
+            )
             data = read_images(os.fspath(data), known)
         shape = None
         if getattr(data, "ndim", 2) > 2:
             array = as_array(data, "The images")
             data, shape = array.reshape(len(array), -1), array.shape[1:]
         matrix, vectors = self._rows(data, reset=reset)
-        shape = getattr(self, "image_shape", None) or shape or (vectors and vectors._item_shape) or matrix.shape[1:]
+        shape = (
+            getattr(self, "image_shape", None)
+            or shape
+            or (vectors and vectors._item_shape)
+            or matrix.shape[1:]
+        )
         if math.prod(shape) != matrix.shape[1] or len(shape) > 3:
-            raise InputError(f"Items of the shape {tuple(shape)} are not images of {matrix.shape[1]:,} values.")
+            raise InputError(
+                f"Items of the shape {tuple(shape)} are not images of {matrix.shape[1]:,} values."
+            )
         list(map_blocks(matrix, lambda block, first: check_values(block, "The rows", first)))
         return matrix, vectors, [int(size) for size in shape]
 
@@ -46,7 +57,9 @@ class ItemLearner(Learner):
 
     def _batch(self, rows: np.ndarray) -> torch.Tensor:
         shape = self._layout["shape"]
-        batch = self._tensor(rows.astype(np.float32, copy=False)).view(len(rows), *[1] * (len(shape) == 2), *shape)
+        batch = self._tensor(rows.astype(np.float32, copy=False)).view(
+            len(rows), *[1] * (len(shape) == 2), *shape
+        )
         return batch.permute(0, 3, 1, 2) if self._channels_last else batch
 
     def _flat(self, batch: torch.Tensor) -> torch.Tensor:
@@ -58,11 +71,15 @@ class ItemLearner(Learner):
 
     def _map(self, data: Any, function: Callable[[torch.Tensor], torch.Tensor], width: int) -> Any:
         matrix, vectors, _ = self._items(data, reset=False)
-        out = map_rows(matrix, self._apply(lambda rows: function(self._batch(rows))), width, np.float32, 2**19)
+        out = map_rows(
+            matrix, self._apply(lambda rows: function(self._batch(rows))), width, np.float32, 2**19
+        )
         return out if vectors is None else vectors._with(out)
 
     def _sample(self, matrix: np.ndarray) -> torch.Tensor:
-        return self._batch(take(matrix, sample_rows(len(matrix), max(64, min(8192, 2**23 // matrix.shape[1])))))
+        return self._batch(
+            take(matrix, sample_rows(len(matrix), max(64, min(8192, 2**23 // matrix.shape[1]))))
+        )
 
 
 class Standardise(nn.Module):
@@ -79,7 +96,10 @@ class Standardise(nn.Module):
     def fit(self, sample: torch.Tensor, each_column: bool) -> None:
         rows = sample.flatten(1).double()
         variances = rows.var(dim=0) if each_column else rows.var(dim=0).mean()
-        self.mean[:], self.scale[:] = rows.mean(dim=0), torch.where(variances > 0, variances.sqrt(), 1)
+        self.mean[:], self.scale[:] = (
+            rows.mean(dim=0),
+            torch.where(variances > 0, variances.sqrt(), 1),
+        )
 
     def forward(self, batch: torch.Tensor) -> torch.Tensor:
         return (batch.flatten(1) - self.mean) / self.scale

@@ -43,13 +43,24 @@ class Run:
     training: np.ndarray
     validation: np.ndarray
 
-    def summary(self, learner: object, objective: str, value: float, baseline: str, baseline_value: float) -> Training:
+    def summary(
+        self, learner: object, objective: str, value: float, baseline: str, baseline_value: float
+    ) -> Training:
         losses = self.history.training, self.history.validation
-        return Training(type(learner).__name__, objective, value, baseline, baseline_value, *losses, self.history.stopped_early)
+        return Training(
+            type(learner).__name__,
+            objective,
+            value,
+            baseline,
+            baseline_value,
+            *losses,
+            self.history.stopped_early,
+        )
 
 
 class Learner(Estimator):
-    """docs/learning.md describes the settings. Each subclass lists them, as scikit-learn requires."""
+    """docs/learning.md describes the settings. Each subclass lists them, as scikit-learn
+    requires."""
 
     n_components: Any
     module: nn.Module | None
@@ -76,7 +87,10 @@ class Learner(Estimator):
         self.__dict__.pop("summary_", None)
         if self.n_components is not None:
             whole_number("n_components", self.n_components)
-        self._layout, self._seed = {**layout, "own": self.module is not None}, seed_from(self.random_state)
+        self._layout, self._seed = (
+            {**layout, "own": self.module is not None},
+            seed_from(self.random_state),
+        )
         with seeded(self._seed):
             self.module_ = self._build().to(torch_device(self.device))
 
@@ -92,33 +106,68 @@ class Learner(Estimator):
     def _split(self, count: int, groups: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Examples of one group are held out together, or not at all."""
         if not 0 < positive("validation_fraction", self.validation_fraction) < 1:
-            raise InputError(f"validation_fraction is {self.validation_fraction!r}; expected a share under 1.")
+            raise InputError(
+                f"validation_fraction is {self.validation_fraction!r}; expected a share under 1."
+            )
         if count < 4:
             raise InputError(f"There are {count} sample(s) to learn from; expected at least 4.")
         rng = np.random.default_rng(self._seed)
-        order = rng.permutation(count) if groups is None else np.argsort(rng.permutation(count)[groups], kind="stable")
+        order = (
+            rng.permutation(count)
+            if groups is None
+            else np.argsort(rng.permutation(count)[groups], kind="stable")
+        )
         held = min(max(2, round(self.validation_fraction * count)), _MOST_HELD_OUT, count - 2)
         return order[held:], rng.permutation(order[:held])
 
-    def _train(self, loss: Loss, count: int, defaults: Defaults, *data: np.ndarray, groups: np.ndarray | None = None) -> Run:
+    def _train(
+        self,
+        loss: Loss,
+        count: int,
+        defaults: Defaults,
+        *data: np.ndarray,
+        groups: np.ndarray | None = None,
+    ) -> Run:
         training, validation = self._split(count, groups)
         usual = max(min(defaults.batch_size, len(training) // 8), 32)
-        batch = min(len(training), usual if self.batch_size is None else whole_number("batch_size", self.batch_size, 2))
+        batch = min(
+            len(training),
+            usual if self.batch_size is None else whole_number("batch_size", self.batch_size, 2),
+        )
         per_epoch = len(training) // batch
-        steps = min(max(defaults.epochs * per_epoch, min(defaults.least_steps, 100 * per_epoch)), defaults.most_steps)
+        steps = min(
+            max(defaults.epochs * per_epoch, min(defaults.least_steps, 100 * per_epoch)),
+            defaults.most_steps,
+        )
         schedule = Schedule(
-            max(1, round(steps if self.epochs is None else positive("epochs", self.epochs) * per_epoch)),
+            max(
+                1,
+                round(
+                    steps if self.epochs is None else positive("epochs", self.epochs) * per_epoch
+                ),
+            ),
             batch,
-            defaults.learning_rate if self.learning_rate is None else positive("learning_rate", self.learning_rate),
+            defaults.learning_rate
+            if self.learning_rate is None
+            else positive("learning_rate", self.learning_rate),
             defaults.weight_decay,
             None if self.patience is None else whole_number("patience", self.patience),
             self._seed,
             defaults.mixed_precision,
         )
-        checkpoint = checkpoint_for(self.checkpoint, {**self.get_params(deep=False), **asdict(schedule)}, *data)
-        return Run(train(self.module_, loss, training, validation, schedule, checkpoint), schedule, training, validation)
+        checkpoint = checkpoint_for(
+            self.checkpoint, {**self.get_params(deep=False), **asdict(schedule)}, *data
+        )
+        return Run(
+            train(self.module_, loss, training, validation, schedule, checkpoint),
+            schedule,
+            training,
+            validation,
+        )
 
-    def _apply(self, function: Callable[[np.ndarray], torch.Tensor]) -> Callable[[np.ndarray, int], np.ndarray]:
+    def _apply(
+        self, function: Callable[[np.ndarray], torch.Tensor]
+    ) -> Callable[[np.ndarray, int], np.ndarray]:
         """A function of a block, for `map_rows`, on the device that is now asked for."""
         self.module_.to(torch_device(self.device)).eval()
 
@@ -134,7 +183,9 @@ class Learner(Estimator):
 
     def _to_file(self) -> tuple[dict[str, Any], Arrays]:
         weights = weights_of(self.module_, frozen=self._layout["own"])
-        return {"layout": self._layout, "summary": asdict(self.summary_)}, prefixed("weights", weights)
+        return {"layout": self._layout, "summary": asdict(self.summary_)}, prefixed(
+            "weights", weights
+        )
 
     def _from_file(self, info: dict[str, Any], arrays: Arrays) -> None:
         self._start(info["layout"])

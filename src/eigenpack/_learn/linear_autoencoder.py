@@ -73,7 +73,15 @@ class LinearAutoencoder(Reconstructor):
         return self._network(())
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        defaults = Defaults(30, 4000, 30_000, 256, 0.1 / self._items(X, reset=True)[0].shape[1] ** 0.5, 0, mixed_precision=False)
+        defaults = Defaults(
+            30,
+            4000,
+            30_000,
+            256,
+            0.1 / self._items(X, reset=True)[0].shape[1] ** 0.5,
+            0,
+            mixed_precision=False,
+        )
         matrix, run = self._fit(X, defaults, bounded=False)
         ours, linear = self._held_out_errors(matrix, run)
         rank = min(self._n_features_out, len(matrix) - 1)
@@ -83,12 +91,22 @@ class LinearAutoencoder(Reconstructor):
         span = np.linalg.qr(self.decoder_ / best.frame.scale[:, None])[0].T
         squares, turn = np.linalg.eigh(DenseRows(matrix).scatter_times(best.frame, span) @ span.T)
         directions = signed(turn.T[::-1] @ span)
-        self._ordered = replace(best, solver="autoencoder", squares=np.maximum(squares[::-1], 0), directions=directions, state=None)
+        self._ordered = replace(
+            best,
+            solver="autoencoder",
+            squares=np.maximum(squares[::-1], 0),
+            directions=directions,
+            state=None,
+        )
 
-        self.summary_ = run.summary(self, "Held-out mean squared error", ours, "PCA at the same width", linear)
+        self.summary_ = run.summary(
+            self, "Held-out mean squared error", ours, "PCA at the same width", linear
+        )
         self.error_ = float(self.reconstruction_error(X).sum(dtype=np.float64))
         self.bound_ = float(tail_energies(best)[rank])
-        self.summary_ = replace(self.summary_, note=f"On all rows the error is {self.excess_:.3%} above PCA's bound.")
+        self.summary_ = replace(
+            self.summary_, note=f"On all rows the error is {self.excess_:.3%} above PCA's bound."
+        )
         return self
 
     @property
@@ -97,30 +115,44 @@ class LinearAutoencoder(Reconstructor):
 
     @property
     def encoder_(self) -> np.ndarray:
-        return self._slopes(lambda rows: self.module_.encoder(self._batch(rows)), self.n_features_in_)
+        return self._slopes(
+            lambda rows: self.module_.encoder(self._batch(rows)), self.n_features_in_
+        )
 
     @property
     def decoder_(self) -> np.ndarray:
-        return self._slopes(lambda codes: self._flat(self.module_.decoder(self._tensor(codes))), self._n_features_out)
+        return self._slopes(
+            lambda codes: self._flat(self.module_.decoder(self._tensor(codes))),
+            self._n_features_out,
+        )
 
     def _slopes(self, function: Any, width: int) -> np.ndarray:
         """The matrix of an affine map. A long step keeps its digits beside a large offset."""
         step = 2.0**20
-        images = self._apply(function)(np.eye(width + 1, width, dtype=np.float32) * step, 0).astype(np.float64)
+        images = self._apply(function)(np.eye(width + 1, width, dtype=np.float32) * step, 0).astype(
+            np.float64
+        )
         return np.asarray((images[:-1] - images[-1]).T / step)
 
     def to_pca(self) -> PCA:
         """The subspace that was learned, as ordered, orthonormal principal components."""
         check_is_fitted(self)
         pca = PCA(self._n_features_out, standardize=self.standardize)
-        vars(pca).update({name: value for name, value in vars(self).items() if name.endswith("_in_")})
+        pca.__dict__.update(
+            {name: value for name, value in vars(self).items() if name.endswith("_in_")}
+        )
         return pca._adopt(self._ordered, np.dtype(np.float32), quiet=True)
 
     def _to_file(self) -> tuple[dict[str, Any], Arrays]:
         (info, arrays), (ordered, own) = super()._to_file(), fitted.to_file(self._ordered)
-        return {**info, "ordered": ordered, "error": self.error_, "bound": self.bound_}, {**arrays, **prefixed("ordered", own)}
+        return {**info, "ordered": ordered, "error": self.error_, "bound": self.bound_}, {
+            **arrays,
+            **prefixed("ordered", own),
+        }
 
     def _from_file(self, info: dict[str, Any], arrays: Arrays) -> None:
         super()._from_file(info, arrays)
-        self._ordered = fitted.from_file(info["ordered"], section("ordered", arrays), self.n_features_in_)
+        self._ordered = fitted.from_file(
+            info["ordered"], section("ordered", arrays), self.n_features_in_
+        )
         self.error_, self.bound_ = info["error"], info["bound"]

@@ -58,17 +58,25 @@ def seeded(*entropy: int) -> Iterator[None]:
 
 def weights_of(module: nn.Module, frozen: bool = False) -> dict[str, np.ndarray]:
     """A copy of the state. Parameters that are not trained are left out unless asked for."""
-    left_out = set() if frozen else {name for name, p in module.named_parameters() if not p.requires_grad}
-    return {name: _array(value) for name, value in module.state_dict().items() if name not in left_out}
+    left_out = (
+        set() if frozen else {name for name, p in module.named_parameters() if not p.requires_grad}
+    )
+    return {
+        name: _array(value) for name, value in module.state_dict().items() if name not in left_out
+    }
 
 
 def _array(tensor: torch.Tensor) -> np.ndarray:
-    return np.array((tensor.float() if tensor.dtype == torch.bfloat16 else tensor).detach().cpu().numpy())
+    return np.array(
+        (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).detach().cpu().numpy()
+    )
 
 
 def set_weights(module: nn.Module, arrays: Arrays) -> None:
     try:
-        report = module.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()}, strict=False)
+        report = module.load_state_dict(
+            {name: torch.tensor(array) for name, array in arrays.items()}, strict=False
+        )
     except RuntimeError as error:
         raise InputError(f"The module does not match the saved weights: {error}") from None
     trained = {name for name, parameter in module.named_parameters() if parameter.requires_grad}
@@ -84,7 +92,12 @@ def mean_loss(loss: Loss, examples: np.ndarray, schedule: Schedule) -> float:
 
 
 def train(
-    module: nn.Module, loss: Loss, training: np.ndarray, validation: np.ndarray, schedule: Schedule, checkpoint: Checkpoint
+    module: nn.Module,
+    loss: Loss,
+    training: np.ndarray,
+    validation: np.ndarray,
+    schedule: Schedule,
+    checkpoint: Checkpoint,
 ) -> History:
     """Trains in rounds of about an epoch, and leaves the weights that did best on validation.
 
@@ -92,7 +105,9 @@ def train(
     equals an unbroken one.
     """
     trainer = _Trainer(module, loss, training, schedule)
-    per_round = min(max(trainer.steps_an_epoch, _SHORTEST_ROUND), _LONGEST_ROUND, -(-schedule.steps // 4))
+    per_round = min(
+        max(trainer.steps_an_epoch, _SHORTEST_ROUND), _LONGEST_ROUND, -(-schedule.steps // 4)
+    )
     rounds = -(-schedule.steps // per_round)
     if saved := checkpoint.load():
         history, best = History(**saved.info["history"]), section("best", saved.arrays)
@@ -101,7 +116,9 @@ def train(
         module.eval()
         history, best = History(mean_loss(loss, validation, schedule)), weights_of(module)
 
-    for number in track(range(len(history.training), rounds), "Training", rounds - len(history.training)):
+    for number in track(
+        range(len(history.training), rounds), "Training", rounds - len(history.training)
+    ):
         if history.stopped_early:
             break
         module.train()
@@ -110,15 +127,28 @@ def train(
             history.training.append(float(np.mean([trainer.step(step) for step in steps])))
         module.eval()
         score = mean_loss(loss, validation, schedule)
-        if not max(score, history.training[-1]) < 1e4 * (abs(history.initial) + 1e-3) or math.isnan(score):
+        if not max(score, history.training[-1]) < 1e4 * (abs(history.initial) + 1e-3) or math.isnan(
+            score
+        ):
             raise _diverged(score, steps[-1], schedule)
         if score <= history.best:
             best = weights_of(module)
         history.validation.append(score)
         waited = len(history.validation) - int(np.argmin([history.initial, *history.validation]))
-        history.stopped_early = schedule.patience is not None and waited >= schedule.patience and number + 1 < rounds
-        checkpoint.save({"history": asdict(history)}, trainer.arrays() | prefixed("best", best) if checkpoint.path else {})
-        log.info("Round %d of %d: training %.5g, held out %.5g", number + 1, rounds, history.training[-1], score)
+        history.stopped_early = (
+            schedule.patience is not None and waited >= schedule.patience and number + 1 < rounds
+        )
+        checkpoint.save(
+            {"history": asdict(history)},
+            trainer.arrays() | prefixed("best", best) if checkpoint.path else {},
+        )
+        log.info(
+            "Round %d of %d: training %.5g, held out %.5g",
+            number + 1,
+            rounds,
+            history.training[-1],
+            score,
+        )
     set_weights(module, best)
     module.eval()
     return history
@@ -132,29 +162,43 @@ def _diverged(value: float, step: int, schedule: Schedule) -> InputError:
 
 
 class _Trainer:
-    def __init__(self, module: nn.Module, loss: Loss, examples: np.ndarray, schedule: Schedule) -> None:
+    def __init__(
+        self, module: nn.Module, loss: Loss, examples: np.ndarray, schedule: Schedule
+    ) -> None:
         self.module, self.loss, self.examples, self.schedule = module, loss, examples, schedule
         self.parameters = [p for p in module.parameters() if p.requires_grad]
         if not self.parameters:
             raise InputError("The module has no parameters to train.")
         groups = [
-            {"params": [p for p in self.parameters if (p.ndim > 1) == decays], "weight_decay": schedule.weight_decay * decays}
+            {
+                "params": [p for p in self.parameters if (p.ndim > 1) == decays],
+                "weight_decay": schedule.weight_decay * decays,
+            }
             for decays in (True, False)
         ]
-        self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=self.parameters[0].device.type in ("cpu", "cuda"))
+        self.optimizer = torch.optim.AdamW(
+            groups, betas=(0.9, 0.98), fused=self.parameters[0].device.type in ("cpu", "cuda")
+        )
         self.steps_an_epoch = max(1, len(examples) // schedule.batch_size)
         self._order = (-1, examples)
         mixed = schedule.mixed_precision and self.parameters[0].is_cuda
         half = mixed and not torch.cuda.is_bf16_supported(including_emulation=False)
-        self.precision = torch.autocast("cuda" if mixed else "cpu", torch.float16 if half else torch.bfloat16, enabled=mixed)
+        self.precision = torch.autocast(
+            "cuda" if mixed else "cpu", torch.float16 if half else torch.bfloat16, enabled=mixed
+        )
         self.scaler = torch.amp.GradScaler(enabled=half)
 
     def step(self, step: int) -> float:
         epoch, place = divmod(step, self.steps_an_epoch)
         if self._order[0] != epoch:
-            self._order = epoch, np.random.default_rng([self.schedule.seed, epoch]).permutation(self.examples)
+            self._order = (
+                epoch,
+                np.random.default_rng([self.schedule.seed, epoch]).permutation(self.examples),
+            )
         with self.precision:
-            loss = self.loss(self._order[1][place * self.schedule.batch_size :][: self.schedule.batch_size])
+            loss = self.loss(
+                self._order[1][place * self.schedule.batch_size :][: self.schedule.batch_size]
+            )
         if not math.isfinite(value := loss.item()):
             raise _diverged(value, step, self.schedule)
         self.optimizer.zero_grad()
@@ -169,12 +213,18 @@ class _Trainer:
 
     def arrays(self) -> dict[str, np.ndarray]:
         state = self.optimizer.state_dict()["state"]
-        moments = {f"{place}.{name}": _array(value) for place, own in state.items() for name, value in own.items()}
+        moments = {
+            f"{place}.{name}": _array(value)
+            for place, own in state.items()
+            for name, value in own.items()
+        }
         return prefixed("weights", weights_of(self.module)) | prefixed("optimizer", moments)
 
     def restore(self, arrays: Arrays) -> None:
         set_weights(self.module, section("weights", arrays))
         state: dict[int, dict[str, torch.Tensor]] = {}
         for name, array in section("optimizer", arrays).items():
-            state.setdefault(int(name.partition(".")[0]), {})[name.partition(".")[2]] = torch.tensor(array)
+            state.setdefault(int(name.partition(".")[0]), {})[name.partition(".")[2]] = (
+                torch.tensor(array)
+            )
         self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": state})

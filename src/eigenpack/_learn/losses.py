@@ -6,17 +6,26 @@ import torch
 from torch.nn import functional
 
 
-def squared_errors(rebuilt: torch.Tensor, rows: torch.Tensor, scale: torch.Tensor | float = 1.0) -> torch.Tensor:
+def squared_errors(
+    rebuilt: torch.Tensor, rows: torch.Tensor, scale: torch.Tensor | float = 1.0
+) -> torch.Tensor:
     """For each row, the sum over its values."""
     return ((rebuilt.flatten(1).float() - rows.flatten(1)) / scale).square().sum(dim=1)
 
 
 def info_nce(
-    queries: torch.Tensor, candidates: torch.Tensor, temperature: float, excluded: torch.Tensor | None = None
+    queries: torch.Tensor,
+    candidates: torch.Tensor,
+    temperature: float,
+    excluded: torch.Tensor | None = None,
 ) -> torch.Tensor:
     """The cross-entropy of picking candidate i for query i, by cosine. Candidates past the queries'
     count are explicit negatives. `excluded` (queries, candidates) marks what is no negative."""
-    logits = functional.normalize(queries.float()) @ functional.normalize(candidates.float()).T / temperature
+    logits = (
+        functional.normalize(queries.float())
+        @ functional.normalize(candidates.float()).T
+        / temperature
+    )
     if excluded is not None:
         own = torch.eye(*logits.shape, dtype=torch.bool, device=logits.device)
         logits = logits.masked_fill(excluded & ~own, -torch.inf)
@@ -31,5 +40,6 @@ def also_positive(query_ids: torch.Tensor, candidate_ids: torch.Tensor) -> torch
 
 
 def next_token_loss(logits: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
-    """Logits (batch, time, vocabulary) at each of tokens[:, :-1], against the token that follows."""
+    """Logits (batch, time, vocabulary) at each of tokens[:, :-1], against the token that
+    follows."""
     return functional.cross_entropy(logits.flatten(0, 1), tokens[:, 1:].flatten())

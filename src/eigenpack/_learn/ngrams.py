@@ -8,7 +8,12 @@ import numpy as np
 def _grams(windows: np.ndarray, order: int, vocabulary: int) -> np.ndarray:
     """Each run of `order` tokens within a window as one number, (windows, time - order + 1)."""
     time = windows.shape[1] - order + 1
-    return np.asarray(sum(windows[:, i : i + time].astype(np.int64) * vocabulary ** (order - 1 - i) for i in range(order)))
+    return np.asarray(
+        sum(
+            windows[:, i : i + time].astype(np.int64) * vocabulary ** (order - 1 - i)
+            for i in range(order)
+        )
+    )
 
 
 def _look_up(keys: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -16,7 +21,9 @@ def _look_up(keys: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> np.nda
     return np.where(keys[places] == wanted, values[places], 0)
 
 
-def kneser_ney_loss(training: np.ndarray, held_out: np.ndarray, order: int, vocabulary: int) -> float:
+def kneser_ney_loss(
+    training: np.ndarray, held_out: np.ndarray, order: int, vocabulary: int
+) -> float:
     """The mean cross-entropy, in nats, of every token of each held-out window but its first."""
     tables = [np.unique(_grams(training, order, vocabulary), return_counts=True)]
     for lower in range(order - 1, 0, -1):  # a shorter gram counts the tokens that it has followed
@@ -26,7 +33,9 @@ def kneser_ney_loss(training: np.ndarray, held_out: np.ndarray, order: int, voca
     for length, (grams, counts) in enumerate(tables, 1):
         once, twice = (np.count_nonzero(counts == times) for times in (1, 2))
         discount = once / (once + 2 * twice) if once and twice else 0.75
-        contexts, firsts, kinds = np.unique(grams // vocabulary, return_index=True, return_counts=True)
+        contexts, firsts, kinds = np.unique(
+            grams // vocabulary, return_index=True, return_counts=True
+        )
         asked = _grams(held_out, length, vocabulary)
         totals = _look_up(contexts, np.add.reduceat(counts, firsts), asked // vocabulary)
         shorter = chances[:, length - 1 :]

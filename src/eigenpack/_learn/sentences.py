@@ -27,17 +27,25 @@ def open_model(name: str, device: Any = "auto") -> tuple[Any, Model]:
     require_extra("neural", "sentence_transformers")
     folder, revision = _locate(name)
     if not any(folder.glob("*.safetensors")) and not any(folder.glob("*/*.safetensors")):
-        raise InputError(f"{name} has no safetensors weights; pickled ones (.bin, .pt) are never loaded.")
+        raise InputError(
+            f"{name} has no safetensors weights; pickled ones (.bin, .pt) are never loaded."
+        )
     import transformers
     from sentence_transformers import SentenceTransformer
 
     transformers.logging.disable_progress_bar()
-    network = SentenceTransformer(str(folder), device=str(torch_device(device)), local_files_only=True)
-    prompts = {"query": network.prompts.get("query"), "document": network.prompts.get("document") or network.prompts.get("passage")}
+    network = SentenceTransformer(
+        str(folder), device=str(torch_device(device)), local_files_only=True
+    )
+    prompts = {
+        "query": network.prompts.get("query"),
+        "document": network.prompts.get("document") or network.prompts.get("passage"),
+    }
     found = Model(
         str(folder) if os.path.isdir(os.path.expanduser(name)) else _full_name(name),
         revision,
-        getattr(name, "prompts", None) or {role: prompt for role, prompt in prompts.items() if prompt},
+        getattr(name, "prompts", None)
+        or {role: prompt for role, prompt in prompts.items() if prompt},
     )
     if isinstance(name, Model) and name.revision:
         check_same_model(found, name, "The texts' vectors would")
@@ -56,7 +64,9 @@ def _locate(name: str) -> tuple[Path, str]:
         for weights in sorted(folder.rglob("*.safetensors")):
             digest.update(np.memmap(weights, np.uint8, "r").data)
         return folder.resolve(), digest.hexdigest()
-    like_a_name = re.fullmatch(r"(hf://)?(\w[\w.-]*/)?\w[\w.-]*", name) and not name.endswith(".epk")
+    like_a_name = re.fullmatch(r"(hf://)?(\w[\w.-]*/)?\w[\w.-]*", name) and not name.endswith(
+        ".epk"
+    )
     if not like_a_name or ("/" in name and folder.parent.is_dir()):
         raise FileNotFoundError(errno.ENOENT, "No such model folder or file", name)
 
@@ -65,16 +75,25 @@ def _locate(name: str) -> tuple[Path, str]:
     wanted = ["*.json", "*.txt", "*.model", "*.safetensors"]
     try:
         found = snapshot_download(
-            _full_name(name), revision=getattr(name, "revision", None), allow_patterns=wanted, ignore_patterns=["onnx/*", "openvino/*"]
+            _full_name(name),
+            revision=getattr(name, "revision", None),
+            allow_patterns=wanted,
+            ignore_patterns=["onnx/*", "openvino/*"],
         )
     except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
         reason = str(error).strip().splitlines()[0]
-        raise FileNotFoundError(errno.ENOENT, f"No model could be fetched ({reason})", name) from None
+        raise FileNotFoundError(
+            errno.ENOENT, f"No model could be fetched ({reason})", name
+        ) from None
     return Path(found), Path(found).name
 
 
 def encode(network: Any, texts: Sequence[str], prompt: str | None = None) -> np.ndarray:
     sink, parts = RowSink("The texts"), spans(len(texts), 1, 2048)
     for span in track(parts, "Embedding", len(parts)):
-        sink.append(network.encode(list(texts[span]), prompt=prompt or "", batch_size=64, show_progress_bar=False))
+        sink.append(
+            network.encode(
+                list(texts[span]), prompt=prompt or "", batch_size=64, show_progress_bar=False
+            )
+        )
     return sink.matrix()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .._core.results import Result
+from .._core.results import Result, Table
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,15 @@ class Training(Result):
     stopped_early: bool = False
     note: str = ""
 
-    def __str__(self) -> str:
-        rounds = f"{len(self.training_losses)} rounds{', stopped early' if self.stopped_early else ''}"
-        return (
-            f"{self.learner}, after {rounds}\n{self.objective}: {self.value:.5g}\n"
-            f"{self.baseline}: {self.baseline_value:.5g} ({self.value / (self.baseline_value or 1) - 1:+.2%} from that)\n{self.note}"
-        ).rstrip()
+    def _parts(self) -> list[str | Table]:
+        rounds = (
+            f"{len(self.training_losses)} rounds{', stopped early' if self.stopped_early else ''}"
+        )
+        change = self.value / (self.baseline_value or 1) - 1
+        return [
+            f"{self.learner} trained for {rounds}.",
+            f"{self.objective}: {self.value:.5g}.",
+            f"{self.baseline}: {self.baseline_value:.5g}. The learned model's figure is "
+            f"{abs(change):.1%} {'lower' if change < 0 else 'higher'}; lower is better.",
+            *([self.note] if self.note else []),
+        ]

@@ -22,7 +22,8 @@ _LONE_APOSTROPHE = re.compile(r"'(?:(?!\w)|(?<!\w'))")
 
 
 class _Separators(dict[int, str]):
-    """A table for str.translate that keeps letters, marks and digits, and parts Chinese characters."""
+    """A table for str.translate that keeps letters, marks and digits, and parts Chinese
+    characters."""
 
     def __missing__(self, code: int) -> str:
         character = chr(code)
@@ -39,7 +40,9 @@ _SEPARATORS = _Separators({ord("\n"): "\n", ord("'"): "'", 0x2019: "'", 0x200C: 
 def split(text: str, tokenize: bool) -> list[str]:
     """Words in lower case, or with `tokenize` off the text as it is split by spaces."""
     if tokenize:
-        text = _LONE_APOSTROPHE.sub(" ", unicodedata.normalize("NFC", text).lower().translate(_SEPARATORS))
+        text = _LONE_APOSTROPHE.sub(
+            " ", unicodedata.normalize("NFC", text).lower().translate(_SEPARATORS)
+        )
     return text.replace("\n", f" {BREAK} ").split()
 
 
@@ -61,27 +64,43 @@ def _batches(pieces: Iterable[str | list[str]], tokenize: bool) -> Iterator[list
 
 
 def number_tokens(
-    pieces: Iterable[str | list[str]], tokenize: bool, min_count: int, subsample: float, seed: int, memory: int
+    pieces: Iterable[str | list[str]],
+    tokenize: bool,
+    min_count: int,
+    subsample: float,
+    seed: int,
+    memory: int,
 ) -> Corpus:
-    """Rare words are dropped, and frequent ones thinned, before any window is laid over the text."""
+    """Rare words are dropped, and frequent ones thinned, before any window is laid over the
+    text."""
     numbers: dict[str, int] = defaultdict(itertools.count(1).__next__, {BREAK: 0})
     sink = RowSink("The corpus", memory // 16)
     for batch in track(_batches(pieces, tokenize), "Reading"):
         sink.append(np.fromiter(map(numbers.__getitem__, batch), np.int32, len(batch))[:, None])
     raw, names = sink.matrix()[:, 0], list(numbers)
     parts = spans(len(raw), 1, 2**21)
-    counts = sum((np.bincount(raw[span], minlength=len(names)) for span in parts), np.zeros(len(names), int))
-    kept = [i for i in np.flatnonzero(counts >= min_count).tolist() if i and 0 < len(names[i]) <= _LONGEST]
+    counts = sum(
+        (np.bincount(raw[span], minlength=len(names)) for span in parts), np.zeros(len(names), int)
+    )
+    kept = [
+        i
+        for i in np.flatnonzero(counts >= min_count).tolist()
+        if i and 0 < len(names[i]) <= _LONGEST
+    ]
     kept.sort(key=lambda i: (-counts[i], names[i]))
     if len(kept) < 2:
         raise InputError(
-            f"The corpus has {counts[1:].sum():,} tokens, and {len(kept)} word(s) that occur at least "
-            f"{min_count} times; expected 2 or more. Give more text, or lower min_count (--min-count)."
+            f"The corpus has {counts[1:].sum():,} tokens, and {len(kept)} word(s) that occur at "
+            "least "
+            f"{min_count} times; expected 2 or more. Give more text, or lower min_count "
+            "(--min-count)."
         )
 
     rank, chance = np.full(len(names), -1, np.int32), np.zeros(len(names), np.float32)
     rank[kept] = np.arange(len(kept))
-    chance[kept] = np.sqrt(subsample * max(counts[kept].sum(), 1e6) / counts[kept]) if subsample else 1
+    chance[kept] = (
+        np.sqrt(subsample * max(counts[kept].sum(), 1e6) / counts[kept]) if subsample else 1
+    )
     chance[0] = 1
     sink, rng = RowSink("The corpus", memory // 16), np.random.default_rng(seed)
     for span in parts:

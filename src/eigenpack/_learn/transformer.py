@@ -24,7 +24,9 @@ class Block(nn.Module):
         batch, time, _ = states.shape
         parts = self.project(self.before_attention(states)).view(batch, time, 3, self.heads, HEAD)
         queries, keys, values = parts.permute(2, 0, 3, 1, 4)  # each (batch, heads, time, HEAD)
-        seen = functional.scaled_dot_product_attention(_turned(queries, turns), _turned(keys, turns), values, is_causal=True)
+        seen = functional.scaled_dot_product_attention(
+            _turned(queries, turns), _turned(keys, turns), values, is_causal=True
+        )
         states = states + self.gather(seen.transpose(1, 2).flatten(2))
         return states + self.mix(self.before_mixing(states))
 

@@ -44,7 +44,10 @@ class TunedText(nn.Module):
 
         super().__init__()
         self.network = network.requires_grad_(False)
-        inject_adapter_in_model(LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear"), network[0].auto_model)
+        inject_adapter_in_model(
+            LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear"),
+            network[0].auto_model,
+        )
         width = network.eval().encode(["a"]).shape[1]
         self.out = out or width
         self.resize = nn.Identity() if self.out == width else nn.Linear(width, self.out, bias=False)
@@ -56,7 +59,12 @@ class TunedText(nn.Module):
         order = sorted(range(len(texts)), key=lambda place: len(texts[place]))
         parts = []
         for start in range(0, len(order), 32):
-            features = self.network.preprocess([texts[place] for place in order[start : start + 32]])
-            moved = {name: value.to(self.network.device) if torch.is_tensor(value) else value for name, value in features.items()}
+            features = self.network.preprocess(
+                [texts[place] for place in order[start : start + 32]]
+            )
+            moved = {
+                name: value.to(self.network.device) if torch.is_tensor(value) else value
+                for name, value in features.items()
+            }
             parts.append(self.network(moved)["sentence_embedding"])
         return self.resize(torch.cat(parts)[torch.tensor(order).argsort()])

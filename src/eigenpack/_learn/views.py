@@ -20,9 +20,15 @@ def image_view(images: torch.Tensor, dark: float, strength: float) -> torch.Tens
     zoom[:, 0] *= spread(1).sign() + (strength == 0)
     affine = torch.cat([torch.diag_embed(zoom), spread(0.15, 2, 1)], dim=2)
     grid = functional.affine_grid(affine, list(images.shape), align_corners=False)
-    view = functional.grid_sample(images - dark, grid, align_corners=False) * spread(0.4, 1, 1, 1).exp()
+    view = (
+        functional.grid_sample(images - dark, grid, align_corners=False)
+        * spread(0.4, 1, 1, 1).exp()
+    )
     rows, columns = (torch.linspace(-1, 1, size, device=images.device) for size in (height, width))
-    near = [(axis - spread(1, 1) / max(strength, 1e-9)).abs() < spread(0.6, 1).abs() for axis in (rows, columns)]
+    near = [
+        (axis - spread(1, 1) / max(strength, 1e-9)).abs() < spread(0.6, 1).abs()
+        for axis in (rows, columns)
+    ]
     return view * ~(near[0][:, None, :, None] & near[1][:, None, None, :]) + dark
 
 
@@ -39,15 +45,29 @@ class ImageEncoder(nn.Module):
         layers: list[nn.Module] = []
         for depth, (size, width) in enumerate(((5, 32), (3, 64), (3, 128))):
             stride = 2 if side >> depth > 4 else 1
-            layers += [nn.Conv2d(channels, width, size, stride, size // 2, bias=False), nn.BatchNorm2d(width), nn.ReLU()]
+            layers += [
+                nn.Conv2d(channels, width, size, stride, size // 2, bias=False),
+                nn.BatchNorm2d(width),
+                nn.ReLU(),
+            ]
             channels = width
-        self.layers = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(4), nn.Flatten(), nn.Linear(16 * channels, out), nn.BatchNorm1d(out))
+        self.layers = nn.Sequential(
+            *layers,
+            nn.AdaptiveAvgPool2d(4),
+            nn.Flatten(),
+            nn.Linear(16 * channels, out),
+            nn.BatchNorm1d(out),
+        )
 
     def fit(self, sample: torch.Tensor) -> None:
         self.standardise.fit(sample.reshape(-1, 1), each_column=False)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        return self.layers(self.standardise(images).view(images.shape).contiguous(memory_format=torch.channels_last))
+        return self.layers(
+            self.standardise(images)
+            .view(images.shape)
+            .contiguous(memory_format=torch.channels_last)
+        )
 
 
 class RowEncoder(nn.Module):
@@ -64,4 +84,12 @@ class RowEncoder(nn.Module):
 
 def projection_head(width: int) -> nn.Module:
     """The loss is taken past this, so that the embedding keeps what the views make it ignore."""
-    return nn.Sequential(nn.Linear(width, 512), nn.BatchNorm1d(512), nn.ReLU(), nn.Linear(512, 512), nn.BatchNorm1d(512), nn.ReLU(), nn.Linear(512, 128))
+    return nn.Sequential(
+        nn.Linear(width, 512),
+        nn.BatchNorm1d(512),
+        nn.ReLU(),
+        nn.Linear(512, 512),
+        nn.BatchNorm1d(512),
+        nn.ReLU(),
+        nn.Linear(512, 128),
+    )

@@ -66,7 +66,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def _rows(self, data: Any, *, reset: bool, sparse: bool = False) -> tuple[Any, Vectors | None]:
         """A checked matrix whose values are not yet read, and the `Vectors` it came in, if any."""
-        if not reset:
+        if not reset and not hasattr(self, "n_features_in_"):
             check_is_fitted(self)
         ours = isinstance(data, Vectors | str | os.PathLike) or is_instance(
             data, "pyarrow", "Table"

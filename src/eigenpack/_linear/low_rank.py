@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .._core.errors import InputError, whole_number
-from .._core.results import Result
+from .._core.results import Result, Table
 from .._io import as_vectors
 from .rows import rows_of, working_type
 from .solvers import Request, solve
@@ -39,13 +39,13 @@ class LowRank(Result):
     numbers_stored: int
     numbers_original: int
 
-    def __str__(self) -> str:
-        return (
+    def _parts(self) -> list[str | Table]:
+        return [
             f"Rank {len(self.right):,} for a {len(self.left):,} x "
             f"{self.right.shape[1]:,} matrix: the squared "
             f"error is {self.error:.5g} ({self.relative_error:.2%}), with {self.numbers_stored:,} "
             f"numbers stored for {self.numbers_original:,}."
-        )
+        ]
 
 
 def low_rank(matrix: Any, rank: int) -> LowRank:

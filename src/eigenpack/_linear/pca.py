@@ -244,9 +244,7 @@ class PCA(Estimator):
             one_of("svd_solver", self.svd_solver, SOLVERS),
             standardize=bool(self.standardize),
             tolerance=positive("tol", self.tol) if self.tol else TOLERANCE,
-            seed=0
-            if self.random_state is None
-            else seed_from(self.random_state),
+            seed=0 if self.random_state is None else seed_from(self.random_state),
         )
 
     def _has_gaps(self, matrix: Any) -> bool:

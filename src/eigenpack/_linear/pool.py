@@ -26,7 +26,10 @@ def own_threads() -> Iterator[Map]:
         yield map
         return
     try:
-        with _controller().limit(limits=1, user_api="blas"), ThreadPoolExecutor(thread_count()) as pool:
+        with (
+            _controller().limit(limits=1, user_api="blas"),
+            ThreadPoolExecutor(thread_count()) as pool,
+        ):
             yield pool.map
     finally:
         _taken.release()

@@ -194,7 +194,9 @@ class SparseRows:
 
     def transposed_times(self, frame: Frame, columns: np.ndarray) -> np.ndarray:
         columns = np.ascontiguousarray(columns)
-        products = functools.reduce(np.add, self.each(lambda band: band[1].T @ columns[band[0]], self._bands)).T
+        products = functools.reduce(
+            np.add, self.each(lambda band: band[1].T @ columns[band[0]], self._bands)
+        ).T
         return np.asarray(
             (products - np.outer(np.ones(len(columns)) @ columns, frame.mean - self.shift))
             / frame.scale

@@ -196,7 +196,8 @@ def _gram(rows: Rows, request: Request) -> Solution:
 
 
 def _directions_from(scaled: np.ndarray) -> np.ndarray:
-    """Orthonormal rows from nearly orthogonal ones. QR supplies directions for any that are empty."""
+    """Orthonormal rows from nearly orthogonal ones. QR supplies directions for any that are
+    empty."""
     scaled = scaled.astype(np.float64, copy=False)
     lengths = np.sqrt(np.einsum("ij,ij->i", scaled, scaled))
     if lengths.min() > 1e-3 * lengths.max():
@@ -220,7 +221,9 @@ def _krylov(rows: Rows, request: Request) -> Solution:
         rng = np.random.default_rng(request.seed)
         with rows.iterating():
             size = count if by_rows else width
-            squares, vectors = top_eigenpairs(apply, size, rank, rows.krylov_block, request.tolerance, rng)
+            squares, vectors = top_eigenpairs(
+                apply, size, rank, rows.krylov_block, request.tolerance, rng
+            )
         if (
             not isinstance(wanted, float)
             or rank == min(count, width)

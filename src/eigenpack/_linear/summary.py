@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._core.results import Result, printable, text_table
+from .._core.results import Result, Table, printable
 from .solvers import signed
 
 
@@ -35,7 +35,7 @@ class PCASummary(Result):
     numbers_original: int
     saves: bool
 
-    def __str__(self) -> str:
+    def _parts(self) -> list[str | Table]:
         features = [
             ", ".join(f"{printable(n)} {v:+.3g}" for n, v in main.items())
             for main in self.main_features
@@ -51,13 +51,13 @@ class PCASummary(Result):
             if self.saves
             else "no saving"
         )
-        return (
-            f"{text_table(('component', 'variance', 'share', 'so far', 'main features'), shown)}\n"
+        return [
+            Table(("component", "variance", "share", "so far", "main features"), shown),
             f"{len(cells)} component(s) keep {self.kept:.1%} of the variance of "
             f"{self.count:,} rows of "
-            f"{self.width:,} features; the total squared error is {self.error:.5g}.\n"
-            f"They store {self.numbers_stored:,} numbers for {self.numbers_original:,}: {verdict}."
-        )
+            f"{self.width:,} features; the total squared error is {self.error:.5g}.",
+            f"They store {self.numbers_stored:,} numbers for {self.numbers_original:,}: {verdict}.",
+        ]
 
 
 def main_features(loadings: np.ndarray, names: list[str], most: int = 4) -> list[dict[str, float]]:

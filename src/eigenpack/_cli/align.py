@@ -1,0 +1,33 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .._geometry.align import align
+from .inputs import Reader, check_model_output, reads_input
+from .output import Json, show
+
+
+@reads_input
+def run(
+    reader: Reader,
+    source: Annotated[str, typer.Argument(help="Vectors in the space to map from.")],
+    target: Annotated[
+        str, typer.Argument(help="Vectors, or an index, with some of the same keys.")
+    ],
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", help="Save the map here, as map.epk.")
+    ] = None,
+    family: Annotated[str, typer.Option(help="orthogonal, rigid or affine.")] = "orthogonal",
+    normalize: Annotated[
+        bool, typer.Option("--normalize", help="Scale rows to unit length, for cosine.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Fit a map between two spaces. Apply it with `embed --model` or `search --align`."""
+    if output:
+        check_model_output(output, source, target)
+    found = align(reader(source), reader(target), family=family, normalize=normalize)
+    if output:
+        found.save(output)
+    show(found, as_json)

@@ -1,0 +1,30 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .._geometry.compare import compare
+from .inputs import Reader, check_output, reads_input
+from .output import Json, show
+
+
+@reads_input
+def run(
+    reader: Reader,
+    a: Annotated[str, typer.Argument(help="Vectors, or an index.")],
+    b: Annotated[str, typer.Argument(help="Others for the same keys.")],
+    metric: Annotated[
+        str, typer.Option(help="Of the neighbours: cosine, dot or euclidean.")
+    ] = "cosine",
+    k: Annotated[int, typer.Option("-k", help="How many neighbours.")] = 10,
+    report: Annotated[Path | None, typer.Option(help="Also write this HTML page.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Say how two embeddings of the same keys differ."""
+    if report:
+        check_output(report, a, b)
+    show(found := compare(reader(a), reader(b), metric=metric, k=k), as_json)
+    if report:
+        from .._report.report import report as write_report
+
+        write_report(found, report, title=f"{Path(a).name} against {Path(b).name}")

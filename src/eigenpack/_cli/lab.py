@@ -1,0 +1,30 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .inputs import Reader, check_output, reads_input
+from .output import Json, show
+
+
+@reads_input
+def run(
+    reader: Reader,
+    source: Annotated[
+        str | None, typer.Argument(metavar="[FILE]", help="A table; by default, a sample cloud.")
+    ] = None,
+    output: Annotated[Path, typer.Option("-o", "--output", help="The page to write.")] = Path(
+        "lab.html"
+    ),
+    standardize: Annotated[
+        bool, typer.Option("--standardize", help="Scale each column to unit variance.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Write a page on which to turn a line through two columns, and see what PCA does."""
+    from .._report.lab import sample_cloud, write_lab
+
+    check_output(output, source)
+    cloud = sample_cloud() if source is None else reader(source)
+    write_lab(cloud, output, standardize)
+    show({"count": len(cloud)}, as_json, f"Wrote {output}. Open it in a browser.")

@@ -1,0 +1,70 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .._core.results import printable
+from .._io.images import image_files
+from .._load import is_saved, load
+from .inputs import Reader, check_output, reads_input, typed_keys
+from .output import Json, show
+
+
+@reads_input
+def run(
+    reader: Reader,
+    source: Annotated[
+        str, typer.Argument(metavar="IN", help="Vectors, an index or a saved model.")
+    ],
+    output: Annotated[Path, typer.Option("-o", "--output", help="The page to write.")] = Path(
+        "report.html"
+    ),
+    data: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="An index's originals, or the rows to show a model on."),
+    ] = None,
+    color: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Colour the map by this.")
+    ] = None,
+    analogy: Annotated[
+        tuple[str, str, str] | None,
+        typer.Option(metavar="A B C", help="Draw: A is to B as C is to what?"),
+    ] = None,
+    include: Annotated[
+        list[str] | None, typer.Option(metavar="KEY", help="Put this on the map. May repeat.")
+    ] = None,
+    metric: Annotated[
+        str | None, typer.Option(help="Of the neighbours: cosine, dot or euclidean.")
+    ] = None,
+    title: Annotated[str | None, typer.Option(help="The page's heading.")] = None,
+    export: Annotated[
+        Path | None, typer.Option(help="Also write Parquet with x, y and neighbours for every row.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Write one HTML page that explains vectors, an index or a model, and works offline."""
+    from .._report.report import report
+
+    for path in filter(None, (output, export)):
+        check_output(path, source, data)
+    thing = load(source) if is_saved(source) else reader(source)
+    rows: Any = data
+    if data is not None and getattr(thing, "_takes_text", False):
+        rows = reader.texts(data)
+    elif data is not None and not (hasattr(thing, "module_") and image_files(data)):
+        rows = reader(data)
+    keyed = thing if hasattr(thing, "keys") else rows
+    findings = report(
+        thing,
+        output,
+        data=rows,
+        color=color,
+        analogy=analogy and typed_keys(keyed, list(analogy)),
+        include=typed_keys(keyed, include or []),
+        metric=metric,
+        title=title or Path(source).name,
+        export=export,
+    )
+    show(
+        {"findings": findings}, as_json, "\n".join([*map(printable, findings), f"Wrote {output}."])
+    )

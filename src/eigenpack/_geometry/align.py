@@ -1,0 +1,181 @@
+"""A map from one embedding space into another."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .._core.blocks import map_rows, sample_rows
+from .._core.container import Saved, save_file
+from .._core.errors import InputError, notify, one_of
+from .._core.files import PathLike
+from .._core.matrix import as_array, check_values
+from .._core.model import Model, as_model, check_same_model, model_record
+from .._core.results import Result, Table, share
+from .._core.vectors import Vectors
+from .._index.brute import true_scores
+from .._index.space import unit_rows
+from .._io import as_vectors
+from .._linear.rows import working_type
+from .maps import FAMILIES, Joint, best_map
+from .neighbours import neighbours
+from .pairs import Side, joint_moments, matched, whole
+
+KIND = "alignment"
+_MOST_HELD_OUT = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment(Result):
+    """Maps a row of the source's space to `row @ matrix + shift` in the target's.
+
+    The map is fitted on all the `count` shared keys. The figures come from a fit that left
+    `held_out` of them out, and are None if there are under five.
+
+    Attributes
+    ----------
+    error : float
+        The squared error of held-out keys, as a share of the target's variance.
+    found_first : float
+        The share of them that land nearer their own target vector than any other.
+    recall : float
+        The share of their 10 nearest neighbours in the target that the mapped vectors find.
+    """
+
+    family: str
+    normalize: bool
+    count: int
+    held_out: int
+    error: float | None
+    found_first: float | None
+    recall: float | None
+    _matrix: np.ndarray = field(repr=False)
+    _shift: np.ndarray = field(repr=False)
+    _models: tuple[Model | None, Model | None] = field(repr=False)
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """Of shape (source width, target width)."""
+        return self._matrix
+
+    @property
+    def shift(self) -> np.ndarray:
+        return self._shift
+
+    def transform(self, vectors: Any) -> Any:
+        """An array for an array. For `Vectors` or a path, `Vectors` with the target's model."""
+        if not isinstance(vectors, Vectors) and np.ndim(vectors) == 1:
+            return self.transform(as_array(vectors, "The vector")[None])[0]
+        source = as_vectors(vectors)
+        check_same_model(source.model, self._models[0], "The vectors to map")
+        if source.matrix.shape[1] != len(self.matrix):
+            raise InputError(
+                f"The vectors to map are {source.matrix.shape[1]:,} wide; the alignment's source "
+                f"is {len(self.matrix):,} wide."
+            )
+        work = functools.partial(_mapped, self.matrix, self.shift, self.normalize)
+        out = map_rows(
+            source.matrix, work, len(self.shift), working_type(source.matrix.dtype), 2**22
+        )
+        bare = (
+            source is not vectors
+            and (isinstance(vectors, list | tuple) or hasattr(vectors, "ndim"))
+            and source._keys is None
+        )
+        return out if bare else source._with(out, self._models[1])
+
+    def save(self, path: PathLike) -> None:
+        """Write one file, atomically, which `eigenpack.load` opens."""
+        info = {"summary": self.to_dict(), "models": list(map(model_record, self._models))}
+        save_file(path, KIND, info, {"matrix": self.matrix, "shift": self.shift})
+
+    @classmethod
+    def _restore(cls, saved: Saved, path: PathLike) -> Alignment:
+        source, target = map(as_model, saved.info["models"])
+        matrix = saved.arrays["matrix"]
+        shift = saved.arrays["shift"].reshape(matrix.shape[1])
+        return cls(**saved.info["summary"], _matrix=matrix, _shift=shift, _models=(source, target))
+
+    def _parts(self) -> list[str | Table]:
+        lines: list[str | Table] = [
+            f"The best {self.family} map from {len(self.matrix):,} to {len(self.shift):,} wide"
+            f"{', between unit rows' * self.normalize}, fitted on {self.count:,} shared keys."
+        ]
+        if self.error is None or self.found_first is None or self.recall is None:
+            return [*lines, "There are too few keys to hold some out and measure it."]
+        return [
+            *lines,
+            f"On {self.held_out:,} held-out keys, the squared error is {share(self.error)} of the "
+            "target's variance.",
+            f"{share(self.found_first)} of them land nearest their own target vector, and they "
+            f"find {share(self.recall)} of its 10 nearest neighbours.",
+        ]
+
+
+def align(
+    source: Any, target: Any, *, family: str = "orthogonal", normalize: bool = False
+) -> Alignment:
+    """Fit the map of a family that brings the source's vectors nearest the target's, key by key.
+
+    Parameters
+    ----------
+    source, target : Vectors, arrays, indexes or paths
+        Without keys, rows are matched by position.
+    family : "orthogonal", "rigid" or "affine"
+        Rotations and reflections; those and a shift; any linear map and a shift. Between
+        different widths, the first two have orthonormal rows or columns.
+    normalize : bool
+        Scale all rows to unit length first, as suits cosine. `transform` then does so too.
+    """
+    one_of("family", family, FAMILIES)
+    everything = whole(as_vectors(target), "The target's vectors")
+    a, b = matched(whole(as_vectors(source), "The source's vectors"), everything)
+    if len(a) < (needed := a.width if family == "affine" else min(a.width, b.width)) + (
+        family != "orthogonal"
+    ):
+        notify(
+            f"{len(a):,} shared keys do not fix a map of {needed:,} directions: it is arbitrary "
+            "outside their span. Give more pairs, best ten times the width."
+        )
+    held = np.zeros(len(a), bool)
+    held[sample_rows(len(a), min(len(a) // 5, _MOST_HELD_OUT))] = True
+    moments = joint_moments(a[~held], b[~held], unit=normalize)
+    figures: tuple[Any, ...] = (None, None, None)
+    if held.any():
+        trial = best_map(Joint(moments, a.width), family)
+        moments += joint_moments(a[held], b[held], unit=normalize)
+        landed = _mapped(*trial, normalize, a[held].values(), 0)
+        variance = Joint(moments, a.width).spread / len(a)
+        figures = _measure(landed, everything, b.rows[held], normalize, variance)
+    return Alignment(
+        family,
+        bool(normalize),
+        len(a),
+        int(held.sum()),
+        *figures,
+        *best_map(Joint(moments, a.width), family),
+        (a.vectors.model, b.vectors.model),  # type: ignore[call-arg]
+    )
+
+
+def _mapped(
+    matrix: np.ndarray, shift: np.ndarray, unit: bool, block: np.ndarray, first_row: int
+) -> np.ndarray:
+    check_values(block, "The vectors to map", first_row)
+    mapped = (unit_rows(block) if unit else block) @ matrix + shift
+    return np.asarray(mapped.astype(working_type(block.dtype), copy=False))
+
+
+def _measure(
+    landed: np.ndarray, target: Side, own: np.ndarray, unit: bool, variance: float
+) -> tuple[float, float, float]:
+    metric = "cosine" if unit else "euclidean"
+    error = ((landed - target[own].values(unit)) ** 2).sum(axis=1).mean() / (variance or 1)
+    found = neighbours(target, metric, own, 10, landed)
+    space, rivals = found.exam.space, found.exam.keys[:, 0]
+    keys = space.keys(true_scores(space, target.vectors.matrix, landed, own[:, None]))[:, 0]
+    recall = neighbours(target, metric, own, 10).kept_by(found).mean()
+    return float(error), float((keys <= rivals + 1e-12 * np.abs(rivals)).mean()), float(recall)

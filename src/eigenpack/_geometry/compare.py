@@ -1,0 +1,254 @@
+"""How two embeddings of the same keys differ, once what means nothing is set aside."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .._core.errors import InputError, one_of, whole_number
+from .._core.results import Result, Table, share
+from .._index.space import METRICS
+from .._io import as_vectors
+from .maps import Joint, best_map, isometry_error, unexplained, whitener
+from .neighbours import Neighbours, neighbours, some_places
+from .pairs import Side, blocks, joint_moments, matched, whole
+
+# From the least that may be changed to the most.
+ALLOWED = {
+    "identity": "no change",
+    "orthogonal": "a rotation",
+    "rigid": "a rotation and a shift",
+    "scaled": "a rotation, a shift and one scale",
+    "cosine": "a rotation and each vector's length",
+    "affine": "a linear map and a shift",
+}
+_ROUNDING, _SAME, _NEARLY = 1e-6, 1e-3, 0.05
+_SUSPECTS, _CHANGED = 200, 20
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison(Result):
+    """Two spaces on their `count` shared keys. A rotation here may include a reflection.
+
+    Attributes
+    ----------
+    verdict, family : str, str or None
+        In plain words; and the narrowest family under which they are the same, or nearly.
+    residuals : dict
+        For each family, the squared error of its best map, as a share of the second's variance.
+        "affine" is the worse of its two directions. None where it cannot be told.
+    cka : float
+        Linear centred kernel alignment: 1 for the same shape, near 0 for unrelated ones.
+    angles : list of float
+        The principal angles, in degrees, between what the two sets of centred coordinates span:
+        0 for a direction that both hold.
+    overlap : float
+        The share of each key's `k` nearest neighbours that both give, on `query_count` keys.
+    changed : list of dict
+        The keys whose neighbours changed most: `key`, `overlap`, and neighbours `lost` and
+        `gained`.
+    unshared : (int, int)
+        The keys of each that the other lacks.
+    """
+
+    count: int
+    unshared: tuple[int, int]
+    widths: tuple[int, int]
+    verdict: str
+    family: str | None
+    residuals: dict[str, float | None]
+    cka: float
+    angles: list[float]
+    metric: str
+    k: int
+    query_count: int
+    overlap: float
+    changed: list[dict[str, Any]]
+    _overlaps: np.ndarray = field(repr=False)
+
+    def _findings(self) -> list[str]:
+        left_out = (
+            f" ({self.unshared[0]:,} of the first and {self.unshared[1]:,} of the second are left "
+            "out)"
+            if any(self.unshared)
+            else ""
+        )
+        some = (
+            "" if self.query_count == self.count else f", on a sample of {self.query_count:,} keys"
+        )
+        lines = [
+            f"On their {self.count:,} shared keys{left_out}, the two are {self.verdict}.",
+            f"They agree on {share(self.overlap)} of each key's {self.k} nearest neighbours by "
+            f"{self.metric}{some}.",
+            f"Linear CKA is {self.cka:.3f}, where 1 is the same shape. "
+            f"{sum(angle < 30 for angle in self.angles):,} of their {len(self.angles):,} "
+            "principal angles are under 30°.",
+        ]
+        if self.count < 10 * max(self.widths):
+            lines.append(
+                f"With so few keys for {max(self.widths):,} directions, the rotations, CKA and "
+                "angles make any two spaces look alike. Trust the neighbours."
+            )
+        return lines
+
+    def _tables(self) -> list[Table]:
+        left = [
+            (ALLOWED[name], share(value))
+            for name, value in self.residuals.items()
+            if value is not None
+        ]
+        rows = [
+            (
+                each["key"],
+                f"{each['overlap']:.0%}",
+                *(
+                    ", ".join(str(key)[:24] for key in each[side][:3])
+                    for side in ("lost", "gained")
+                ),
+            )
+            for each in self.changed[:10]
+        ]
+        tables = (
+            Table(("allowing", "variance left unexplained"), left),
+            Table(("changed most", "kept", "lost", "gained"), rows),
+        )
+        return [table for table in tables if table.rows]
+
+    def _parts(self) -> list[str | Table]:
+        parts: list[str | Table] = [*self._findings()]
+        for table in self._tables():
+            parts += ["", table]
+        return parts
+
+
+def compare(a: Any, b: Any, *, metric: str = "cosine", k: int = 10) -> Comparison:
+    """Compare two sets of vectors, key by key. Their widths may differ.
+
+    Parameters
+    ----------
+    a, b : Vectors, arrays, indexes or paths
+        Without keys, rows are matched by position.
+    metric, k
+        Of the neighbours.
+    """
+    one_of("metric", metric, METRICS)
+    k = whole_number("k", k, most=1000)
+    first, second = matched(
+        whole(as_vectors(a), "The first vectors"), whole(as_vectors(b), "The second vectors")
+    )
+    joint = Joint(joint_moments(first, second), first.width)
+    own, across, other = joint.scatters()
+    if not (own.trace() and other.trace()):
+        raise InputError(
+            f"The {'second' if own.trace() else 'first'} vectors are all equal, so they have no "
+            "shape to compare."
+        )
+    ways = (
+        unexplained(own, across, other, len(first)),
+        unexplained(other, across.T, own, len(first)),
+    )
+    residuals = _residuals(joint, Joint(joint_moments(first, second, unit=True), first.width), ways)
+    cosines = np.linalg.svd(whitener(own).T @ across @ whitener(other), compute_uv=False)
+
+    fair = some_places(len(first))
+    asked = np.concatenate([fair, _suspects(first, second, joint, fair)])
+    before, after = (neighbours(side, metric, asked, k) for side in (first, second))
+    overlaps = np.maximum(before.kept_by(after), after.kept_by(before))  # ties on either side
+    return Comparison(
+        len(first),
+        (len(first.vectors) - len(first), len(second.vectors) - len(first)),
+        (first.width, second.width),
+        *_verdict(residuals, ways),
+        residuals,
+        min(1.0, float((across**2).sum() / np.linalg.norm(own) / np.linalg.norm(other))),
+        np.degrees(np.arccos(np.minimum(cosines, 1))).tolist(),
+        metric,
+        before.exam.k,
+        len(fair),
+        float(overlaps[: len(fair)].mean()),
+        _most_changed(before, after, overlaps),
+        overlaps[: len(fair)],
+    )
+
+
+def _residuals(
+    joint: Joint, unit: Joint, ways: tuple[float | None, ...]
+) -> dict[str, float | None]:
+    own, across, other = joint.scatters()
+    source, target = joint.means
+    identity = None
+    if own.shape == other.shape:
+        apart = joint.moments.count * ((source - target) ** 2).sum()
+        identity = max(0.0, float((own + other - 2 * across).trace() + apart)) / joint.spread
+    has_directions = unit.spread > 1e-12 * unit.moments.count
+    return {
+        "identity": identity,
+        "orthogonal": isometry_error(joint, centred=False) / joint.spread,
+        "rigid": isometry_error(joint, centred=True) / joint.spread,
+        "scaled": isometry_error(joint, centred=True, scaled=True) / joint.spread,
+        "cosine": isometry_error(unit, centred=False) / unit.spread if has_directions else None,
+        "affine": None if None in ways else max(way or 0.0 for way in ways),
+    }
+
+
+def _verdict(
+    residuals: dict[str, float | None], ways: tuple[float | None, ...]
+) -> tuple[str, str | None]:
+    """A wider family is named only if it halves the error."""
+    known = {name: value for name, value in residuals.items() if value is not None}
+    enough = max(2 * min(known.values()), _ROUNDING)
+    family = next((name for name, value in known.items() if value <= min(enough, _NEARLY)), None)
+    if family is not None:
+        words = "the same" if known[family] <= _SAME else "nearly the same"
+        return words + ("" if family == "identity" else f" up to {ALLOWED[family]}"), family
+    for way, (made, source) in zip(ways, (("second", "first"), ("first", "second")), strict=True):
+        if way is not None and way <= _SAME:
+            return (
+                f"related: the {made} is a linear map of the {source} that drops some of it",
+                None,
+            )
+    if "affine" in known:
+        return (
+            f"different: even a linear map leaves {share(known['affine'])} of the variance "
+            "unexplained",
+            None,
+        )
+    return "different by more than a rotation", None
+
+
+def _suspects(first: Side, second: Side, joint: Joint, fair: np.ndarray) -> np.ndarray:
+    """Outside the sample, the places that the best affine map fits worst: those likely to have
+    moved."""
+    if len(fair) == len(first):
+        return fair[:0]
+    matrix, shift = best_map(joint, "affine")
+    both = np.vstack([matrix, -np.eye(second.width)])
+    errors = np.concatenate(
+        [
+            ((block @ both + shift) ** 2).sum(axis=1)
+            for block in blocks(first, second, label="Finding what moved")
+        ]
+    )
+    return np.setdiff1d(np.argpartition(errors, -_SUSPECTS)[-_SUSPECTS:], fair)
+
+
+def _most_changed(
+    before: Neighbours, after: Neighbours, overlaps: np.ndarray
+) -> list[dict[str, Any]]:
+    named = after.side if before.side.vectors._keys is None else before.side
+    changed = []
+    for query in np.argsort(overlaps, kind="stable")[
+        : min(_CHANGED, np.count_nonzero(overlaps < 1))
+    ]:
+        old, new = before.places[query], after.places[query]
+        changed.append(
+            {
+                "key": named[before.asked[[query]]].keys().item(),
+                "overlap": float(overlaps[query]),
+                "lost": named[old[~np.isin(old, new)]].keys().tolist(),
+                "gained": named[new[~np.isin(new, old)]].keys().tolist(),
+            }
+        )
+    return changed

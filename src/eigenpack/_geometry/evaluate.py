@@ -1,0 +1,256 @@
+"""Every figure that can be given for one set of vectors."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._core.blocks import sample_rows, take
+from .._core.errors import notify, one_of, whole_number
+from .._core.files import PathLike, existing
+from .._core.results import Result, Table, share
+from .._index.analogy import METHODS
+from .._index.index import Index
+from .._index.space import METRICS
+from .._io import as_vectors
+from .._io.naming import with_column
+from . import structure
+from .fidelity import distance_figures
+from .maps import Joint, unexplained
+from .neighbours import neighbours, some_places
+from .pairs import Side, joint_moments, matched, whole
+from .words import Lexicon, score_analogies, score_pairs
+
+
+@dataclass(frozen=True)
+class Evaluation(Result):
+    """Figures that were not asked for are None. docs/geometry.md defines each."""
+
+    count: int
+    width: int
+    metric: str
+    k: int
+    effective_rank: float | None = None
+    anisotropy: float | None = None
+    hubness: float | None = None
+    hubs: list[dict[str, Any]] | None = None
+    duplicate_share: float | None = None
+    duplicates: list[list[Any]] | None = None
+    reconstruction_error: float | None = None
+    distortion: float | None = None
+    recall: float | None = None
+    trustworthiness: float | None = None
+    neighbor_accuracy: float | None = None
+    probe_accuracy: float | None = None
+    majority_accuracy: float | None = None
+    original_neighbor_accuracy: float | None = None
+    original_probe_accuracy: float | None = None
+    analogy_accuracy: float | None = None
+    analogy_coverage: float | None = None
+    analogy_sections: dict[str, dict[str, int]] | None = None
+    pair_spearman: float | None = None
+    pair_coverage: float | None = None
+    case_sensitive: bool | None = None
+    warnings: list[str] = dataclasses.field(default_factory=list)
+
+    def _parts(self) -> list[str | Table]:
+        def beside(original: float | None) -> str:
+            theirs = "" if original is None else f"; on the original rows {original:.4f}"
+            return f"always guessing one class gives {self.majority_accuracy or 0:.4f}{theirs}"
+
+        hub = self.hubs[0] if self.hubs else {"key": "", "count": 0}
+        twins = (
+            " and ".join(f"{key!r:.30}" for key in self.duplicates[0]) if self.duplicates else ""
+        )
+        figures = [
+            (
+                "effective rank",
+                self.effective_rank,
+                f"directions' worth of variance, of {self.width:,}",
+            ),
+            (
+                "anisotropy",
+                self.anisotropy,
+                "the mean cosine of two rows; 0 if they point all ways",
+            ),
+            (
+                "hubness",
+                self.hubness,
+                f"0 if even; {hub['key']!r:.30} is a neighbour of {hub['count']:,} rows",
+            ),
+            (
+                "near-duplicates",
+                self.duplicate_share,
+                f"of the rows{twins and f', such as {twins}'}",
+            ),
+            (
+                "reconstruction error",
+                self.reconstruction_error,
+                "of the original's variance, after the best linear map",
+            ),
+            (
+                "distortion",
+                self.distortion,
+                "the relative error of distances, after the best scale",
+            ),
+            ("recall", self.recall, f"of the original's {self.k} nearest neighbours"),
+            (
+                "trustworthiness",
+                self.trustworthiness,
+                "1 if no stranger became a neighbour; 0.5 by chance",
+            ),
+            ("neighbour accuracy", self.neighbor_accuracy, beside(self.original_neighbor_accuracy)),
+            ("probe accuracy", self.probe_accuracy, beside(self.original_probe_accuracy)),
+            (
+                "analogy accuracy",
+                self.analogy_accuracy,
+                f"on the {share(self.analogy_coverage or 0)} of questions whose words are all "
+                "known",
+            ),
+            (
+                "pairs, Spearman",
+                self.pair_spearman,
+                f"on the {share(self.pair_coverage or 0)} of pairs whose words are known",
+            ),
+        ]
+        parts: list[str | Table] = [
+            f"{self.count:,} vectors, {self.width:,} wide, by {self.metric}",
+            Table(("figure", "value", "meaning"), [row for row in figures if row[1] is not None]),
+        ]
+        if self.analogy_sections:
+            rows = [
+                (
+                    name,
+                    each["correct"] / each["answered"] if each["answered"] else None,
+                    f"{each['answered']:,} of {each['questions']:,}",
+                )
+                for name, each in self.analogy_sections.items()
+            ]
+            parts += ["", Table(("analogies", "accuracy", "answered"), rows)]
+        if self.case_sensitive is not None:
+            parts.append(
+                "Letter case must match."
+                if self.case_sensitive
+                else "Letter case is ignored: a word stands for its first spelling among the keys."
+            )
+        return [*parts, *(f"Warning: {warning}" for warning in self.warnings)]
+
+
+def evaluate(
+    vectors: Any,
+    original: Any = None,
+    labels: Any = None,
+    analogies: PathLike | None = None,
+    pairs: PathLike | None = None,
+    *,
+    metric: str | None = None,
+    k: int = 10,
+    vocabulary: int = 300_000,
+    case_sensitive: bool = False,
+    method: str = "add",
+) -> Evaluation:
+    """Measure vectors alone, and against whatever else is given.
+
+    Parameters
+    ----------
+    vectors : Vectors, an array, an index or a path
+    original : the same, optional
+        The rows that these were reduced or packed from, matched by key.
+    labels : a column's name, a label for each row, or a dict by key, optional
+    analogies, pairs : paths, optional
+        Lines of four words, and lines of two words and a score. These always use cosine. Given
+        alone, they are all that is measured.
+    metric : "cosine", "dot" or "euclidean", optional
+        By default an index's own; euclidean beside an `original` whose rows are not of unit
+        length, since that is what PCA keeps; and otherwise cosine.
+    k : int
+        Neighbours.
+    vocabulary : int
+        The word tests use only this many of the first keys.
+    case_sensitive : bool
+        If not, a word stands for its first spelling among the keys.
+    method : "add" or "mul"
+        The rule for analogies.
+    """
+    k, size = whole_number("k", k, most=1000), whole_number("vocabulary", vocabulary, 2)
+    one_of("method", method, METHODS)
+    tests = [existing(path) for path in (analogies, pairs) if path is not None]
+    side = whole(with_column(as_vectors(vectors), labels, keep=False))
+    sides = (
+        (side,)
+        if original is None
+        else matched(
+            side,
+            whole(with_column(as_vectors(original), labels, keep=False), "The original vectors"),
+        )
+    )
+    metric = one_of("metric", metric or _usual_metric(vectors, *sides[1:]), METRICS)
+
+    figures: dict[str, Any] = {}
+    if labels is not None:
+        figures |= _against_labels(labels, sides, metric, k)
+    if original is not None:
+        figures |= _against_original(sides[0], sides[-1], metric, k, isinstance(vectors, Index))
+    if figures or not tests:
+        near = neighbours(side, metric, some_places(len(side)), k)
+        figures |= structure.figures(near, joint_moments(side).axes()[0])
+    if tests:
+        lexicon, figures["case_sensitive"] = (
+            Lexicon(side.vectors, size, case_sensitive),
+            bool(case_sensitive),
+        )
+        figures |= {} if analogies is None else score_analogies(lexicon, analogies, method)
+        figures |= {} if pairs is None else score_pairs(lexicon, pairs)
+    return Evaluation(len(side), side.width, metric, min(k, len(sides[0]) - 1), **figures)
+
+
+def _usual_metric(vectors: Any, original: Side | None = None) -> str:
+    if isinstance(vectors, Index):
+        return vectors.metric
+    if original is None:
+        return "cosine"
+    lengths = np.linalg.norm(original[sample_rows(len(original), 256)].values(), axis=1)
+    return "cosine" if np.allclose(lengths[lengths > 0], 1, atol=0.01) else "euclidean"
+
+
+def _against_original(
+    side: Side, original: Side, metric: str, k: int, indexed: bool
+) -> dict[str, Any]:
+    """An index is asked with the original rows, as it is in use."""
+    joint = Joint(joint_moments(side, original, unit=indexed and metric == "cosine"), side.width)
+    asked = some_places(len(side))
+    queries = (
+        take(original.vectors.matrix, original.rows[asked])
+        if indexed and side.width == original.width
+        else None
+    )
+    kept = neighbours(original, metric, asked, k).kept_by(
+        neighbours(side, metric, asked, k, queries)
+    )
+    return {
+        "reconstruction_error": unexplained(*joint.scatters(), len(side)),
+        "recall": float(kept.mean()),
+        **distance_figures(side, original, metric, k),
+    }
+
+
+def _against_labels(labels: Any, sides: tuple[Side, ...], metric: str, k: int) -> dict[str, Any]:
+    from .labels import Probe, classes_of, dropped_direction, neighbour_accuracy
+
+    classes = classes_of(labels, *sides)
+    labelled, classes = [side[classes >= 0] for side in sides], classes[classes >= 0]
+    probe = Probe.on(classes)
+    right = [probe.right(side) for side in labelled]
+    figures: dict[str, Any] = {
+        "majority_accuracy": float(np.bincount(classes).max() / len(classes))
+    }
+    for prefix, side, outcomes in zip(("", "original_"), labelled, right, strict=False):
+        figures[f"{prefix}neighbor_accuracy"] = neighbour_accuracy(side, classes, metric, k)
+        figures[f"{prefix}probe_accuracy"] = float(outcomes.mean())
+    if len(sides) == 2 and (warning := dropped_direction(probe, labelled[0], labelled[1], *right)):
+        notify(warning)
+        figures["warnings"] = [warning]
+    return figures

@@ -1,0 +1,160 @@
+"""How well vectors separate labels, and what a reduction dropped that did."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from .._core.blocks import sample_rows
+from .._core.errors import InputError, listing
+from .._core.results import share
+from .._io.naming import find_column
+from .._linear.summary import main_features
+from .maps import whitener
+from .neighbours import neighbours, some_places
+from .pairs import Side
+
+_SAMPLE, _MOST_CLASSES = 20_000, 1000
+
+
+def classes_of(labels: Any, *sides: Side) -> np.ndarray:
+    """A class number for each place, or -1 where the label is missing."""
+    side = sides[0]
+    if isinstance(labels, str | os.PathLike):
+        tables = [
+            (each.vectors.metadata, each.rows)
+            for each in sides
+            if each.vectors.metadata is not None
+        ]
+        if not tables:
+            raise InputError(
+                f"labels names the column {labels!r}, and the vectors have no metadata."
+            )
+        name = find_column(
+            "The metadata", labels, [n for table, _ in tables for n in table.column_names]
+        )
+        values = next(
+            table[name].take(rows) for table, rows in tables if name in table.column_names
+        )
+    else:
+        by_key = isinstance(labels, Mapping)
+        if not by_key and np.shape(labels) != (len(side.vectors),):
+            raise InputError(
+                f"The labels have the shape {np.shape(labels)}; expected one for each of the "
+                f"{len(side.vectors):,} vectors."
+            )
+        try:
+            listed = (
+                list(map(labels.get, side.keys().tolist()))
+                if by_key
+                else np.asarray(labels, object)[side.rows]
+            )
+            values = pa.array(listed, from_pandas=True)
+        except (pa.ArrowException, TypeError) as error:
+            raise InputError(f"The labels are not all text or all numbers: {error}") from None
+    if pa.types.is_nested(values.type):
+        raise InputError(f"The labels have the type {values.type}; expected one value a row.")
+    numbers: dict[Any, int] = {}
+    classes = np.array(
+        [
+            -1 if v in (None, "") or v != v else numbers.setdefault(v, len(numbers))
+            for v in values.to_pylist()
+        ]
+    )
+    known = int((classes >= 0).sum())
+    if not 2 <= len(numbers) <= min(_MOST_CLASSES, known // 2):
+        raise InputError(
+            f"The {known:,} labels take {len(numbers):,} value(s), such as {listing(numbers, 3)}; "
+            "expected "
+            f"2 to {_MOST_CLASSES:,} classes, with at least two rows a class on average."
+        )
+    return classes
+
+
+def neighbour_accuracy(side: Side, classes: np.ndarray, metric: str, k: int) -> float:
+    """Each row's class against the vote of its k nearest others. The nearest settles a tie."""
+    near = neighbours(side, metric, some_places(len(side)), k)
+    votes = classes[near.places]
+    winners = [row[np.bincount(row)[row].argmax()] for row in votes]
+    return float((winners == classes[near.asked]).mean())
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Logistic regression on three quarters of a sample, scored on the rest."""
+
+    training: np.ndarray
+    held: np.ndarray
+    classes: np.ndarray
+
+    @classmethod
+    def on(cls, classes: np.ndarray) -> Probe:
+        some = np.random.default_rng(0).permutation(sample_rows(len(classes), _SAMPLE))
+        by_class = some[np.argsort(classes[some], kind="stable")]
+        held = np.arange(len(some)) % 4 == 1
+        return cls(np.sort(by_class[~held]), np.sort(by_class[held]), classes)
+
+    def right(self, side: Side) -> np.ndarray:
+        """For each held-out row. Coordinates are whitened, so no invertible map changes this."""
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.linear_model import LogisticRegression
+
+        known, rows = self.classes[self.training], side[self.training].values()
+        mean = rows.mean(axis=0)
+        rows -= mean
+        white = whitener(rows.T @ rows / len(rows))
+        if not white.size or len(set(known)) < 2:
+            return np.asarray(self.classes[self.held] == np.bincount(known).argmax())
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            model = LogisticRegression(C=min(1, 20 / white.shape[1]), max_iter=200).fit(
+                rows @ white, known
+            )
+        return np.asarray(
+            model.predict((side[self.held].values() - mean) @ white) == self.classes[self.held]
+        )
+
+
+def dropped_direction(
+    probe: Probe, vectors: Side, original: Side, after: np.ndarray, before: np.ndarray
+) -> str | None:
+    """Where the probe does clearly worse than on the original rows, name Fisher's direction in
+    the part of them that the vectors cannot rebuild."""
+    fall = before.astype(float) - after
+    if fall.mean() < max(0.05, 2 * fall.std() / np.sqrt(len(fall))):
+        return None
+    new, old = (
+        rows - rows.mean(axis=0)
+        for rows in (side[probe.training].values() for side in (vectors, original))
+    )
+    basis = new @ whitener(new.T @ new)
+    lost = old - basis @ (basis.T @ old)
+    scatter = lost.T @ lost
+    values, axes = np.linalg.eigh(scatter)
+    kept = values > 1e-10 * values[-1]
+    white = axes[:, kept] / np.sqrt(values[kept])
+    if not white.size:
+        return None
+    classes = probe.classes[probe.training]
+    sums = np.stack(
+        [lost[classes == c].sum(axis=0) / np.sqrt((classes == c).sum()) for c in np.unique(classes)]
+    )
+    direction = white @ np.linalg.svd(sums @ white, full_matrices=False)[2][0]
+    direction /= np.linalg.norm(direction)
+    held = float(direction @ scatter @ direction / np.vdot(old, old))
+    names = original.vectors._features or [f"x{i}" for i in range(original.width)]
+    main = main_features((direction * lost.std(axis=0))[:, None], names, 3)[0]
+    return (
+        f"The reduction dropped a {'low-variance ' * (held < 0.1)}direction that separates the "
+        f"labels: it holds {share(held)} of "
+        f"the variance, mostly in {listing(main)}. A linear probe falls from {before.mean():.1%} "
+        f"to {after.mean():.1%}. "
+        "Keep more components, or standardise the columns first."
+    )

@@ -1,0 +1,106 @@
+"""The best map of each family from one space to another, worked out from their joint moments."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._linear.moments import Moments
+
+FAMILIES = ("orthogonal", "rigid", "affine")
+_EMPTY = 1e-11  # a direction with less of the largest variance than this holds only rounding
+
+
+@dataclass(frozen=True)
+class Joint:
+    """Moments of rows that are a source's `split` values followed by a target's."""
+
+    moments: Moments
+    split: int
+
+    def scatters(self, centred: bool = True) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The source's, the one across, and the target's."""
+        whole = (self.moments if centred else self.moments.about_origin()).scatter
+        at = self.split
+        return whole[:at, :at], whole[:at, at:], whole[at:, at:]
+
+    @property
+    def means(self) -> list[np.ndarray]:
+        return np.split(self.moments.mean, [self.split])
+
+    @property
+    def spread(self) -> float:
+        """The target's total squared distance from its mean."""
+        return float(self.scatters()[2].trace())
+
+
+def whitener(scatter: np.ndarray) -> np.ndarray:
+    """Columns that give uncorrelated coordinates of unit scatter, one for each direction that
+    varies. Features are brought to one scale first, so their units do not decide which do."""
+    sizes = np.sqrt(np.maximum(scatter.diagonal(), 0))
+    sizes[sizes <= 1e-12 * sizes.max()] = np.inf
+    values, vectors = np.linalg.eigh(scatter / np.outer(sizes, sizes))
+    kept = values > _EMPTY * values[-1]
+    return np.asarray(vectors[:, kept] / np.sqrt(values[kept]) / sizes[:, None])
+
+
+def best_map(joint: Joint, family: str) -> tuple[np.ndarray, np.ndarray]:
+    """The matrix and shift for which `source @ matrix + shift` is nearest the target."""
+    own, across, _ = joint.scatters(centred=family != "orthogonal")
+    if family == "affine":
+        matrix = _least_squares(own, across)
+    else:
+        matrix = _narrowing(own, across) if len(across) > across.shape[1] else _polar(across)
+    source, target = joint.means
+    return matrix, 0 * target if family == "orthogonal" else target - source @ matrix
+
+
+def _least_squares(own: np.ndarray, across: np.ndarray) -> np.ndarray:
+    white = whitener(own)
+    return np.asarray(white @ (white.T @ across))
+
+
+def _polar(matrix: np.ndarray) -> np.ndarray:
+    """The nearest matrix with orthonormal rows or columns, which solves Procrustes' problem."""
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    return np.asarray(left @ right)
+
+
+def _narrowing(own: np.ndarray, across: np.ndarray) -> np.ndarray:
+    """To a narrower space, the length that is lost depends on the map too, and there is no closed
+    form. This descends from the better of two starts, by steps that cannot raise the error."""
+
+    def cost(matrix: np.ndarray) -> float:
+        return float((matrix * (own @ matrix - 2 * across)).sum())
+
+    matrix = min(_polar(across), _polar(_least_squares(own, across)), key=cost)
+    top, before = np.linalg.eigvalsh(own)[-1], cost(matrix)
+    for _ in range(100):
+        stepped = _polar(across + top * matrix - own @ matrix)
+        if (after := cost(stepped)) > before - 1e-6 * abs(before):
+            break
+        matrix, before = stepped, after
+    return matrix
+
+
+def isometry_error(joint: Joint, centred: bool, scaled: bool = False) -> float:
+    """The total squared error of the best rotation or reflection, with the narrower space padded
+    with zeros. `scaled` also fits one factor for all lengths."""
+    own, across, target = joint.scatters(centred)
+    agreement = np.linalg.svd(across, compute_uv=False).sum()
+    if scaled:
+        return max(0.0, float(target.trace() - agreement**2 / (own.trace() or np.inf)))
+    return max(0.0, float(own.trace() + target.trace() - 2 * agreement))
+
+
+def unexplained(
+    own: np.ndarray, across: np.ndarray, target: np.ndarray, count: int
+) -> float | None:
+    """The share of the target's variance that no affine map of the source gives, corrected for
+    the map's own freedom. None where the rows are so few that any target would be fitted."""
+    white = whitener(own)
+    if (free := count - 1 - white.shape[1]) < 1:
+        return None
+    left = 1 - ((white.T @ across) ** 2).sum() / target.trace() if target.trace() else 0
+    return float(np.clip(left * (count - 1) / free, 0, 1))

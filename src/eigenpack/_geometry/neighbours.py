@@ -1,0 +1,50 @@
+"""True neighbours among the rows of one side, and how many of them another side keeps."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._core.blocks import sample_rows, take
+from .._index.exam import Exam, set_exam
+from .._index.space import fit_space
+from .pairs import Side
+
+EVERY_ROW = 10_000  # up to this many, every row is a query
+_QUERIES = 2000
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    side: Side
+    asked: np.ndarray  # the queries' places
+    places: np.ndarray  # (queries, k), best first, without the query itself
+    exam: Exam
+
+    @property
+    def scores(self) -> np.ndarray:
+        return self.exam.space.keys(self.exam.keys[:, : self.exam.k])
+
+    def kept_by(self, other: Neighbours) -> np.ndarray:
+        """For each query, the share of the other's neighbours that are as near as these, here."""
+        rows = self.side.rows[np.column_stack([other.asked, other.places])]
+        return self.exam.recalls(lambda *_: rows)
+
+
+def some_places(count: int) -> np.ndarray:
+    return np.arange(count) if count <= EVERY_ROW else sample_rows(count, _QUERIES)
+
+
+def neighbours(
+    side: Side, metric: str, asked: np.ndarray, k: int, queries: np.ndarray | None = None
+) -> Neighbours:
+    """Of the rows at these places, or of `queries` that stand in for them."""
+    matrix, own = side.vectors.matrix, side.rows[asked]
+    place_of = np.full(len(matrix), -1)
+    place_of[side.rows] = np.arange(len(side))
+    space = fit_space(matrix, sample_rows(len(matrix), 1024), metric)
+    allowed = None if len(side) == len(matrix) else place_of >= 0
+    queries = take(matrix, own) if queries is None else queries
+    exam = set_exam(space, matrix, queries, own, k, allowed=allowed)
+    return Neighbours(side, asked, place_of[exam.rows[:, : exam.k]], exam)

@@ -1,0 +1,94 @@
+"""Two sets of vectors for the same keys, read side by side a block at a time."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._core.blocks import spans, take
+from .._core.errors import InputError, listing
+from .._core.limits import check_shape
+from .._core.progress import track
+from .._core.vectors import Vectors
+from .._index.space import survey, unit_rows
+from .._io.source import log
+from .._linear.moments import Moments, block_moments
+
+MAX_WIDTH = 8192  # a few float64 matrices of both widths squared are held
+
+
+@dataclass(frozen=True)
+class Side:
+    """Some rows of a matrix. A place is a position among those rows."""
+
+    vectors: Vectors
+    rows: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, places: np.ndarray | slice) -> Side:
+        return replace(self, rows=self.rows[places])
+
+    @property
+    def width(self) -> int:
+        return int(self.vectors.matrix.shape[1])
+
+    def keys(self) -> np.ndarray:
+        return self.rows if self.vectors._keys is None else self.vectors._keys[self.rows]
+
+    def values(self, unit: bool = False) -> np.ndarray:
+        rows = take(self.vectors.matrix, self.rows)
+        return unit_rows(rows) if unit else rows.astype(np.float64)
+
+
+def whole(vectors: Vectors, what: str = "The vectors") -> Side:
+    check_shape(len(vectors), vectors.matrix.shape[1], what, MAX_WIDTH)
+    if len(vectors) < 2:
+        raise InputError(f"{what} have {len(vectors)} row(s); expected at least 2.")
+    try:
+        survey(vectors, "dot")
+    except InputError as error:
+        raise InputError(str(error).replace("The vectors", what, 1)) from None
+    return Side(vectors, np.arange(len(vectors)))
+
+
+def matched(a: Side, b: Side) -> tuple[Side, Side]:
+    """The rows of two whole sets that share a key, in the order of the first."""
+    first, second = a.vectors._keys, b.vectors._keys
+    if first is None or second is None:
+        keys = second if first is None else first
+        unnumbered = keys is None or keys.dtype == object or len(a) == len(b) <= keys.max()
+        if unnumbered and len(a) == len(b):
+            if keys is not None:
+                log.info("Only one of the two has keys, so their rows are matched by position.")
+            return a, b
+        if unnumbered:
+            raise InputError(
+                f"There are {len(a):,} and {len(b):,} rows, and without keys on both sides they "
+                "are matched by position. Give both keys, or the same rows."
+            )
+    elif np.array_equal(first, second):
+        return a, b
+    found = b.vectors._find(a.keys())
+    if np.count_nonzero(shared := found >= 0) < 2:
+        raise InputError(
+            f"The two share {shared.sum()} key(s); expected at least 2. The first has "
+            f"{listing(a.keys(), 3)} and the second {listing(b.keys(), 3)}."
+        )
+    return a[shared], b[found[shared]]
+
+
+def blocks(*sides: Side, unit: bool = False, label: str | None = None) -> Iterator[np.ndarray]:
+    """The sides' rows joined end to end, in float64."""
+    parts = spans(len(sides[0]), sum(side.width for side in sides), 2**23)
+    for span in track(parts, label, len(parts)):
+        yield np.hstack([side[span].values(unit) for side in sides])
+
+
+def joint_moments(*sides: Side, unit: bool = False) -> Moments:
+    each = map(block_moments, blocks(*sides, unit=unit, label="Reading"))
+    return functools.reduce(Moments.__add__, each)

@@ -1,0 +1,56 @@
+"""The sections of a comparison."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._geometry.compare import Comparison
+from .charts import chart, counting, line, numbers
+from .page import Section
+
+
+def comparison_sections(found: Comparison) -> list[Section]:
+    residuals, *changed = found._tables()
+    ranks = np.arange(1, len(found.angles) + 1)
+    angles = chart(
+        "Principal angles",
+        [line("angle", ranks, found.angles)],
+        "direction",
+        "degrees",
+        xaxis=counting(len(ranks)),
+        yaxis={"range": [-3, 93], "dtick": 15},
+    )
+    counts = np.bincount(np.rint(found._overlaps * found.k).astype(int), minlength=found.k + 1)
+    bars = {
+        "type": "bar",
+        "name": "keys",
+        "x": list(range(found.k + 1)),
+        "y": numbers(counts / counts.sum()),
+    }
+    kept = chart(
+        "Neighbours that both give",
+        [bars],
+        f"of a key's {found.k} nearest",
+        "share of the keys",
+        xaxis=counting(found.k),
+        yaxis={"tickformat": ".0%"},
+    )
+    return [
+        Section(
+            "The two spaces",
+            found._findings(),
+            "A coordinate means nothing alone, so the first space is mapped onto the second as "
+            "well as each family of maps allows. "
+            "An angle near 0° is a direction that both hold; one near 90° belongs to only one.",
+            [angles],
+            [residuals],
+        ),
+        Section(
+            "Neighbours",
+            [],
+            "“Lost” are a key's neighbours in the first space only, and “gained” those in the "
+            "second only.",
+            [kept],
+            changed,
+        ),
+    ]

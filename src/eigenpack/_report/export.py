@@ -1,0 +1,65 @@
+"""Every row's place on the map and its neighbours, as Parquet, for viewers of millions of
+points."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from .._core.blocks import spans, take
+from .._core.files import PathLike, replacing
+from .._core.progress import track
+from .._geometry.pairs import Side
+from .._index.analogy import without_inputs
+from .._index.pack import pack
+from .._io.naming import unused_name
+from .._io.source import log
+from .map import Plane
+
+_EXACT = 50_000  # past this many rows, exact neighbours for all of them would take too long
+
+
+def export_map(side: Side, plane: Plane, metric: str, path: PathLike) -> None:
+    """Neighbours are {"ids": row numbers, "distances"}, as Embedding Atlas takes them."""
+    matrix, metadata = side.vectors.matrix, side.vectors.metadata
+    index = pack(matrix, metric=metric, exact=len(side) <= _EXACT)
+    if not index.quality.exact:
+        log.info(
+            "%s: the neighbours come from a packed index, of recall %.3f",
+            path,
+            index.quality.recall,
+        )
+
+    def rows_of(span: slice) -> pa.Table:
+        part = side[span]
+        hits = index.search(take(matrix, part.rows), 11)
+        ids, scores = without_inputs((hits.keys, hits.scores), part.rows[:, None], 10)
+        distances = {"cosine": np.maximum(1 - scores, 0), "dot": -scores, "euclidean": scores}[
+            metric
+        ]
+        ends = np.arange(len(ids) + 1, dtype=np.int32) * ids.shape[1]
+        lists = [
+            pa.ListArray.from_arrays(ends, v.ravel())
+            for v in (ids.astype(np.int32), distances.astype(np.float32))
+        ]
+        x, y = plane.place(part).astype(np.float32).T
+        table = pa.table(
+            {
+                "key": part.keys(),
+                "x": x,
+                "y": y,
+                "neighbors": pa.StructArray.from_arrays(lists, ["ids", "distances"]),
+            }
+        )
+        for name in [] if metadata is None else metadata.column_names:
+            table = table.append_column(unused_name(name, table.column_names), metadata[name][span])  # type: ignore[index]
+        return table
+
+    parts = spans(len(side), side.width)
+    tables = map(rows_of, track(parts, "Exporting", len(parts)))
+    first = next(tables)
+    with replacing(path) as stream, pq.ParquetWriter(stream, first.schema) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table)

@@ -1,0 +1,113 @@
+"""Sections on a trained model: its loss curves, its worst rows, and its reconstructions."""
+
+from __future__ import annotations
+
+import base64
+from typing import Any
+
+import numpy as np
+
+from .._core.blocks import sample_rows, take
+from .._core.results import Table, share
+from .._core.vectors import Vectors
+from .._learn.summary import Training
+from .charts import chart, counting, line, short
+from .page import Section
+
+_WORST, _IMAGES, _LONGEST_SIDE = 10, 8, 96
+
+
+def losses(summary: Training) -> Section:
+    curves = {"training": summary.training_losses, "held out": summary.validation_losses}
+    traces = [
+        line(name, np.arange(1, len(values) + 1), values)
+        for name, values in curves.items()
+        if values
+    ]
+    figure = chart(
+        "Loss in each round", traces, "round", "loss", xaxis=counting(len(summary.training_losses))
+    )
+    held = " The model keeps the weights of the round that did best on held-out data." * bool(
+        summary.validation_losses
+    )
+    return Section(
+        "Training",
+        str(summary).splitlines(),
+        f"The training loss is the mean over a round's steps.{held}",
+        [figure],
+    )
+
+
+def reconstructions(model: Any, rows: Vectors, shape: tuple[int, ...] | None) -> list[Section]:
+    """Of a model that has `reconstruction_error`. `shape` is an image's, if rows are images."""
+    errors = np.asarray(model.reconstruction_error(rows), float)
+    worst = np.argsort(-errors, kind="stable")[:_WORST]
+    median, keys = float(np.median(errors)), rows.keys
+    if (
+        not errors[worst[0]]
+        > 1e-10 * take(rows.matrix, sample_rows(len(rows), 256)).astype(float).var(axis=0).sum()
+    ):
+        return [Section("Worst-fitted rows", ["Every row is rebuilt exactly."])]
+    table = [
+        (
+            keys[row],
+            f"{errors[row]:.4g}",
+            f"{errors[row] / median:,.1f}" if median else "",
+            share(errors[row] / errors.sum()),
+        )
+        for row in worst
+    ]
+    times = f", {errors[worst[0]] / median:,.1f} times the median row's" if median else ""
+    sections = [
+        Section(
+            "Worst-fitted rows",
+            [
+                f"The worst-fitted row is “{short(keys[worst[0]])}”, with a squared error of "
+                f"{errors[worst[0]]:.4g}{times}."
+            ],
+            "These differ from the rest in ways that the model did not keep: outliers, mistakes, "
+            "or rare kinds.",
+            tables=[Table(("key", "squared error", "times the median", "of all the error"), table)],
+        )
+    ]
+    if shape is not None:
+        shown = np.concatenate([sample_rows(len(rows), _IMAGES), worst[:_IMAGES]])
+        some = Vectors(take(rows.matrix, shown))
+        images = _pictures(
+            some.matrix, model.inverse_transform(model.transform(some)).matrix, shape
+        )
+        pairs = [
+            {"key": short(keys[row], 24), "pixels": both}
+            for row, both in zip(shown, images.pop("pairs"), strict=True)
+        ]
+        images["groups"] = {
+            "A random sample": pairs[: len(pairs) // 2],
+            "The worst fitted": pairs[len(pairs) // 2 :],
+        }
+        sections.append(
+            Section(
+                "Reconstructions",
+                [],
+                "Each image, with its reconstruction beside it.",
+                images=images,
+            )
+        )
+    return sections
+
+
+def _pictures(rows: np.ndarray, rebuilt: np.ndarray, shape: tuple[int, ...]) -> dict[str, Any]:
+    """Each pair as the RGBA bytes of one picture, in base64."""
+    both = np.stack([rows, rebuilt], axis=1).astype(float).reshape(len(rows), 2, *(*shape, 1)[:3])
+    if both.shape[-1] > 4:
+        both = np.moveaxis(both, 2, -1)
+    step = -(-max(both.shape[2:4]) // _LONGEST_SIDE)
+    both = both[:, :, ::step, ::step, [0, 1, 2] if both.shape[-1] in (3, 4) else [0, 0, 0]]
+    low, high = float(rows.min()), float(rows.max())
+    levels = np.clip((both - low) / (high - low or 1) * 255, 0, 255).round()
+    beside = np.concatenate([levels[:, 0], levels[:, 1]], axis=2)
+    pixels = np.pad(beside, [(0, 0)] * 3 + [(0, 1)], constant_values=255).astype(np.uint8)
+    return {
+        "height": pixels.shape[1],
+        "width": pixels.shape[2],
+        "pairs": [base64.b64encode(each.tobytes()).decode() for each in pixels],
+    }

@@ -1,0 +1,60 @@
+"""A page on which one turns a line through a cloud of points."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._core.blocks import sample_rows, take
+from .._core.errors import InputError, listing, notify
+from .._core.files import PathLike, destination
+from .._core.vectors import Vectors
+from .._geometry.pairs import joint_moments, whole
+from .charts import short
+from .page import write_page
+
+_DRAWN = 300
+
+
+def sample_cloud() -> Vectors:
+    """Tilted, and away from the origin, so that centring matters."""
+    rng = np.random.default_rng(3)
+    return Vectors(
+        (rng.standard_normal((40, 2)) * [1.7, 0.55] @ [[0.8, -0.6], [0.6, 0.8]] + [3.5, 3]).round(2)
+    )
+
+
+def write_lab(vectors: Vectors, path: PathLike, standardize: bool = False) -> None:
+    """The totals come from all the rows; only a sample is drawn."""
+    if destination(path).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{path} is to be written; expected a name that ends in .html.")
+    if (width := vectors.matrix.shape[1]) < 2:
+        raise InputError(
+            "There is one numeric column; the lab needs two. Name them with --columns."
+        )
+    names = (vectors._features or ["x", "y"])[:2]
+    if width > 2:
+        notify(
+            f"The lab uses the first two of {width:,} columns ({listing(names)}). Choose others "
+            "with --columns."
+        )
+    side = whole(vectors._with(vectors.matrix[:, :2]), "The two columns")
+    moments = joint_moments(side)
+    spreads = np.sqrt(moments.column_squares / (len(side) - 1))
+    if not spreads.any():
+        raise InputError("All the points are the same; the lab needs a cloud.")
+    scale = np.where(spreads > 0, spreads, 1) if standardize else np.ones(2)
+    if not standardize and spreads.max() > 20 * spreads.min() > 0:
+        notify(
+            "One column spreads far more than the other, so the cloud will look like a line. Try "
+            "--standardize."
+        )
+    drawn = sample_rows(len(side), _DRAWN)
+    cloud = {
+        "names": [short(name, 30) + " (standard deviations)" * standardize for name in names],
+        "keys": [short(key) for key in side[drawn].keys().tolist()],
+        "points": (take(side.vectors.matrix, drawn) / scale).tolist(),
+        "count": len(side),
+        "mean": (moments.mean / scale).tolist(),
+        "scatter": (moments.scatter / np.outer(scale, scale)).tolist(),
+    }
+    write_page(path, "lab.html", title="The best line through a cloud", cloud=cloud)

@@ -1,0 +1,117 @@
+"""The section on recall against bytes."""
+
+from __future__ import annotations
+
+import warnings
+
+from .._core.blocks import sample_rows, take
+from .._core.errors import Notice
+from .._core.progress import track
+from .._core.results import Table, byte_size, share
+from .._core.vectors import Vectors
+from .._index.pack import pack
+from .._index.quality import Quality
+from .charts import chart, line
+from .page import Section
+
+_FEWEST, _SAMPLE = 1000, 20_000
+_BITS = (0.5, 1, 2, 3, 4, 6)  # for each coordinate
+
+
+def index_findings(quality: Quality) -> list[str]:
+    size = (
+        f"The index holds {quality.count:,} vectors, {quality.width:,} wide, in "
+        f"{quality.bytes_per_vector:,} bytes each. "
+        f"Its file is {byte_size(quality.file_bytes)}; as float32 they take "
+        f"{byte_size(4 * quality.count * quality.width)}."
+    )
+    if quality.exact:
+        return [size, f"It is exact: nothing is lost. {quality.note}".strip()]
+    low, high = quality.recall_interval
+    asked = (
+        "real queries"
+        if quality.queries == "user"
+        else "of its own rows; real queries are often harder"
+    )
+    return [
+        size,
+        f"Search finds {share(quality.recall)} of the true {quality.k} nearest by {quality.metric} "
+        f"(95% interval {share(low)} to {share(high)}), measured on {quality.query_count:,} "
+        f"{asked}.",
+        *["That figure is stale: rows were added or removed since."] * quality.stale,
+    ]
+
+
+def recall_against_bytes(
+    rows: Vectors | None, metric: str, own: Quality | None = None
+) -> list[Section]:
+    """From packing a sample of the original rows at several sizes. `own` is an index's own
+    point."""
+    k = own.k if own else 10
+    trials = [] if rows is None else _trials(rows, metric, k)
+    traces, findings = [], []
+    text = "Give the original vectors as data= (--data) to see the recall of other sizes too."
+    if rows is not None and trials:
+        sampled = trials[0].count < len(rows)
+        traces.append(
+            line(
+                "the sample" if sampled else "packed",
+                [t.bytes_per_vector for t in trials],
+                [t.recall for t in trials],
+            )
+        )
+        text = (
+            f"Each point packs {'a sample of' if sampled else 'the'} {trials[0].count:,} rows, "
+            "and asks with some of them."
+        )
+        text += " Among all the rows, the same recall may take more bytes or fewer." * sampled
+        if own is None and (enough := [trial for trial in trials if trial.recall >= 0.9]):
+            findings.append(
+                f"Packed to {enough[0].bytes_per_vector:,} bytes a vector, from "
+                f"{rows.matrix.shape[1] * rows.matrix.dtype.itemsize:,}, "
+                f"{'a sample keeps' if sampled else 'they keep'} {share(enough[0].recall)} of the "
+                f"true {k} nearest neighbours."
+            )
+    elif rows is not None:
+        text = "The vectors are too few or too narrow to try other sizes on."
+    if own is not None and not own.exact:
+        low, high = own.recall_interval
+        bars = {"array": [high - own.recall], "arrayminus": [own.recall - low]}
+        traces.append(
+            line(
+                "this index",
+                [own.bytes_per_vector],
+                [own.recall],
+                error_y=bars,
+                marker={"size": 11},
+            )
+        )
+    if not traces:
+        return []
+    figure = chart(
+        "Recall against bytes",
+        traces,
+        "bytes for each vector",
+        f"recall of the true {k} nearest",
+        xaxis={"rangemode": "tozero"},
+    )
+    table = Table(
+        ("bytes", "recall"), [(f"{t.bytes_per_vector:,}", f"{t.recall:.3f}") for t in trials]
+    )
+    return [Section("Packing", findings, text, [figure], [table] if trials else [])]
+
+
+def _trials(rows: Vectors, metric: str, k: int) -> list[Quality]:
+    count, width = rows.matrix.shape
+    if count < _FEWEST or width < 16:
+        return []
+    sample = take(rows.matrix, sample_rows(count, max(_FEWEST, min(_SAMPLE, 2**23 // width))))
+    budgets = sorted({max(4, round(bits * min(width, 1024) / 8)) for bits in _BITS})
+    with warnings.catch_warnings():
+        warnings.simplefilter(
+            "ignore", Notice
+        )  # they would speak of the sample, and of no index of the user's
+        return [
+            pack(sample, metric=metric, bytes_per_vector=size, k=k).quality
+            for size in track(budgets, "Trying sizes", len(budgets))
+        ]

@@ -1,0 +1,42 @@
+"""What a page is made of, and writing it as one file that needs no network."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import jinja2
+
+from .. import __version__
+from .._core.files import PathLike, replacing
+from .._core.results import Table
+
+
+@dataclass(frozen=True)
+class Section:
+    """Its findings go to the top of the page. The other fields are shown in this order."""
+
+    title: str
+    findings: list[str] = field(default_factory=list)
+    text: str = ""
+    charts: list[dict[str, Any]] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+    images: dict[str, Any] | None = None
+    map: dict[str, Any] | None = None
+
+
+def write_page(path: PathLike, template: str, **values: Any) -> None:
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    pages.policies["json.dumps_kwargs"] = {
+        "ensure_ascii": False,
+        "separators": (",", ":"),
+        "allow_nan": False,
+    }
+    text = pages.get_template(template).render(version=__version__, **values)
+    with replacing(path) as stream:
+        stream.write(text.encode(errors="replace"))

@@ -1,0 +1,91 @@
+"""An analogy, drawn in the plane of its own three vectors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._core.errors import InputError
+from .._core.keys import as_keys
+from .._core.results import Table
+from .._geometry.neighbours import neighbours
+from .._geometry.pairs import Side
+from .charts import chart, label, line, short
+from .page import Section
+
+_ANSWERS = 5
+
+
+def parallelogram(side: Side, keys: Any, metric: str) -> Section:
+    """a is to b as c is to what? The answers are the rows nearest b - a + c."""
+    if len(keys := as_keys(keys)) != 3 or len(side) < 4:
+        raise InputError(
+            f"analogy has {len(keys)} key(s) among {len(side):,}; expected three, as in ('man', "
+            "'king', 'woman'), and others to answer with."
+        )
+    rows = side.vectors._rows(keys)
+    a, b, c = side[rows].values(metric == "cosine")
+    corner = b - a + c
+    others = side[~np.isin(side.rows, rows[1:]) | (side.rows == rows[0])]
+    near = neighbours(
+        others, metric, np.flatnonzero(others.rows == rows[0]), _ANSWERS, corner[None]
+    )
+    answers = others[near.places[0]]
+
+    axes = np.zeros((side.width, 2))
+    basis, sizes = np.linalg.qr(np.column_stack([b - a, c - a]))
+    axes[:, : basis.shape[1]] = basis * np.where(sizes.diagonal() < 0, -1, 1)
+    given, found = (
+        (np.array([a, b, corner, c, a]) - a) @ axes,
+        (answers.values(metric == "cosine") - a) @ axes,
+    )
+    names, replies = [short(key, 24) for key in keys], answers.keys().tolist()
+    text = {
+        "mode": "markers+text",
+        "cliponaxis": False,
+        "hovertemplate": "%{hovertext}<extra></extra>",
+    }
+    inputs = [label(name) for name in names]
+    traces = [
+        line(
+            "the parallelogram",
+            *given.T,
+            mode="lines",
+            hoverinfo="skip",
+            line={"dash": "dot", "color": "#8892a0"},
+        ),
+        line(
+            "asked",
+            *given[[0, 1, 3]].T,
+            text=inputs,
+            hovertext=inputs,
+            textposition=["bottom center", "bottom center", "top center"],
+            marker={"size": 10, "color": "#0b5cad"},
+            **text,
+        ),
+        line(
+            "answers",
+            *found.T,
+            text=[label(replies[0], 24)],
+            hovertext=[label(key) for key in replies],
+            textposition="top center",
+            marker={"size": [12, *[6] * _ANSWERS], "color": "#d1620a"},
+            **text,
+        ),
+    ]
+    bare = {"showticklabels": False, "zeroline": False}
+    formula = f"{names[1]} - {names[0]} + {names[2]}"
+    return Section(
+        "Analogy",
+        [f"“{names[0]}” is to “{names[1]}” as “{names[2]}” is to “{short(replies[0])}”."],
+        f"The free corner is {formula}. The three vectors lie in this plane, and the answers are "
+        "projected onto it.",
+        [chart(formula, traces, "", "", xaxis=bare, yaxis={**bare, "scaleanchor": "x"})],
+        [
+            Table(
+                ("answer", "distance" if metric == "euclidean" else metric),
+                list(zip(replies, near.scores[0].tolist(), strict=True)),
+            )
+        ],
+    )

@@ -1,0 +1,286 @@
+"""Choosing the sections that apply to a thing, and writing them as one page."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._core.blocks import sample_rows
+from .._core.errors import InputError, one_of
+from .._core.files import PathLike, destination
+from .._core.keys import as_keys
+from .._core.results import Result, Table, share
+from .._core.vectors import Vectors
+from .._geometry import structure
+from .._geometry.compare import Comparison
+from .._geometry.neighbours import Neighbours, neighbours
+from .._geometry.pairs import Side, joint_moments, matched, whole
+from .._index.index import Index
+from .._index.space import METRICS
+from .._io import as_vectors, read
+from .._io.naming import with_column
+from .._io.source import Options
+from .._io.texts import Texts, read_texts
+from .._linear.estimator import Estimator
+from .._linear.pca import PCA
+from .._load import is_saved, load
+from .charts import short
+from .comparison import comparison_sections
+from .export import export_map
+from .fits import losses, reconstructions
+from .map import POINTS, Plane, colour_columns, map_section
+from .packing import index_findings, recall_against_bytes
+from .page import Section, write_page
+from .parallelogram import parallelogram
+from .spectrum import loadings, spectrum
+
+
+@dataclasses.dataclass(frozen=True)
+class Subject:
+    """A thing's own sections, and the vectors to map, if it has any."""
+
+    title: str
+    sections: list[Section]
+    vectors: Vectors | None = None
+    metric: str = "cosine"
+    described: bool = False  # whether to add the spectrum and findings of those vectors
+
+
+def report(
+    thing: Any,
+    path: PathLike,
+    *,
+    data: Any = None,
+    color: str | None = None,
+    analogy: Sequence[str | int] | None = None,
+    include: Sequence[str | int] = (),
+    metric: str | None = None,
+    title: str | None = None,
+    export: PathLike | None = None,
+) -> list[str]:
+    """Write one HTML file that works offline, and return the findings with which it starts.
+
+    Parameters
+    ----------
+    thing : vectors, an index, a PCA, a trained model, a comparison or another result; or a path
+    data : optional
+        An index's original vectors, or the rows, images or texts to show a model on.
+    color : str, optional
+        The column of metadata that colours the map at first.
+    analogy : three keys, optional
+        ("man", "king", "woman") asks: man is to king as woman is to what?
+    include : keys
+        Put on the map beside the sample.
+    metric : "cosine", "dot" or "euclidean", optional
+        By default an index's own, euclidean for a PCA or an autoencoder, and otherwise cosine.
+    export : path, optional
+        Also write Parquet with every row's key, x, y, neighbors and metadata.
+    """
+    from plotly.offline import get_plotlyjs
+
+    for target, suffixes in ((path, (".html", ".htm")), (export, (".parquet",))):
+        if target is not None and destination(target).suffix.lower() not in suffixes:
+            raise InputError(
+                f"{target} is to be written; expected a name that ends in {suffixes[0]}."
+            )
+    name = f": {Path(thing).name}" if isinstance(thing, str | Path) else ""
+    subject = _subject(
+        load(thing) if is_saved(thing) else thing,
+        data,
+        metric and one_of("metric", metric, METRICS),
+        color,
+    )
+    sections = subject.sections
+    if subject.vectors is not None and len(subject.vectors) > 1:
+        side, metric = whole(subject.vectors), metric or subject.metric
+        columns = colour_columns(side.vectors, color)
+        asked = np.union1d(sample_rows(len(side), POINTS), side.vectors._rows(as_keys(include)))
+        drawn = [] if analogy is None else [parallelogram(side, analogy, metric)]
+        near, plane = neighbours(side, metric, asked, 10), Plane.of(side, metric)
+        described = _description(side, near) if subject.described else []
+        sections = [
+            sections[0],
+            *described,
+            *sections[1:],
+            map_section(near, plane, columns, color is not None),
+            *drawn,
+        ]
+        if export is not None:
+            export_map(side, plane, metric, export)
+    elif color or analogy or len(include) or export:
+        raise InputError(
+            "color, analogy, include and export are for a map, and there are no vectors to draw. "
+            "Give a model data= (--data)."
+        )
+
+    findings = [finding for section in sections for finding in section.findings]
+    shown = [s for s in sections if s.charts or s.tables or s.images or s.map]
+    write_page(
+        path,
+        "report.html",
+        title=title or subject.title + name,
+        findings=findings,
+        sections=shown,
+        plotly=get_plotlyjs(),
+    )
+    return findings
+
+
+def _subject(thing: Any, data: Any, metric: str | None, color: str | None) -> Subject:
+    if isinstance(thing, Index):
+        return _index(thing, data)
+    if isinstance(thing, Estimator):
+        if not hasattr(thing, "summary_"):
+            raise InputError(f"The {type(thing).__name__} is not fitted. Call fit first.")
+        return _pca(thing, data, color) if isinstance(thing, PCA) else _learner(thing, data)
+    if data is not None:
+        raise InputError("data goes with an index or a model; this report needs none.")
+    if isinstance(thing, Comparison):
+        return Subject("Comparison", comparison_sections(thing))
+    if isinstance(thing, Result):
+        parts = thing._parts()
+        lines, tables = (
+            [p for p in parts if p and isinstance(p, str)],
+            [p for p in parts if isinstance(p, Table)],
+        )
+        return Subject(type(thing).__name__, [Section("Figures", lines, tables=tables)])
+    vectors = whole(with_column(as_vectors(thing), color, keep=True)).vectors
+    made = f", made by {short(vectors.model)}" if vectors.model else ""
+    opening = Section(
+        "", [f"There are {len(vectors):,} vectors, {vectors.matrix.shape[1]:,} wide{made}."]
+    )
+    return Subject(
+        "Vectors",
+        [opening, *recall_against_bytes(vectors, metric or "cosine")],
+        vectors,
+        described=True,
+    )
+
+
+def _index(index: Index, data: Any) -> Subject:
+    quality, vectors = index.quality, index.decode()
+    findings = index_findings(quality)
+    if data is not None:
+        stored, originals = matched(whole(vectors), whole(as_vectors(data), "The original vectors"))
+        if stored.width != originals.width:
+            raise InputError(
+                f"The original vectors are {originals.width:,} wide; the index's are "
+                f"{stored.width:,}."
+            )
+        given = originals.vectors
+        if len(stored) == len(given) == len(vectors) and np.array_equal(
+            stored.rows, originals.rows
+        ):
+            metadata = given.metadata if vectors.metadata is None else vectors.metadata
+            given = Vectors(given.matrix, keys=vectors._keys, metadata=metadata)
+        vectors = given
+    elif not quality.exact:
+        findings.append(
+            "The rest describes the vectors as they are stored, since the originals were not given."
+        )
+    packing = recall_against_bytes(
+        vectors if data is not None or quality.exact else None, index.metric, quality
+    )
+    return Subject(
+        "Index", [Section("", findings), *packing], vectors, index.metric, described=True
+    )
+
+
+def _pca(pca: PCA, data: Any, color: str | None) -> Subject:
+    summary, names = pca.summary_, pca._feature_names()
+    table, *lines = summary._parts()
+    findings = list(map(str, lines))
+    if named := hasattr(pca, "feature_names_in_"):
+        findings.append(
+            f"The first component is mostly {', '.join(map(short, summary.main_features[0]))}."
+        )
+    rows = None if data is None else _rows(data, names if named else None)
+    shape = rows and rows._item_shape
+    weights = loadings(pca.loadings_, names)
+    sections = [
+        Section("", findings),
+        spectrum(
+            pca._solution.squares, pca.tail_energy_, summary.count, summary.width, pca.n_components_
+        ),
+        *([] if shape else [dataclasses.replace(weights, tables=[table])]),  # type: ignore[list-item]
+    ]
+    if rows is None:
+        return Subject("Principal components", sections)
+    codes = pca.transform(with_column(rows, color, keep=True))
+    return Subject(
+        "Principal components",
+        [*sections, *reconstructions(pca, rows, shape or None)],
+        codes,
+        "euclidean",
+    )
+
+
+def _learner(model: Any, data: Any) -> Subject:
+    sections, rebuilds = [losses(model.summary_)], hasattr(model, "reconstruction_error")
+    if data is None:
+        vectors = getattr(model, "vectors_", None)
+    elif getattr(model, "_takes_text", False):
+        if isinstance(data, str | Path | Texts):
+            texts = data if isinstance(data, Texts) else read_texts(str(data), Options())
+            vectors = Vectors(
+                model.transform(texts.texts), keys=texts.keys, metadata=texts.metadata
+            )
+        else:
+            vectors = Vectors(model.transform(listed := list(data)), metadata={"text": listed})
+    else:
+        matrix, given, _ = model._items(
+            data if isinstance(data, str | Path) else _rows(data), reset=False
+        )
+        rows, shape = given._with(matrix, given.model), tuple(model._layout["shape"])
+        vectors = model.transform(rows)
+        if rebuilds:
+            sections += reconstructions(model, rows, shape if len(shape) > 1 else None)
+    return Subject(
+        type(model).__name__,
+        sections,
+        vectors,
+        "euclidean" if rebuilds else "cosine",
+        described=True,
+    )
+
+
+def _rows(data: Any, features: list[str] | None = None) -> Vectors:
+    """An array of images gives flat rows. A data frame gives the features that a model knows."""
+    if getattr(data, "ndim", 2) > 2:
+        rows = Vectors(data.reshape(len(data), -1))
+        rows._item_shape = tuple(data.shape[1:])
+        return rows
+    return (
+        read(data, columns=features) if features and hasattr(data, "columns") else as_vectors(data)
+    )
+
+
+def _description(side: Side, near: Neighbours) -> list[Section]:
+    squares = joint_moments(side).axes()[0][: len(side)]
+    found = structure.figures(near, squares)
+    findings = [
+        f"The effective rank is {found['effective_rank']:,.1f}: the variance is spread as if over "
+        "that many equal directions."
+    ]
+    if found["anisotropy"] > 0.3 and near.exam.space.metric != "euclidean":
+        findings.append(
+            "The vectors crowd into a narrow cone: two of them have a cosine of "
+            f"{found['anisotropy']:.2f} on average."
+        )
+    if (hub := found["hubs"][0])["count"] >= 10 * near.exam.k:
+        findings.append(
+            f"Some rows are hubs: “{short(hub['key'])}” is among the {near.exam.k} nearest of at "
+            f"least {hub['count']:,} others, where {near.exam.k} is usual."
+        )
+    if found["duplicates"]:
+        first, second = map(short, found["duplicates"][0])
+        findings.append(
+            f"{'About ' * (len(near.asked) < len(side))}{share(found['duplicate_share'])} of the "
+            f"rows have a near-duplicate, such as “{first}” and “{second}”."
+        )
+    tails = np.append(np.cumsum(squares[::-1])[::-1], 0)
+    return [spectrum(squares, tails, len(side), side.width), Section("", findings)]

@@ -1,0 +1,101 @@
+"""Sections on principal components: the spectrum, and the loadings."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._core.results import Table, share
+from .charts import chart, counting, label, line, numbers
+from .page import Section
+
+_FEATURES, _COMPONENTS = 24, 8
+
+
+def spectrum(
+    squares: np.ndarray, tails: np.ndarray, count: int, width: int, rank: int | None = None
+) -> Section:
+    """`tails` is the error left at each rank from 0; `rank` is the one that was chosen."""
+    if not (total := tails[0]):
+        return Section("Spectrum", ["All rows are equal, so there is no variance to describe."])
+    ranks = np.arange(len(tails))
+    stored = (ranks * (count + width) + width) / (count * width)
+    needed = {
+        kept: int(np.argmax(tails <= (1 - kept) * total)) for kept in (0.5, 0.8, 0.9, 0.95, 0.99)
+    }
+    needed = {kept: least for kept, least in needed.items() if least}
+    findings = []
+    if 0.9 in needed:
+        findings.append(
+            f"{needed[0.9]:,} of the {width:,} directions hold{'s' * (needed[0.9] == 1)} 90% of "
+            f"the variance; the first alone holds {share(squares[0] / total)}."
+        )
+    costs = [line("error left", ranks, tails / total), line("numbers stored", ranks, stored)]
+    if rank is not None:
+        costs.append(line("this model", [rank], [tails[rank] / total], marker={"size": 11}))
+    shares = {
+        "type": "bar",
+        "x": list(range(1, len(squares) + 1)),
+        "y": numbers(squares / total),
+        "name": "variance",
+    }
+    rows = [(f"{kept:.0%}", f"{least:,}", share(stored[least])) for kept, least in needed.items()]
+    return Section(
+        "Spectrum",
+        findings,
+        "At each rank, no linear map leaves less error than PCA does. Storing codes, components "
+        "and "
+        "the mean is a saving only while it takes under 100% of the original numbers.",
+        [
+            chart(
+                "Variance of each direction",
+                [shares],
+                "component",
+                "share of the variance",
+                xaxis=counting(len(squares)),
+                yaxis={"tickformat": ".2~%"},
+            ),
+            chart(
+                "Error and storage at every rank",
+                costs,
+                "rank",
+                "share of the original",
+                xaxis=counting(len(ranks)),
+                yaxis={"tickformat": ".0%"},
+            ),
+        ],
+        [Table(("to keep", "rank", "numbers stored"), rows)] if rows else [],
+    )
+
+
+def loadings(matrix: np.ndarray, names: list[str]) -> Section:
+    """`matrix` is (features, components)."""
+    matrix = matrix[:, :_COMPONENTS]
+    shown = np.sort(np.argsort(-np.abs(matrix).max(axis=1), kind="stable")[:_FEATURES])
+    heat = {
+        "type": "heatmap",
+        "x": [f"pc{i + 1}" for i in range(matrix.shape[1])],
+        "z": [numbers(row, 3) for row in matrix[shown]],
+        "text": [[label(names[i])] * matrix.shape[1] for i in shown],
+        "hovertemplate": "%{text} on %{x}: %{z}<extra></extra>",
+        "zmid": 0,
+        "colorscale": [[0, "#c2570c"], [0.5, "#ffffff"], [1, "#0b5cad"]],
+        "colorbar": {"thickness": 10, "outlinewidth": 0},
+    }
+    ticks = {
+        "tickvals": list(range(len(shown))),
+        "ticktext": [label(names[i], 21) for i in shown],
+        "autorange": "reversed",
+        "showgrid": False,
+    }
+    figure = chart("Loadings", [heat], "", "", yaxis=ticks)
+    figure["layout"]["height"] = 120 + 22 * len(shown)
+    some = (
+        f" These are the {len(shown)} features with the largest." if len(shown) < len(names) else ""
+    )
+    return Section(
+        "Loadings",
+        [],
+        "A loading is how far a feature moves when a component rises by one standard "
+        f"deviation.{some}",
+        [figure],
+    )

@@ -1,0 +1,42 @@
+"""Small made-up corpora, images and models, with a structure that a learner can find."""
+
+import numpy as np
+
+TOPICS = {
+    "sea": ["whale", "ship", "wave", "salt", "reef", "tide"],
+    "farm": ["cow", "barn", "wheat", "plough", "goat", "hay"],
+    "sky": ["star", "moon", "cloud", "comet", "rain", "wind"],
+}
+
+
+def sentences(count, seed=0, length=8):
+    """Each of one topic's words, in turn."""
+    rng, topics = np.random.default_rng(seed), list(TOPICS.values())
+    return [" ".join(rng.choice(topics[i % 3], length)) for i in range(count)]
+
+
+def stripes(count, seed=0, side=12):
+    """Noisy images of upright or level stripes at any phase, and which each is."""
+    rng, kinds = np.random.default_rng(seed), np.arange(count) % 2
+    waves = np.sin(np.arange(side) * 1.5 + rng.uniform(0, 7, (count, 1)))
+    images = np.where(kinds[:, None, None], waves[:, :, None], waves[:, None, :])
+    return (images + rng.normal(0, 0.1, images.shape)).astype(np.float32), kinds
+
+
+def sentence_model(folder, seed=0):
+    """An untrained one-layer BERT that knows the words of TOPICS."""
+    import torch
+    from sentence_transformers import SentenceTransformer
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *TOPICS]
+    words += [word for topic in TOPICS.values() for word in topic]
+    torch.manual_seed(seed)
+    sizes = {"hidden_size": 16, "intermediate_size": 32, "num_attention_heads": 2}
+    config = BertConfig(vocab_size=len(words), num_hidden_layers=1, initializer_range=0.2, **sizes)
+    BertModel(config).save_pretrained(folder)
+    BertTokenizer(vocab={word: i for i, word in enumerate(words)}).save_pretrained(folder)
+    SentenceTransformer(str(folder), local_files_only=True).save(
+        str(folder), create_model_card=False
+    )
+    return str(folder)
