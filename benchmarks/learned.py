@@ -147,7 +147,8 @@ def language() -> Rows:
 
     def probe(vectors: np.ndarray) -> str:
         classifier = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=300))
-        return f"{classifier.fit(vectors[:20_000], labels[:20_000]).score(vectors[20_000:], labels[20_000:]):.3f}"
+        classifier.fit(vectors[:20_000], labels[:20_000])
+        return f"{classifier.score(vectors[20_000:], labels[20_000:]):.3f}"
 
     counted = make_pipeline(TfidfVectorizer(), TruncatedSVD(128, random_state=0)).fit_transform(
         texts

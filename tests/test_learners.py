@@ -238,7 +238,8 @@ def test_a_module_of_ones_own(kind, module, data, width, tmp_path):
     model = kind(module=given, epochs=2).fit(data)
     assert torch.equal(next(given.parameters()), before)
     model.save(path := tmp_path / "model.epk")
-    assert (expected := model.transform(data)).shape == (len(data), width)
+    expected = model.transform(data)
+    assert expected.shape == (len(data), width)
     np.testing.assert_array_equal(ep.load(path, module=module()).transform(data), expected)
     with pytest.raises(ep.InputError, match="module="):
         ep.load(path)

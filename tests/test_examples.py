@@ -1,0 +1,24 @@
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "printed", "page"),
+    [
+        ("retrieval", r"(?s)target 0\.9.*19,900 are left.*nearly the same up to a rotation", "chunks.html"),
+        ("analyst", r"False.* [67]\d% of the time\n.*True.* 9\d% of the time", "wine.html"),
+        ("researcher", r"\n1 +queen", "words.html"),
+    ],
+)
+def test_an_example_runs(name, printed, page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", [name])
+    runpy.run_path(ROOT / "examples" / f"{name}.py")
+    assert re.search(printed, capsys.readouterr().out)
+    assert (tmp_path / page).exists()
