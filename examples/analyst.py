@@ -20,8 +20,15 @@ table = ep.read("wine.csv")  # finds the keys and the features, and keeps the cu
 for standardize in (False, True):
     pca = ep.PCA(2, standardize=standardize).fit(table)
     found = ep.evaluate(pca.transform(table), labels="cultivar", metric="euclidean")
-    print(f"standardize={standardize}: neighbours tell the cultivar {found.neighbor_accuracy:.0%} of the time")
+    print(
+        f"standardize={standardize}: neighbours tell the cultivar {found.neighbor_accuracy:.0%} of the time"
+    )
 
 print(pca.summary_)
 ep.write(pca.transform(table), "codes.csv")
-print(*ep.report(pca, "wine.html", data=table, color="cultivar", title="Wine, in two components")[-2:], sep="\n")
+print(
+    *ep.report(pca, "wine.html", data=table, color="cultivar", title="Wine, in two components")[
+        -2:
+    ],
+    sep="\n",
+)

@@ -24,7 +24,9 @@ else:
         for rank, gender in rng.integers((4, 2), size=(5000, 2))
     ]
     questions, width = Path("questions.txt"), 12
-    questions.write_text(": gender\n" + "".join(f"{a} {b} {c} {d}\n" for a, b in nouns for c, d in nouns if a != c))
+    questions.write_text(
+        ": gender\n" + "".join(f"{a} {b} {c} {d}\n" for a, b in nouns for c, d in nouns if a != c)
+    )
 
 settings = {} if sys.argv[1:] else {"epochs": 200}  # so few pairs need more passes
 first, second = (ep.GloVe(width, random_state=seed, **settings).fit(corpus) for seed in (0, 1))

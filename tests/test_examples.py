@@ -11,7 +11,11 @@ ROOT = Path(__file__).parents[1]
 @pytest.mark.parametrize(
     ("name", "printed", "page"),
     [
-        ("retrieval", r"(?s)target 0\.9.*19,900 are left.*nearly the same up to a rotation", "chunks.html"),
+        (
+            "retrieval",
+            r"(?s)target 0\.9.*19,900 are left.*nearly the same up to a rotation",
+            "chunks.html",
+        ),
         ("analyst", r"False.* [67]\d% of the time\n.*True.* 9\d% of the time", "wine.html"),
         ("researcher", r"\n1 +queen", "words.html"),
     ],

@@ -16,7 +16,10 @@ from eigenpack._report import report as reporting
 HOSTILE = "</script><b>&amp;<img src=x onerror=alert(1)>%{x}"
 ROWS = clustered(1200, 16)
 KEYS = [HOSTILE, *(f"item {row}" for row in range(1, 1200))]
-METADATA = {"<i>kind": ["<u>a", "b", None] * 400, "size": np.where(ROWS[:, 0] > 1, np.nan, ROWS[:, 0])}
+METADATA = {
+    "<i>kind": ["<u>a", "b", None] * 400,
+    "size": np.where(ROWS[:, 0] > 1, np.nan, ROWS[:, 0]),
+}
 VECTORS = ep.Vectors(ROWS, keys=KEYS, metadata=METADATA)
 
 
@@ -38,7 +41,9 @@ def visit(browser):
         page.set_viewport_size({"width": width, "height": 900})
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
         page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda request: request.url != path.as_uri() and faults.append(request.url))
+        page.on(
+            "request", lambda request: request.url != path.as_uri() and faults.append(request.url)
+        )
         page.goto(path.as_uri())
         expect(page.locator(".chart .plot-container")).to_have_count(page.locator(".chart").count())
         assert page.evaluate("document.documentElement.scrollWidth") <= width
@@ -114,18 +119,48 @@ def a_table():
 
 def images(kind):
     pictures = stripes(60)[0]
-    return kind.fit(pictures if isinstance(kind, ep.Autoencoder) else pictures.reshape(60, -1)), pictures
+    return kind.fit(
+        pictures if isinstance(kind, ep.Autoencoder) else pictures.reshape(60, -1)
+    ), pictures
 
 
 THINGS = {
-    "pca": (a_table, ["Spectrum", "Loadings", "Worst-fitted rows", "Map"], "worst-fitted row is “17”"),
+    "pca": (
+        a_table,
+        ["Spectrum", "Loadings", "Worst-fitted rows", "Map"],
+        "worst-fitted row is “17”",
+    ),
     "pca alone": (lambda: (a_table()[0], None), ["Spectrum", "Loadings"], f"mostly {HOSTILE}"),
-    "pca of images": (lambda: images(ep.PCA(4)), ["Spectrum", "Worst-fitted rows", "Reconstructions", "Map"], "4 component"),
-    "index": (lambda: (ep.pack(VECTORS, bytes_per_vector=8), ROWS), ["Spectrum", "Packing", "Map"], "in 8 bytes each"),
-    "index alone": (lambda: (ep.pack(ROWS, bytes_per_vector=8), None), ["Spectrum", "Packing", "Map"], "as they are stored"),
-    "autoencoder": (lambda: images(ep.Autoencoder(4, hidden=(8,), epochs=4)), ["Training", "Spectrum", "Worst-fitted rows", "Reconstructions", "Map"], "PCA at the same width"),
-    "glove": (lambda: (ep.GloVe(4).fit(sentences(99)), None), ["Training", "Spectrum", "Map"], "GloVe trained"),
-    "comparison": (lambda: (ep.compare(VECTORS, ROWS[:, :4]), None), ["The two spaces", "Neighbours"], "drops some of it"),
+    "pca of images": (
+        lambda: images(ep.PCA(4)),
+        ["Spectrum", "Worst-fitted rows", "Reconstructions", "Map"],
+        "4 component",
+    ),
+    "index": (
+        lambda: (ep.pack(VECTORS, bytes_per_vector=8), ROWS),
+        ["Spectrum", "Packing", "Map"],
+        "in 8 bytes each",
+    ),
+    "index alone": (
+        lambda: (ep.pack(ROWS, bytes_per_vector=8), None),
+        ["Spectrum", "Packing", "Map"],
+        "as they are stored",
+    ),
+    "autoencoder": (
+        lambda: images(ep.Autoencoder(4, hidden=(8,), epochs=4)),
+        ["Training", "Spectrum", "Worst-fitted rows", "Reconstructions", "Map"],
+        "PCA at the same width",
+    ),
+    "glove": (
+        lambda: (ep.GloVe(4).fit(sentences(99)), None),
+        ["Training", "Spectrum", "Map"],
+        "GloVe trained",
+    ),
+    "comparison": (
+        lambda: (ep.compare(VECTORS, ROWS[:, :4]), None),
+        ["The two spaces", "Neighbours"],
+        "drops some of it",
+    ),
     "evaluation": (lambda: (ep.evaluate(VECTORS), None), ["Figures"], "1,200 vectors"),
     "equal rows": (lambda: (np.ones((3, 1)), None), ["Map"], "All rows are equal"),
 }
@@ -141,8 +176,15 @@ def test_each_kind_of_thing_gets_its_sections(visit, tmp_path, name):
     assert page.locator("#findings li").all_text_contents() == findings
     assert finding in " ".join(findings)
     if "Reconstructions" in sections:
-        pixels = page.locator("canvas").first.evaluate("c => [...c.getContext('2d').getImageData(0, 0, 12, 12).data]")
-        assert np.corrcoef(pixels[::4], data[int(page.text_content(".images figcaption"))].ravel())[0, 1] > 0.999
+        pixels = page.locator("canvas").first.evaluate(
+            "c => [...c.getContext('2d').getImageData(0, 0, 12, 12).data]"
+        )
+        assert (
+            np.corrcoef(pixels[::4], data[int(page.text_content(".images figcaption"))].ravel())[
+                0, 1
+            ]
+            > 0.999
+        )
 
 
 def test_the_lab_on_a_hand_worked_case(visit, cli, tmp_path):
@@ -185,10 +227,14 @@ def test_the_export_has_every_rows_place_and_neighbours(cli):
     table = pq.read_table("map.parquet").to_pydict()
     assert list(table) == ["key", "x", "y", "neighbors", "<i>kind", "size"]
     assert table["key"] == KEYS
-    np.testing.assert_allclose(np.transpose([table["x"], table["y"]]), ep.PCA(2).fit_transform(ROWS), atol=1e-3)
+    np.testing.assert_allclose(
+        np.transpose([table["x"], table["y"]]), ep.PCA(2).fit_transform(ROWS), atol=1e-3
+    )
     rows, distances = neighbours(ROWS, ROWS, "euclidean", 11)
     np.testing.assert_array_equal([each["ids"] for each in table["neighbors"]], rows[:, 1:])
-    np.testing.assert_allclose([each["distances"] for each in table["neighbors"]], distances[:, 1:], rtol=1e-5)
+    np.testing.assert_allclose(
+        [each["distances"] for each in table["neighbors"]], distances[:, 1:], rtol=1e-5
+    )
 
 
 def test_results_in_a_notebook_keep_keys_as_text():
@@ -201,7 +247,12 @@ def test_results_in_a_notebook_keep_keys_as_text():
 
 
 def test_a_mistake_writes_nothing(tmp_path):
-    for options, message in (({"color": "hue"}, "no column 'hue'"), ({"analogy": KEYS[:2]}, "expected three"), ({"data": ROWS}, "needs none"), ({"export": tmp_path / "map.csv"}, ".parquet")):
+    for options, message in (
+        ({"color": "hue"}, "no column 'hue'"),
+        ({"analogy": KEYS[:2]}, "expected three"),
+        ({"data": ROWS}, "needs none"),
+        ({"export": tmp_path / "map.csv"}, ".parquet"),
+    ):
         with pytest.raises(ep.InputError, match=message):
             ep.report(VECTORS, tmp_path / "page.html", **options)
     with pytest.raises(ep.InputError, match="not fitted"):

@@ -140,11 +140,9 @@ def compare(a: Any, b: Any, *, metric: str = "cosine", k: int = 10) -> Compariso
     )
     joint = Joint(joint_moments(first, second), first.width)
     own, across, other = joint.scatters()
-    if not (own.trace() and other.trace()):
-        raise InputError(
-            f"The {'second' if own.trace() else 'first'} vectors are all equal, so they have no "
-            "shape to compare."
-        )
+    for name, scatter, mean in zip(("first", "second"), (own, other), joint.means, strict=True):
+        if scatter.trace() <= 1e-26 * len(first) * (mean @ mean):  # only the mean's rounding
+            raise InputError(f"The {name} vectors are all equal, so they have no shape to compare.")
     ways = (
         unexplained(own, across, other, len(first)),
         unexplained(other, across.T, own, len(first)),
