@@ -20,9 +20,8 @@ table = ep.read("wine.csv")  # finds the keys and the features, and keeps the cu
 for standardize in (False, True):
     pca = ep.PCA(2, standardize=standardize).fit(table)
     found = ep.evaluate(pca.transform(table), labels="cultivar", metric="euclidean")
-    print(
-        f"standardize={standardize}: neighbours tell the cultivar {found.neighbor_accuracy:.0%} of the time"
-    )
+    right = found.neighbor_accuracy
+    print(f"standardize={standardize}: neighbours tell the cultivar {right:.0%} of the time")
 
 print(pca.summary_)
 ep.write(pca.transform(table), "codes.csv")

@@ -69,7 +69,7 @@ def test_the_documented_table_of_what_each_figure_ignores(seed):
                 same = after[metric][name] == pytest.approx(before[metric][name], abs=1e-6)
                 if "✓" in cells[column]:
                     assert same, (name, metric, kind)
-                elif kind == "Linear":
+                elif kind == "Linear" and name != "duplicate_share":  # a count can stay by chance
                     assert not same, (name, metric, kind)
 
 

@@ -49,7 +49,10 @@ def test_tokens_are_unicode_aware():
 
 @pytest.mark.parametrize("classic", [True, False])
 def test_words_of_a_topic_end_up_together(classic):
-    model = ep.GloVe(8, classic=classic, epochs=60).fit(CORPUS)
+    # The loss sees only pairs that occur, so topics must meet now and then to be told apart.
+    strays = np.random.default_rng(1).choice(np.ravel(list(TOPICS.values())), len(CORPUS))
+    lines = [f"{line} {stray}" for line, stray in zip(CORPUS, strays, strict=True)]
+    model = ep.GloVe(8, classic=classic, epochs=60).fit(lines)
     index = ep.pack(model.vectors_, exact=True)
     for words in TOPICS.values():
         assert set(index.neighbors(words[0], 5).keys) == set(words[1:])
