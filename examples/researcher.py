@@ -14,13 +14,14 @@ import eigenpack as ep
 if sys.argv[1:]:
     corpus, questions, width = sys.argv[1], sys.argv[2], 50
 else:
-    # Each noun keeps company with the words of its rank and those of its gender.
+    # Each noun keeps company with the words of its rank and those of its gender. The last word
+    # is any word, since GloVe learns nothing from a pair that never occurs.
     nouns = [("man", "woman"), ("king", "queen"), ("boy", "girl"), ("uncle", "aunt")]
     ranks = [["works", "town"], ["rules", "crown"], ["plays", "school"], ["visits", "family"]]
     genders = [["he", "his"], ["she", "her"]]
-    rng = np.random.default_rng(0)
+    rng, every = np.random.default_rng(0), np.ravel([*nouns, *ranks, *genders])
     corpus = [
-        [rng.choice(genders[gender]), nouns[rank][gender], rng.choice(ranks[rank])]
+        [rng.choice(some) for some in (genders[gender], [nouns[rank][gender]], ranks[rank], every)]
         for rank, gender in rng.integers((4, 2), size=(5000, 2))
     ]
     questions, width = Path("questions.txt"), 12
@@ -28,7 +29,8 @@ else:
         ": gender\n" + "".join(f"{a} {b} {c} {d}\n" for a, b in nouns for c, d in nouns if a != c)
     )
 
-settings = {} if sys.argv[1:] else {"epochs": 200}  # so few pairs need more passes
+# The made-up language has few pairs, so it needs more passes; and all its words are common.
+settings = {} if sys.argv[1:] else {"epochs": 200, "subsample": 0}
 first, second = (ep.GloVe(width, random_state=seed, **settings).fit(corpus) for seed in (0, 1))
 print(first.summary_, ep.evaluate(first.vectors_, analogies=questions), sep="\n\n", end="\n\n")
 print(ep.pack(first.vectors_, exact=True).analogy(["king", "woman"], ["man"], k=3), end="\n\n")

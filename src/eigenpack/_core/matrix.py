@@ -20,6 +20,10 @@ def is_dask(value: Any) -> bool:
     return is_instance(value, "dask.array", "Array")
 
 
+def working_type(dtype: np.dtype) -> type[np.floating]:
+    return np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64
+
+
 def as_array(values: Any, what: str) -> np.ndarray:
     if is_instance(values, "torch", "Tensor"):
         values = values.detach().cpu()

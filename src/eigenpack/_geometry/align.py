@@ -12,14 +12,13 @@ from .._core.blocks import map_rows, sample_rows
 from .._core.container import Saved, save_file
 from .._core.errors import InputError, notify, one_of
 from .._core.files import PathLike
-from .._core.matrix import as_array, check_values
+from .._core.matrix import as_array, check_values, working_type
 from .._core.model import Model, as_model, check_same_model, model_record
 from .._core.results import Result, Table, share
 from .._core.vectors import Vectors
 from .._index.brute import true_scores
 from .._index.space import unit_rows
 from .._io import as_vectors
-from .._linear.rows import working_type
 from .maps import FAMILIES, Joint, best_map
 from .neighbours import neighbours
 from .pairs import Side, joint_moments, matched, whole

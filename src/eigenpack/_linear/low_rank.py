@@ -9,9 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from .._core.errors import InputError, whole_number
+from .._core.matrix import working_type
 from .._core.results import Result, Table
 from .._io import as_vectors
-from .rows import rows_of, working_type
+from .rows import rows_of
 from .solvers import Request, solve
 
 

@@ -13,14 +13,14 @@ from sklearn.utils.validation import check_is_fitted
 from .._core.blocks import map_rows
 from .._core.container import Arrays
 from .._core.errors import InputError, listing, notify, one_of, positive
-from .._core.matrix import as_matrix, check_values, is_dask
+from .._core.matrix import as_matrix, check_values, is_dask, working_type
 from .._core.vectors import Vectors
 from . import fitted
 from .estimator import Estimator, seed_from
 from .factor import Factor, State, merged
 from .missing import filled, noise_square, solve_with_gaps, tail_energies
 from .rank import as_wanted
-from .rows import Rows, rows_of, working_type
+from .rows import Rows, rows_of
 from .solvers import DIRECT, SOLVERS, TOLERANCE, Request, Solution, from_state, notify_lost, solve
 from .summary import PCASummary, main_features, varimax
 

@@ -15,7 +15,7 @@ from scipy import sparse
 from .._core.blocks import map_blocks, map_rows
 from .._core.errors import InputError
 from .._core.limits import MAX_VALUE
-from .._core.matrix import check_values, is_dask
+from .._core.matrix import check_values, is_dask, working_type
 from .._core.threads import thread_count
 from .factor import Factor, factor_of
 from .moments import Moments, block_moments, moments_of
@@ -28,10 +28,6 @@ class Frame:
 
     mean: np.ndarray
     scale: np.ndarray
-
-
-def working_type(dtype: np.dtype) -> type[np.floating]:
-    return np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64
 
 
 class DenseRows:

@@ -110,7 +110,7 @@ function onDrag(svg, angleAt) {
     svg.setPointerCapture(event.pointerId);
     follow(event);
   };
-  svg.onpointermove = (event) => svg.hasPointerCapture(event.pointerId) && follow(event);
+  svg.addEventListener("pointermove", (event) => svg.hasPointerCapture(event.pointerId) && follow(event));
 }
 
 onDrag(cloud, ({ x, y }) => {

@@ -103,7 +103,7 @@ function showMap(data) {
   }
 
   find.oninput = search;
-  find.onkeydown = (event) => event.key === "Enter" && matches().slice(0, 1).forEach(choose);
+  find.addEventListener("keydown", (event) => event.key === "Enter" && matches().slice(0, 1).forEach(choose));
   colour.onchange = paint;
   paint().then(() => {
     map.on("plotly_click", (event) => choose(event.points[0].customdata));
