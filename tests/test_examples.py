@@ -26,3 +26,11 @@ def test_an_example_runs(name, printed, page, tmp_path, monkeypatch, capsys):
     runpy.run_path(ROOT / "examples" / f"{name}.py")
     assert re.search(printed, capsys.readouterr().out)
     assert (tmp_path / page).exists()
+
+
+def test_the_walk_through_of_pca(capsys):
+    runpy.run_path(ROOT / "examples" / "pca_idea.py")
+    printed = capsys.readouterr().out
+    assert " 45   4.00" in printed
+    assert "the best of them: [0.7071 0.7071]" in printed
+    assert "the bound: 4.0000" in printed

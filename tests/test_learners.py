@@ -31,7 +31,7 @@ def test_losses_by_hand():
     assert losses.info_nce(queries, candidates, 0.5).item() == pytest.approx(expected)
 
     logits = torch.tensor([[[0.5, 0.25, 0.25], [0.1, 0.1, 0.8]]]).log()
-    found = losses.next_token_loss(logits, torch.tensor([[0, 1, 2]])).item()
+    found = losses.next_token_loss(nn.Identity(), logits, torch.tensor([[0, 1, 2]])).item()
     assert found == pytest.approx(-math.log(0.25 * 0.8) / 2)
 
 

@@ -32,9 +32,18 @@ def printable(value: Any) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
 
 
+def short(value: Any, length: int = 60) -> str:
+    """Cut in the middle, since paths and addresses differ at their ends."""
+    text = str(value)
+    if len(text) > length:
+        text = f"{text[: length * 2 // 3 - 1]}…{text[-(length // 3) :]}"
+    return printable(text)
+
+
 def _cell(value: Any) -> str:
-    text = f"{value:.4f}" if isinstance(value, float) else printable("" if value is None else value)
-    return text if len(text) <= 100 else f"{text[:97]}..."
+    return (
+        f"{value:.4f}" if isinstance(value, float) else short("" if value is None else value, 100)
+    )
 
 
 @dataclasses.dataclass(frozen=True)

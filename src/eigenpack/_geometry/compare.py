@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._core.errors import InputError, one_of, whole_number
-from .._core.results import Result, Table, share
+from .._core.results import Result, Table, share, short
 from .._index.space import METRICS
 from .._io import as_vectors
 from .maps import Joint, best_map, isometry_error, unexplained, whitener
@@ -95,16 +95,16 @@ class Comparison(Result):
 
     def _tables(self) -> list[Table]:
         left = [
-            (ALLOWED[name], share(value))
+            (ALLOWED[name] + ", the worse way" * (name == "affine"), share(value))
             for name, value in self.residuals.items()
             if value is not None
         ]
         rows = [
             (
-                each["key"],
+                short(each["key"]),
                 f"{each['overlap']:.0%}",
                 *(
-                    ", ".join(str(key)[:24] for key in each[side][:3])
+                    ", ".join(short(key, 24) for key in each[side][:3])
                     for side in ("lost", "gained")
                 ),
             )

@@ -51,12 +51,13 @@ class Autoregressive(Learner):
     Attributes
     ----------
     vectors_ : Vectors
-        The token table. As in GPT-2, a key that starts with "Ġ" starts a word.
+        The token table that scores the next token. As in GPT-2, a key that starts with "Ġ" starts a word.
     tokenizer_ : tokenizers.Tokenizer
     """
 
     _kind = "autoregressive"
     _takes_text = True
+    _most_held_out = 1024  # windows, each of many tokens
 
     def __init__(
         self,
@@ -95,16 +96,12 @@ class Autoregressive(Learner):
 
     def _build(self) -> nn.Module:
         size = self._layout["vocabulary"]
-        own = self.module is not None
         body = (
             self._own_module()
-            if own
+            if self.module is not None
             else Transformer(size, self.n_components, whole_number("layers", self.layers))
         )
-        head = nn.Linear(self.n_components, size)
-        if not own:
-            head.weight = body.tokens.weight
-        return nn.ModuleDict({"body": body, "head": head})
+        return nn.ModuleDict({"body": body, "head": nn.Linear(self.n_components, size)})
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """X is a text file, a folder or a glob, gzipped or not; or an iterable of paths or of
@@ -114,11 +111,11 @@ class Autoregressive(Learner):
         def loss(rows: np.ndarray) -> torch.Tensor:
             tokens = self._tensor(take(windows, rows)).long()
             return next_token_loss(
-                self.module_["head"](self.module_["body"](tokens[:, :-1])), tokens
+                self.module_["head"], self.module_["body"](tokens[:, :-1]), tokens
             )
 
-        batch = max(2, 2048 // self.context)
-        run = self._train(loss, len(windows), Defaults(3, 1000, 3500, batch, 5e-3, 0.05), windows)
+        batch = max(2, 1024 // self.context)
+        run = self._train(loss, len(windows), Defaults(3, 1000, 4500, batch, 4e-3, 0.05), windows)
         log.info(
             "Trained for %.2f epoch(s)",
             run.schedule.steps * run.schedule.batch_size / len(run.training),

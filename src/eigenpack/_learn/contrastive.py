@@ -140,11 +140,10 @@ class Contrastive(ItemLearner):
         return bool(self._layout["mode"] == "texts")
 
     def _build(self) -> nn.Module:
-        layout, encoder = self._layout, self._encoder()
-        return nn.ModuleDict(
-            {"encoder": encoder}
-            | ({"head": projection_head(layout["out"])} if layout["mode"] == "views" else {})
-        )
+        network = nn.ModuleDict({"encoder": self._encoder()})
+        if "head" in self._layout:
+            network["head"] = projection_head(self._layout["out"])
+        return network
 
     def _encoder(self) -> nn.Module:
         layout = self._layout
@@ -182,7 +181,7 @@ class Contrastive(ItemLearner):
     def _fit_views(self, X: Any) -> Self:
         matrix, _, shape = self._items(X, reset=True)
         sample = self._start_on(
-            matrix, {"mode": "views", "shape": shape, "out": self.n_components or 128}
+            matrix, {"mode": "views", "shape": shape, "out": self.n_components or 128, "head": True}
         )
         dark, temperature, strength = (
             float(sample.min()),
@@ -216,6 +215,7 @@ class Contrastive(ItemLearner):
             _DEFAULTS["views"],
             matrix,
         )
+        del network["head"], self._layout["head"]  # only training needs it
         raw = mean_loss(
             loss_of(lambda batch: (batch - sample.mean(dim=0)).flatten(1)),
             run.validation,

@@ -20,8 +20,6 @@ from .checkpoints import checkpoint_for
 from .loop import History, Loss, Schedule, seeded, set_weights, train, weights_of
 from .summary import Training
 
-_MOST_HELD_OUT = 4096
-
 
 @dataclass(frozen=True)
 class Defaults:
@@ -75,6 +73,7 @@ class Learner(Estimator):
     module_: Any
     summary_: Training
     _layout: dict[str, Any]  # what `_build` needs beside the settings
+    _most_held_out = 4096
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "summary_")
@@ -117,7 +116,7 @@ class Learner(Estimator):
             if groups is None
             else np.argsort(rng.permutation(count)[groups], kind="stable")
         )
-        held = min(max(2, round(self.validation_fraction * count)), _MOST_HELD_OUT, count - 2)
+        held = min(max(2, round(self.validation_fraction * count)), self._most_held_out, count - 2)
         return order[held:], rng.permutation(order[:held])
 
     def _train(
@@ -129,7 +128,7 @@ class Learner(Estimator):
         groups: np.ndarray | None = None,
     ) -> Run:
         training, validation = self._split(count, groups)
-        usual = max(min(defaults.batch_size, len(training) // 8), 32)
+        usual = min(defaults.batch_size, max(len(training) // 8, 32))
         batch = min(
             len(training),
             usual if self.batch_size is None else whole_number("batch_size", self.batch_size, 2),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import torch
+from torch import nn
 from torch.nn import functional
 
 
@@ -39,7 +40,13 @@ def also_positive(query_ids: torch.Tensor, candidate_ids: torch.Tensor) -> torch
     return same_query.float() @ same_document.float() > 0
 
 
-def next_token_loss(logits: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
-    """Logits (batch, time, vocabulary) at each of tokens[:, :-1], against the token that
-    follows."""
-    return functional.cross_entropy(logits.flatten(0, 1), tokens[:, 1:].flatten())
+def next_token_loss(head: nn.Module, states: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
+    """The head's logits for the states of tokens[:, :-1], against the token that follows each."""
+    states, wanted = states.flatten(0, 1), tokens[:, 1:].flatten()
+    # On a CPU, a whole batch's logits are fresh memory at every step, which is slow.
+    size = len(wanted) if states.is_cuda else 512
+    sums = [
+        functional.cross_entropy(head(some), targets, reduction="sum")
+        for some, targets in zip(states.split(size), wanted.split(size), strict=True)
+    ]
+    return torch.stack(sums).sum() / len(wanted)

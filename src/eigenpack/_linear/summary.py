@@ -51,12 +51,13 @@ class PCASummary(Result):
             if self.saves
             else "no saving"
         )
+        subject = "1 component keeps" if len(cells) == 1 else f"{len(cells):,} components keep"
         return [
             Table(("component", "variance", "share", "so far", "main features"), shown),
-            f"{len(cells)} component(s) keep {self.kept:.1%} of the variance of "
+            f"{subject} {self.kept:.1%} of the variance of "
             f"{self.count:,} rows of "
             f"{self.width:,} features; the total squared error is {self.error:.5g}.",
-            f"They store {self.numbers_stored:,} numbers for {self.numbers_original:,}: {verdict}.",
+            f"That is {self.numbers_stored:,} numbers for {self.numbers_original:,}: {verdict}.",
         ]
 
 

@@ -7,17 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._core.results import plain, printable
+from .._core.results import plain, short
 
 Chart = dict[str, Any]
-
-
-def short(value: Any, length: int = 60) -> str:
-    """Cut in the middle, since paths and addresses differ at their ends."""
-    text = str(value)
-    if len(text) > length:
-        text = f"{text[: length * 2 // 3 - 1]}…{text[-(length // 3) :]}"
-    return printable(text)
 
 
 def label(value: Any, length: int = 40) -> str:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from .._core.blocks import sample_rows, take
-from .._core.results import Table, share
+from .._core.results import Table, share, short
 from .._core.vectors import Vectors
 from .._learn.summary import Training
-from .charts import chart, counting, line, short
+from .charts import chart, counting, line
 from .page import Section
 
 _WORST, _IMAGES, _LONGEST_SIDE = 10, 8, 96

@@ -7,9 +7,9 @@ import numpy as np
 from .._core.blocks import sample_rows, take
 from .._core.errors import InputError, listing, notify
 from .._core.files import PathLike, destination
+from .._core.results import short
 from .._core.vectors import Vectors
 from .._geometry.pairs import joint_moments, whole
-from .charts import short
 from .page import write_page
 
 _DRAWN = 300

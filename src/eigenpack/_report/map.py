@@ -11,14 +11,14 @@ import pyarrow as pa
 
 from .._core.blocks import sample_rows
 from .._core.errors import InputError
-from .._core.results import share
+from .._core.results import share, short
 from .._core.vectors import Vectors
 from .._geometry.neighbours import Neighbours
 from .._geometry.pairs import Side, blocks
 from .._io.naming import find_column
 from .._linear.moments import block_moments
 from .._linear.solvers import signed
-from .charts import numbers, short
+from .charts import numbers
 from .page import Section
 
 POINTS = 3000
@@ -66,7 +66,9 @@ def colour_columns(vectors: Vectors, first: str | None) -> list[str]:
     return list(dict.fromkeys([find_column("The metadata", first, names), *names]))
 
 
-def map_section(near: Neighbours, plane: Plane, columns: list[str], chosen: bool) -> Section:
+def map_section(
+    near: Neighbours, plane: Plane, columns: list[str], chosen: bool, codes: bool
+) -> Section:
     """The sample's points come first, and then those that are only some point's neighbour."""
     side, metric = near.side, near.exam.space.metric
     shown = np.concatenate([near.asked, np.setdiff1d(near.places, near.asked)])
@@ -99,9 +101,9 @@ def map_section(near: Neighbours, plane: Plane, columns: list[str], chosen: bool
     return Section(
         "Map",
         [],
-        f"{some}, on their two leading principal directions, which hold {share(plane.kept)} of "
-        "the variance. Points that look close may "
-        f"not be: choose one to see its true neighbours, by {metric}, among all the rows.",
+        f"{some}{', as the model embeds them' * codes}. The axes are the two leading principal "
+        f"directions, which hold {share(plane.kept)} of the {'embedded ' * codes}rows' variance. "
+        "Points that look close may not be: choose one to see its true neighbours among all.",
         map={
             "keys": names,
             "x": numbers(points[:, 0], 4),

@@ -22,7 +22,8 @@ def index_findings(quality: Quality) -> list[str]:
     size = (
         f"The index holds {quality.count:,} vectors, {quality.width:,} wide, in "
         f"{quality.bytes_per_vector:,} bytes each. "
-        f"Its file is {byte_size(quality.file_bytes)}; as float32 they take "
+        f"With keys and metadata its file is {byte_size(quality.file_bytes)}; as float32 the "
+        "vectors alone take "
         f"{byte_size(4 * quality.count * quality.width)}."
     )
     if quality.exact:

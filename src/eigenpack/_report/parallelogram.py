@@ -8,10 +8,10 @@ import numpy as np
 
 from .._core.errors import InputError
 from .._core.keys import as_keys
-from .._core.results import Table
+from .._core.results import Table, short
 from .._geometry.neighbours import neighbours
 from .._geometry.pairs import Side
-from .charts import chart, label, line, short
+from .charts import chart, label, line
 from .page import Section
 
 _ANSWERS = 5

@@ -13,7 +13,7 @@ from .._core.blocks import sample_rows
 from .._core.errors import InputError, one_of
 from .._core.files import PathLike, destination
 from .._core.keys import as_keys
-from .._core.results import Result, Table, share
+from .._core.results import Result, Table, share, short
 from .._core.vectors import Vectors
 from .._geometry import structure
 from .._geometry.compare import Comparison
@@ -28,7 +28,6 @@ from .._io.texts import Texts, read_texts
 from .._linear.estimator import Estimator
 from .._linear.pca import PCA
 from .._load import is_saved, load
-from .charts import short
 from .comparison import comparison_sections
 from .export import export_map
 from .fits import losses, reconstructions
@@ -48,6 +47,7 @@ class Subject:
     vectors: Vectors | None = None
     metric: str = "cosine"
     described: bool = False  # whether to add the spectrum and findings of those vectors
+    codes: bool = False  # whether they are a model's output for the user's data
 
 
 def report(
@@ -106,7 +106,7 @@ def report(
             sections[0],
             *described,
             *sections[1:],
-            map_section(near, plane, columns, color is not None),
+            map_section(near, plane, columns, color is not None, subject.codes),
             *drawn,
         ]
         if export is not None:
@@ -216,6 +216,7 @@ def _pca(pca: PCA, data: Any, color: str | None) -> Subject:
         [*sections, *reconstructions(pca, rows, shape or None)],
         codes,
         "euclidean",
+        codes=True,
     )
 
 
@@ -245,6 +246,7 @@ def _learner(model: Any, data: Any) -> Subject:
         vectors,
         "euclidean" if rebuilds else "cosine",
         described=True,
+        codes=data is not None,
     )
 
 

@@ -90,7 +90,8 @@ function showMap(data) {
   function matches() {
     const wanted = find.value.trim().toLowerCase();
     const found = wanted ? folded.flatMap((key, point) => (key.includes(wanted) ? [point] : [])) : [];
-    const rank = (p) => (data.keys[p] === find.value ? 0 : folded[p] === wanted ? 1 : p < sample.length ? 2 : 3);
+    const rank = (p) =>
+      data.keys[p] === find.value ? 0 : folded[p] === wanted ? 1 : (p < sample.length ? 2 : 4) + !folded[p].startsWith(wanted);
     return found.sort((a, b) => rank(a) - rank(b));
   }
 

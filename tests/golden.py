@@ -1,0 +1,88 @@
+"""Small saved files of each kind, and what they answer.
+
+`python tests/golden.py` writes those that tests/data lacks. One that is there is never rewritten:
+it stands for the files that users have.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from oracles import clustered
+from samples import sentences, stripes
+
+import eigenpack as ep
+
+DATA = Path(__file__).parent / "data"
+ROWS, TEXTS, IMAGES = clustered(300, 20), sentences(60), stripes(40)[0]
+NAMED = ep.Vectors(
+    ROWS,
+    keys=[f"clé {row}" for row in range(300)],
+    metadata={"year": np.arange(300) % 7 + 2020},
+    model="some/model",
+)
+TABLE = pd.DataFrame(ROWS[:, :4], columns=["a", "b", "ç", "d"])
+
+
+def edited():
+    index = ep.pack(ROWS, metric="euclidean", bytes_per_vector=8)
+    index.remove([3, 4, 100])
+    index.add(ROWS[:5] + 1)
+    return index
+
+
+# The file's name: how it is made, and what it is asked.
+MAKERS = {
+    "index-packed": (lambda: ep.pack(NAMED, bytes_per_vector=12), ROWS),
+    "index-edited": (edited, ROWS),
+    "index-exact": (
+        lambda: ep.pack(ROWS, keys=np.arange(300) ** 2, metric="dot", exact=True),
+        ROWS,
+    ),
+    "pca": (lambda: ep.PCA(2, standardize=True, whiten=True).fit(TABLE), TABLE.to_numpy()),
+    "pca-wide": (lambda: ep.PCA(2).fit(ROWS[:8]), ROWS),
+    "alignment": (lambda: ep.align(ROWS, np.tanh(ROWS[:, :6]), family="affine"), ROWS),
+    "glove": (lambda: ep.GloVe(4).fit(TEXTS), TEXTS),
+    "linear-autoencoder": (lambda: ep.LinearAutoencoder(2, epochs=3).fit(ROWS), ROWS),
+    "autoencoder": (lambda: ep.Autoencoder(2, hidden=(8,), epochs=3).fit(IMAGES), IMAGES),
+    "contrastive-rows": (lambda: ep.Contrastive(4, epochs=1).fit(ROWS[:, :4]), ROWS[:, :4]),
+    "contrastive-images": (lambda: ep.Contrastive(4, epochs=1).fit(IMAGES), IMAGES),
+    "contrastive-adapter": (lambda: ep.Contrastive(epochs=3).fit(ROWS, np.tanh(ROWS + 1)), ROWS),
+    "contrastive-texts": (
+        lambda: ep.Contrastive(rank=1, epochs=3).fit(TEXTS, sentences(60, seed=1)),
+        TEXTS,
+    ),
+    "autoregressive": (lambda: ep.Autoregressive(8, layers=1, epochs=3).fit(TEXTS * 5), TEXTS),
+}
+
+
+def answers(thing, asked):
+    """Also the names of its attributes, which no class lists before an object is made."""
+    found = {"attributes": [name for name in vars(thing) if not name.startswith("_")]}
+    if isinstance(thing, ep.Index):
+        hits, stored = thing.search(asked, 5), thing.decode()
+        found |= {
+            "keys": stored.keys.tolist(),
+            "rows": stored.matrix[::10],
+            "model": str(thing.model),
+        }
+        found |= {
+            "found": hits.keys.tolist(),
+            "scores": hits.scores,
+            "recall": thing.quality.recall,
+        }
+        return found | ({} if stored.metadata is None else stored.metadata.to_pydict())
+    if isinstance(thing, ep.PCA) and hasattr(thing, "feature_names_in_"):
+        asked = pd.DataFrame(asked, columns=TABLE.columns)
+    found["codes"] = thing.transform(asked.tolist() if np.ndim(asked) == 1 else asked)
+    if hasattr(thing, "inverse_transform"):
+        found["rebuilt"] = thing.inverse_transform(found["codes"])
+    return found
+
+
+if __name__ == "__main__":
+    for name, (make, given) in MAKERS.items():
+        if not (path := DATA / f"{name}.epk").exists():
+            made, asked = make(), np.array(given[:4])
+            made.save(path)
+            np.savez_compressed(path.with_suffix(".npz"), asked=asked, **answers(made, asked))

@@ -1,0 +1,90 @@
+"""Programs written against a release keep working, and its saved files keep opening."""
+
+import golden
+import numpy as np
+import pytest
+from surface import surface
+
+import eigenpack as ep
+from eigenpack._core.container import open_file
+from eigenpack._load import _CLASSES
+
+SAVED = sorted(golden.DATA.glob("*.epk"))
+
+
+def check_pinned(found, name):
+    pinned = set((golden.DATA / name).read_text().splitlines())
+    assert not sorted(pinned - set(found)), "Users rely on these, so they cannot go or change."
+    assert not sorted(set(found) - pinned), f"If these are to stay for good, add them to {name}."
+
+
+def test_names_arguments_and_flags():
+    check_pinned(surface(), "surface.txt")
+
+
+def fields(label, value):
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield f"{label}.{name}"
+            if name != "main_features" and name != "varimax":  # keyed by the user's columns
+                yield from fields(f"{label}.{name}", item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from fields(f"{label}[]", item)
+
+
+def test_json_fields(cli, tmp_path):
+    ep.write(golden.NAMED, "a.parquet")
+    ep.write(ep.Vectors(np.tanh(golden.ROWS), keys=golden.NAMED.keys), "b.parquet")
+    ep.write(ep.Vectors(golden.ROWS[:2], keys=["x", "y"]), "more.parquet")
+    (tmp_path / "corpus.txt").write_text("\n".join(golden.TEXTS))
+    (tmp_path / "questions.txt").write_text(": sea\nwhale ship wave salt\n")
+    found = set()
+    for command in (
+        "pack a.parquet -o a.epk --bytes 8",
+        "add a.epk more.parquet",
+        "search a.epk x",
+        "search a.epk --queries more.parquet",
+        "remove a.epk x",
+        "info a.epk",
+        "convert b.parquet b.npy",
+        "reduce b.npy -k 2 --varimax",
+        "learn glove corpus.txt -o words.epk",
+        "embed corpus.txt --model words.epk -o lines.npy",
+        "convert words.epk words.txt",
+        "pack words.txt -o index.epk --exact",
+        "analogy index.epk whale ship wave",
+        "evaluate words.txt --analogies questions.txt",
+        "compare a.parquet b.parquet",
+        "align a.parquet b.parquet",
+        "report words.txt",
+        "lab",
+    ):
+        found.update(fields(command.split()[0], cli(*command.split(), "--json").json()))
+    check_pinned(found, "json_fields.txt")
+
+
+def test_every_kind_has_a_saved_file():
+    assert {path.stem for path in SAVED} == set(golden.MAKERS)
+    assert {open_file(path).kind for path in SAVED} == set(_CLASSES)
+
+
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: path.stem)
+def test_a_saved_file_answers_as_it_did(path, tmp_path):
+    expected = dict(np.load(path.with_suffix(".npz")))
+    asked, attributes = expected.pop("asked"), set(expected.pop("attributes"))
+    try:
+        thing = ep.load(path)
+    except FileNotFoundError as error:
+        if "No model could be fetched" not in str(error):
+            raise
+        pytest.skip("Its base model cannot be fetched.")
+    thing.save(tmp_path / "again.epk")
+    for each in (thing, ep.load(tmp_path / "again.epk")):
+        found = golden.answers(each, asked)
+        assert attributes <= set(found["attributes"])
+        for name, value in expected.items():
+            if value.dtype.kind == "f":
+                np.testing.assert_allclose(found[name], value, rtol=1e-4, atol=1e-4, err_msg=name)
+            else:
+                np.testing.assert_array_equal(found[name], value, err_msg=name)
