@@ -21,13 +21,14 @@ NAMED = ep.Vectors(
     metadata={"year": np.arange(300) % 7 + 2020},
     model="some/model",
 )
+WIDE = np.tanh(clustered(1000, 6) @ ROWS[:48, :6].T / 50)
 TABLE = pd.DataFrame(ROWS[:, :4], columns=["a", "b", "ç", "d"])
 
 
 def edited():
     index = ep.pack(ROWS, metric="euclidean", bytes_per_vector=8)
     index.remove([3, 4, 100])
-    index.add(ROWS[:5] + 1)
+    index.add(ROWS[:5] * 1.01)
     return index
 
 
@@ -39,8 +40,13 @@ MAKERS = {
         lambda: ep.pack(ROWS, keys=np.arange(300) ** 2, metric="dot", exact=True),
         ROWS,
     ),
+    "index-sketched": (lambda: ep.pack(WIDE, exact=True), WIDE),
+    "index-long-codes": (
+        lambda: ep.pack(clustered(400, 96), bytes_per_vector=80),
+        clustered(9, 96),
+    ),
     "pca": (lambda: ep.PCA(2, standardize=True, whiten=True).fit(TABLE), TABLE.to_numpy()),
-    "pca-wide": (lambda: ep.PCA(2).fit(ROWS[:8]), ROWS),
+    "pca-full": (lambda: ep.PCA(2, svd_solver="full").fit(ROWS), ROWS),
     "alignment": (lambda: ep.align(ROWS, np.tanh(ROWS[:, :6]), family="affine"), ROWS),
     "glove": (lambda: ep.GloVe(4).fit(TEXTS), TEXTS),
     "linear-autoencoder": (lambda: ep.LinearAutoencoder(2, epochs=3).fit(ROWS), ROWS),

@@ -55,6 +55,7 @@ def test_json_fields(cli, tmp_path):
         "pack words.txt -o index.epk --exact",
         "analogy index.epk whale ship wave",
         "evaluate words.txt --analogies questions.txt",
+        "evaluate a.parquet",
         "compare a.parquet b.parquet",
         "align a.parquet b.parquet",
         "report words.txt",

@@ -51,7 +51,7 @@ class Autoregressive(Learner):
     Attributes
     ----------
     vectors_ : Vectors
-        The token table that scores the next token. As in GPT-2, a key that starts with "Ġ" starts a word.
+        The token table. As in GPT-2, a key that starts with "Ġ" starts a word.
     tokenizer_ : tokenizers.Tokenizer
     """
 
@@ -96,12 +96,16 @@ class Autoregressive(Learner):
 
     def _build(self) -> nn.Module:
         size = self._layout["vocabulary"]
+        own = self.module is not None
         body = (
             self._own_module()
-            if self.module is not None
+            if own
             else Transformer(size, self.n_components, whole_number("layers", self.layers))
         )
-        return nn.ModuleDict({"body": body, "head": nn.Linear(self.n_components, size)})
+        head = nn.Linear(self.n_components, size)
+        if not own:
+            head.weight = body.tokens.weight
+        return nn.ModuleDict({"body": body, "head": head})
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """X is a text file, a folder or a glob, gzipped or not; or an iterable of paths or of
@@ -114,8 +118,8 @@ class Autoregressive(Learner):
                 self.module_["head"], self.module_["body"](tokens[:, :-1]), tokens
             )
 
-        batch = max(2, 1024 // self.context)
-        run = self._train(loss, len(windows), Defaults(3, 1000, 4500, batch, 4e-3, 0.05), windows)
+        batch = max(2, 2048 // self.context)
+        run = self._train(loss, len(windows), Defaults(3, 1000, 2800, batch, 5e-3, 0.05), windows)
         log.info(
             "Trained for %.2f epoch(s)",
             run.schedule.steps * run.schedule.batch_size / len(run.training),

@@ -5,7 +5,9 @@ from __future__ import annotations
 import errno
 import os
 import re
+import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -70,16 +72,17 @@ def _locate(name: str) -> tuple[Path, str]:
     if not like_a_name or ("/" in name and folder.parent.is_dir()):
         raise FileNotFoundError(errno.ENOENT, "No such model folder or file", name)
 
-    from huggingface_hub import errors, snapshot_download
+    from huggingface_hub import errors, snapshot_download, utils
 
     wanted = ["*.json", "*.txt", "*.model", "*.safetensors"]
     try:
-        found = snapshot_download(
-            _full_name(name),
-            revision=getattr(name, "revision", None),
-            allow_patterns=wanted,
-            ignore_patterns=["onnx/*", "openvino/*"],
-        )
+        with nullcontext() if sys.stderr.isatty() else utils.disable_progress_bars():
+            found = snapshot_download(
+                _full_name(name),
+                revision=getattr(name, "revision", None),
+                allow_patterns=wanted,
+                ignore_patterns=["onnx/*", "openvino/*"],
+            )
     except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
         reason = str(error).strip().splitlines()[0]
         raise FileNotFoundError(
