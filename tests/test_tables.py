@@ -156,3 +156,56 @@ def test_a_workbook_of_several_sheets_asks_which(tmp_path):
     with pytest.raises(ep.InputError, match="--sheet"):
         ep.read(path)
     assert ep.read(path, sheet="two").matrix.tolist() == (2 * np.array(VALUES)).tolist()
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        "Total,5.25,1142.5,\n",
+        "GRAND TOTAL:,,1142.5,\n",
+        ",1.75,380.8,Average\n",
+        "Sum,5.25,1142.5,\n\nMean,1.8,381,\n",
+    ],
+)
+def test_rows_that_sum_up_the_others_are_left_out(read, footer):
+    with pytest.warns(UserWarning, match="sum up the others"):
+        vectors = read(CLEAN + footer)
+    assert vectors.keys.tolist() == ["ann", "bob", "cy"]
+    assert vectors.matrix.tolist() == VALUES
+
+
+def test_a_total_does_not_turn_integer_keys_into_text(read):
+    with pytest.warns(UserWarning, match="'Total'"):
+        assert read("id,a,b\n7,1,2\n8,3,4\nTotal,4,6\n").keys.tolist() == [7, 8]
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        (CLEAN + "total,1.6,70,red\n", "is labelled 'total'"),
+        ("a,b\n1,2\n3,1\n2,2\n5,0\n1,4\n12,9\n", "equals the sum"),
+    ],
+)
+def test_a_row_that_may_be_a_total_stays_with_a_notice(read, text, why):
+    with pytest.warns(UserWarning, match=why):
+        assert len(read(text)) == text.count("\n") - 1
+
+
+@pytest.mark.parametrize("spell", [str, str.upper])
+def test_a_later_table_may_have_its_columns_in_another_order(tmp_path, spell):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 12)), columns=[*"abcdefghijkl"])
+    turned = table[table.columns[::-1]].rename(columns=spell)
+    ep.pack(table, exact=True).save(tmp_path / "index.epk")
+    index = ep.load(tmp_path / "index.epk")
+    assert index.search(turned, 1).keys.ravel().tolist() == list(range(300))
+    assert np.array_equal(index.decode(index.add(turned)).matrix, table.to_numpy())
+    ep.write(index.decode(), tmp_path / "out.csv")
+    assert pd.read_csv(tmp_path / "out.csv").columns[-12:].tolist() == table.columns.tolist()
+
+    first, second = (
+        ep.pack(table, keys=range(300), bytes_per_vector=4, queries=q) for q in (table, turned)
+    )
+    assert first.quality.recall == second.quality.recall
+
+    ep.align(table, 2 * table.to_numpy(), family="affine").save(tmp_path / "map.epk")
+    assert np.allclose(ep.load(tmp_path / "map.epk").transform(turned), 2 * table)

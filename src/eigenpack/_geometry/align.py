@@ -11,6 +11,7 @@ import numpy as np
 from .._core.blocks import map_rows, sample_rows
 from .._core.container import Saved, save_file
 from .._core.errors import InputError, notify, one_of
+from .._core.features import in_order_of, names_from_arrays, names_to_arrays
 from .._core.files import PathLike
 from .._core.matrix import as_array, check_values, working_type
 from .._core.model import Model, as_model, check_same_model, model_record
@@ -54,6 +55,7 @@ class Alignment(Result):
     _matrix: np.ndarray = field(repr=False)
     _shift: np.ndarray = field(repr=False)
     _models: tuple[Model | None, Model | None] = field(repr=False)
+    _features: list[str] | None = field(repr=False)
 
     @property
     def matrix(self) -> np.ndarray:
@@ -68,7 +70,7 @@ class Alignment(Result):
         """An array for an array. For `Vectors` or a path, `Vectors` with the target's model."""
         if not isinstance(vectors, Vectors) and np.ndim(vectors) == 1:
             return self.transform(as_array(vectors, "The vector")[None])[0]
-        source = as_vectors(vectors)
+        source = in_order_of(self._features, as_vectors(vectors))
         check_same_model(source.model, self._models[0], "The vectors to map")
         if source.matrix.shape[1] != len(self.matrix):
             raise InputError(
@@ -80,7 +82,7 @@ class Alignment(Result):
             source.matrix, work, len(self.shift), working_type(source.matrix.dtype), 2**22
         )
         bare = (
-            source is not vectors
+            not isinstance(vectors, Vectors)
             and (isinstance(vectors, list | tuple) or hasattr(vectors, "ndim"))
             and source._keys is None
         )
@@ -89,14 +91,21 @@ class Alignment(Result):
     def save(self, path: PathLike) -> None:
         """Write one file, atomically, which `eigenpack.load` opens."""
         info = {"summary": self.to_dict(), "models": list(map(model_record, self._models))}
-        save_file(path, KIND, info, {"matrix": self.matrix, "shift": self.shift})
+        arrays = {"matrix": self.matrix, "shift": self.shift, **names_to_arrays(self._features)}
+        save_file(path, KIND, info, arrays)
 
     @classmethod
     def _restore(cls, saved: Saved, path: PathLike) -> Alignment:
         source, target = map(as_model, saved.info["models"])
         matrix = saved.arrays["matrix"]
         shift = saved.arrays["shift"].reshape(matrix.shape[1])
-        return cls(**saved.info["summary"], _matrix=matrix, _shift=shift, _models=(source, target))
+        return cls(
+            **saved.info["summary"],
+            _matrix=matrix,
+            _shift=shift,
+            _models=(source, target),
+            _features=names_from_arrays(saved.arrays),
+        )
 
     def _parts(self) -> list[str | Table]:
         lines: list[str | Table] = [
@@ -157,6 +166,7 @@ def align(
         *figures,
         *best_map(Joint(moments, a.width), family),
         (a.vectors.model, b.vectors.model),  # type: ignore[call-arg]
+        a.vectors._features,
     )
 
 

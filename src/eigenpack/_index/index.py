@@ -13,6 +13,7 @@ import numpy as np
 from .._core.blocks import spans, take
 from .._core.container import Saved, save_file, stated_checksum
 from .._core.errors import FormatError, InputError, listing, one_of, positive, whole_number
+from .._core.features import in_order_of
 from .._core.files import PathLike, destination, locked
 from .._core.keys import as_keys
 from .._core.limits import check_shape
@@ -185,12 +186,14 @@ class Index:
         sink = RowSink("The index")
         for span in spans(len(rows), contents.engine.space.width):
             sink.append(contents.decode(rows[span]))
-        return Vectors(
+        decoded = Vectors(
             sink.matrix() if len(rows) else contents.decode(rows),
             keys=None if unnumbered else contents.keys_at(rows),
             metadata=None if contents.metadata is None else contents.metadata.take(rows),
             model=state.model,
         )
+        decoded._features = state.features
+        return decoded
 
     def add(
         self, vectors: Any, *, keys: Any = None, metadata: Any = None, replace: bool = False
@@ -350,7 +353,7 @@ def _check_width(state: State, width: int, what: str) -> None:
 
 
 def _matching(state: State, source: Any, what: str) -> Vectors:
-    vectors = as_vectors(source)
+    vectors = in_order_of(state.features, as_vectors(source))
     check_same_model(vectors.model, state.model, what)
     _check_width(state, vectors.matrix.shape[1], what)
     return vectors

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._core.blocks import sample_rows
 from .._core.errors import InputError, notify, one_of, whole_number
+from .._core.features import in_order_of
 from .._core.limits import MAX_INDEX_WIDTH, check_shape
 from .._core.matrix import check_values
 from .._core.model import check_same_model
@@ -79,7 +80,8 @@ def pack(
     space = fit_space(source.matrix, sample_rows(count, min(2048, 2**24 // width), rng), metric)
     engine, rows, measured = _store(Job(space, source.matrix, asked, k, rng), target, budget)
     contents = Contents(engine, (Chunk(rows, table, for_index(source.metadata)),))
-    index = Index(State(contents, measured, source.model, count if source._keys is None else None))
+    following = count if source._keys is None else None
+    index = Index(State(contents, measured, source.model, following, features=source._features))
 
     quality, raw = index.quality, count * width * source.matrix.dtype.itemsize
     if not quality.exact and quality.fixed_bytes + count * quality.bytes_per_vector > raw:
@@ -105,7 +107,7 @@ def _size_asked(recall: Any, budget: Any, exact: bool) -> tuple[float | None, in
 
 
 def _sample_queries(source: Vectors, queries: Any) -> np.ndarray:
-    sample = as_vectors(queries)
+    sample = in_order_of(source._features, as_vectors(queries))
     check_same_model(sample.model, source.model, "The queries")
     if sample.matrix.shape[1] != source.matrix.shape[1] or not len(sample):
         raise InputError(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._core.container import Saved, prefixed, section, size_of
+from .._core.features import names_from_arrays, names_to_arrays
 from .._core.limits import MAX_INDEX_WIDTH
 from .._core.model import Model, as_model, model_record
 from .._core.tensors import PAGE
@@ -34,12 +35,14 @@ class State:
     model: Model | None
     next_number: int | None  # the next row's key, if the index numbers its rows
     in_order: bool = True  # it holds exactly the rows first packed
+    features: list[str] | None = None  # the columns' names, if it was packed from a table
 
     def quality(self) -> Quality:
         engine, chunks = self.contents.engine, self.contents.chunks
         each = engine.row_bytes(chunks[0].rows)
         padding = size_of(chunks[0].rows.arrays) - each * len(chunks[0].rows)
         fixed = PAGE + size_of(engine.arrays) + engine.space.mean.nbytes + padding
+        fixed += sum(map(len, self.features or ())) + len(self.features or ())
         labels = sum(
             (size_of(chunk.keys.arrays) + (chunk.metadata.stored.nbytes if chunk.metadata else 0))
             * chunk.count
@@ -76,6 +79,7 @@ def to_file(state: State) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     }
     arrays = {"mean": engine.space.mean} | prefixed("model", engine.arrays)
     arrays |= prefixed("rows", chunk.rows.arrays) | prefixed("keys", chunk.keys.arrays)
+    arrays = {**arrays, **names_to_arrays(state.features)}
     return info, arrays | ({"metadata": chunk.metadata.stored} if chunk.metadata else {})
 
 
@@ -97,6 +101,8 @@ def from_file(saved: Saved) -> State:
     if len(keys) != len(rows):
         raise ValueError(f"{len(keys):,} keys for {len(rows):,} vectors")
     metadata = Metadata(len(rows), arrays["metadata"]) if "metadata" in arrays else None
+    if (features := names_from_arrays(arrays)) and len(features) != width:
+        raise ValueError(f"{len(features):,} names for {width:,} columns")
     low, high = info["measured"]["recall_interval"]
     return State(
         Contents(engine, (Chunk(rows, keys, metadata),)),
@@ -104,4 +110,5 @@ def from_file(saved: Saved) -> State:
         as_model(info["model"]),
         info["next_number"],
         bool(info["in_order"]),
+        features,
     )

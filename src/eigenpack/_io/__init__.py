@@ -109,9 +109,11 @@ def as_vectors(source: Any, *, keys: Any = None, metadata: Any = None) -> Vector
     vectors = read(source)
     if keys is None and metadata is None:
         return vectors
-    return Vectors(
+    relabelled = Vectors(
         vectors.matrix,
         keys=vectors._keys if keys is None else keys,
         metadata=vectors.metadata if metadata is None else metadata,
         model=vectors.model,
     )
+    relabelled._features, relabelled._item_shape = vectors._features, vectors._item_shape
+    return relabelled

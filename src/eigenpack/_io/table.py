@@ -21,6 +21,7 @@ from .cells import Place, is_vector, parse_numbers, split_vectors, typed, undefu
 from .naming import choose_vector, features_among, find_column, unused_name
 from .source import Options, RowSink, log, row_blocks
 from .table_keys import is_text, split_keys
+from .totals import without_totals
 
 Kinds = dict[str, str]  # each column's name, and "number", "vector" or "other"
 NOTE = b"eigenpack"  # in the schema of a table that we wrote: which column is what, and the model
@@ -149,6 +150,9 @@ def from_batches(
     rest = pa.table({c: _simple(rest[c], decimal is not None) for c in rest.column_names})
     if empty_places and rest.num_columns:
         rest = rest.filter(kept)
+    if decimal is not None and not in_one_cell:
+        count = without_totals(name, matrix, rest)
+        matrix, rest = matrix[:count], rest.slice(0, count)
     key_name, keys, rest = split_keys(name, rest, key, index or [], decimal is not None)
     if decimal is not None:
         texts = {c: typed(rest[c], decimal) for c in rest.column_names}
@@ -156,7 +160,7 @@ def from_batches(
             {c: v for c, v in texts.items() if v.null_count < len(v) or not c.startswith("column ")}
         )
     if keys is None and empty_places:
-        keys = np.flatnonzero(kept)
+        keys = np.flatnonzero(kept)[: len(matrix)]
     log.info(
         "%s: vectors are from %s; keys are %s%s",
         name,

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._core.container import Arrays, Saved, save_file
 from .._core.errors import InputError, listing
+from .._core.features import names_from_arrays, names_to_arrays
 from .._core.files import PathLike
 from .._core.matrix import as_matrix, is_dask, is_instance
 from .._core.results import plain
@@ -40,10 +41,8 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         for name in ("device", "checkpoint"):  # they belong to the machine, not to the model
             info["parameters"].pop(name, None)
         info["width"] = getattr(self, "n_features_in_", None)
-        if hasattr(self, "feature_names_in_"):  # as an array, since there may be very many
-            names = "\0".join(self.feature_names_in_).encode()
-            arrays = {**arrays, "feature_names": np.frombuffer(names, np.uint8)}
-        save_file(path, self._kind, info, arrays)
+        names = names_to_arrays(list(getattr(self, "feature_names_in_", ())))
+        save_file(path, self._kind, info, {**arrays, **names})
 
     @classmethod
     def _restore(cls, saved: Saved, path: PathLike, module: Any = None) -> Self:
@@ -52,8 +51,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         )
         if saved.info["width"] is not None:
             estimator.n_features_in_ = int(saved.info["width"])
-        if "feature_names" in saved.arrays:
-            names = saved.arrays["feature_names"].tobytes().decode().split("\0")
+        if names := names_from_arrays(saved.arrays):
             estimator.feature_names_in_ = np.array(names, object)
         estimator._from_file(saved.info, saved.arrays)
         return estimator

@@ -1,0 +1,54 @@
+"""The rows of totals or averages that end a spreadsheet, and that would outweigh all its data."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+import pyarrow as pa
+
+from .._core.blocks import spans
+from .._core.errors import notify
+
+_LABEL = re.compile(
+    r"((grand|overall) )?(totals?|totale|totaal|sum|summe|gesamt|average|avg|mean)\W*", re.I
+)
+_MOST = 3
+
+
+def without_totals(name: object, matrix: np.ndarray, others: pa.Table) -> int:
+    """How many rows are data. A last row is left out if both its label and its numbers say that
+    it sums up the others. Where only one does, it stays, with a notice."""
+    count = len(matrix)
+    labels = [_label(others, row) for row in range(count - 1, max(1, count - 1 - _MOST), -1)]
+    labelled = labels.index(None) if None in labels else len(labels)
+    for below in range(labelled, 0, -1):
+        if _sums_up(matrix[: count - below], matrix[count - below], or_mean=True):
+            shown = ", ".join(map(repr, reversed(labels[:below])))
+            notify(f"{name}: the last row(s), {shown}, sum up the others, and are left out.")
+            return count - below
+    if labelled or (
+        count > 5 and matrix.shape[1] > 1 and _sums_up(matrix[:-1], matrix[-1], or_mean=False)
+    ):
+        why = f"is labelled {labels[0]!r}" if labelled else "equals the sum of the others"
+        notify(f"{name}: the last row {why}, but is read as data. If it is not, remove it.")
+    return count
+
+
+def _label(others: pa.Table, row: int) -> str | None:
+    cells = (str(column[row].as_py()).strip() for column in others.columns)
+    return next((cell for cell in cells if _LABEL.fullmatch(cell)), None)
+
+
+def _sums_up(rows: np.ndarray, last: np.ndarray, or_mean: bool) -> bool:
+    """In most of its filled cells, to within a spreadsheet's rounding."""
+    sums, counts = np.zeros(len(last)), np.zeros(len(last))
+    with np.errstate(all="ignore"):
+        for span in spans(len(rows), len(last)):
+            sums += np.nansum(rows[span], axis=0)
+            counts += (~np.isnan(rows[span])).sum(axis=0)
+        agrees = np.isclose(last, sums, rtol=0.005, atol=0)
+        if or_mean:
+            agrees |= np.isclose(last, sums / counts, rtol=0.02, atol=0)
+    filled = ~np.isnan(last) & (last != 0)
+    return bool(2 * agrees[filled].sum() > filled.sum())
