@@ -223,3 +223,27 @@ def test_the_commands(cli, tmp_path):
         assert cli("search", "index.epk", "cow", "--json").json()["keys"][0] in TOPICS["farm"]
     assert "Letter case is ignored" in cli("evaluate", "index.epk", "--pairs", "pairs.txt").out
     assert not list(tmp_path.glob("*.checkpoint"))
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["{n},{a},{b},{s}", "{s}\t{a}\t{b}", "{a},,{b},{s}", "{a}\t{b}\tN\t{s}\t{n}", "{a} {b} {s}"],
+)
+def test_pairs_are_found_among_other_columns(tmp_path, line):
+    angles = np.array([0, 0.1, 0.5, 1.5, 1, 2, 3])
+    keys = ["sun", "star", "café", "cod", "0", "1", "2"]
+    vectors = ep.Vectors(np.c_[np.cos(angles), np.sin(angles)], keys=keys)
+    rows = [("star", 9.5), ("cafe\u0301", 1.5), ("cod", 4.5)]  # ranks 3, 1, 2 against 3, 2, 1
+    (path := tmp_path / "pairs.txt").write_text(
+        "\n".join(line.format(n=n, a="sun", b=b, s=s) for n, (b, s) in enumerate(rows))
+    )
+    found = ep.evaluate(vectors, pairs=path)
+    assert (found.pair_spearman, found.pair_coverage) == pytest.approx((0.5, 1))
+
+
+@pytest.mark.parametrize("score", ["", "n/a", "about 3", "inf"])
+def test_a_first_pair_without_a_score_is_not_taken_for_a_header(word_tests, tmp_path, score):
+    rows = ["one,two,score", f"s0f0,s0f1,{score}", "s1f0,s1f1,2", "s2f0,s2f1,3", "s3f0,s3f1,1"]
+    (path := tmp_path / "pairs.csv").write_text("\n".join(rows))
+    with pytest.raises(ep.InputError, match="line 2"):
+        ep.evaluate(word_tests, pairs=path)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,13 +23,16 @@ class Lexicon:
 
     def __init__(self, vectors: Vectors, size: int, case_sensitive: bool) -> None:
         self.matrix = vectors.matrix[:size]
-        self.fold = str if case_sensitive else str.casefold
+        self._case = str if case_sensitive else str.casefold
         first: dict[str, int] = {}
         spellings = enumerate(vectors.keys[:size].tolist())
         self.canonical = np.array(
             [first.setdefault(self.fold(str(key)), row) for row, key in spellings]
         )
         self._first = first
+
+    def fold(self, word: str) -> str:
+        return unicodedata.normalize("NFC", self._case(word))
 
     def rows(self, words: list[list[str]]) -> np.ndarray:
         """-1 for an unknown word."""
@@ -87,25 +91,11 @@ def score_analogies(lexicon: Lexicon, path: PathLike, method: str) -> dict[str, 
 
 
 def score_pairs(lexicon: Lexicon, path: PathLike) -> dict[str, Any]:
-    """Lines hold two words and a score. Lines above the first such are a title or a header."""
     from scipy.stats import spearmanr
 
-    pairs, judged = [], []
-    for number, line in _lines(path):
-        separator = next((mark for mark in "\t;," if line.count(mark) >= 2), None)
-        cells = [cell.strip().strip('"') for cell in line.rstrip(",;").split(separator)]
-        scores = [
-            cell for cell in cells[2:] if re.fullmatch(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?", cell)
-        ]
-        if scores and not (
-            separator == "," and len(scores) > 1 and all(map(str.isdecimal, scores[:2]))
-        ):
-            pairs.append(cells[:2])
-            judged.append(float(scores[0].replace(",", ".")))
-        elif pairs or scores:
-            raise InputError(
-                f"{path}, line {number:,} is {line[:60]!r}; expected two words and one score."
-            )
+    from .._io.judgements import read_pairs
+
+    pairs, judged = read_pairs(path)
     rows = lexicon.rows(pairs).reshape(-1, 2)
     known = (rows >= 0).all(axis=1)
     if known.sum() < 2:
@@ -114,5 +104,5 @@ def score_pairs(lexicon: Lexicon, path: PathLike) -> dict[str, Any]:
             "expected 2 or more."
         )
     first, second = (unit_rows(take(lexicon.matrix, side)) for side in rows[known].T)
-    agreement = spearmanr(np.array(judged)[known], (first * second).sum(axis=1)).statistic
+    agreement = spearmanr(judged[known], (first * second).sum(axis=1)).statistic
     return {"pair_spearman": float(agreement), "pair_coverage": float(known.mean())}

@@ -1,0 +1,56 @@
+"""A table of word pairs, each with a score for how alike they are."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._core.errors import InputError
+from .._core.files import PathLike, existing
+from . import delimited
+from .cells import parse_numbers
+from .grid import read_grid
+from .source import Options, Source, log, reading
+
+
+def read_pairs(path: PathLike) -> tuple[list[list[str]], np.ndarray]:
+    """The first two columns of words, and the next column of numbers: one before them is more
+    likely a row number, and is the score only if there is no other."""
+    source = Source(existing(path), Options())
+    with reading(source):
+        grid = read_grid(
+            source,
+            (
+                (line, cells[0].split() if len(cells) == 1 else cells)
+                for line, cells in delimited.rows(source)
+                if cells and not cells[0].startswith("#")
+            ),
+        )
+        batches = list(grid.batches)
+    names = list(grid.kinds)
+    words = [
+        name
+        for name in names
+        if grid.kinds[name] != "number" and batches and any(batches[0].table[name].to_pylist())
+    ][:2]
+    numbers = [name for name in names if grid.kinds[name] == "number"]
+    if len(words) < 2 or not numbers:
+        raise InputError(f"{source} does not have rows of two words and a score.")
+    score = next((n for n in numbers if names.index(n) > names.index(words[1])), numbers[-1])
+    if score.startswith("column ") and len(halves := names[names.index(score) :]) == 2:
+        first = batches[0]
+        if all(cell.isdecimal() for name in halves for cell in first.table[name].to_pylist()):
+            raise InputError(
+                f"{first.place(0)} has two whole numbers, which could be one score with a decimal "
+                "comma. Add a header, or use a decimal point."
+            )
+    log.info("%s: words are from %r and %r; scores are from %r", source, *words, score)
+
+    pairs, scores = [], []
+    for batch in batches:
+        values = parse_numbers(batch.table[score].combine_chunks(), grid.decimal, batch.place)
+        if len(gaps := np.flatnonzero(~np.isfinite(values))):
+            raise InputError(f"{batch.place(int(gaps[0]))} has no score. Add one, or remove it.")
+        sides = (batch.table[name].to_pylist() for name in words)
+        pairs += [[a.strip(), b.strip()] for a, b in zip(*sides, strict=True)]
+        scores.append(values)
+    return pairs, np.concatenate(scores)
