@@ -13,6 +13,7 @@
 namespace eigenpack {
 
 void bind_glove(nb::module_& m);
+void bind_sparse(nb::module_& m);
 
 namespace {
 
@@ -193,4 +194,5 @@ NB_MODULE(_native, m) {
     bind_packed(m);
     bind_exact(m);
     bind_glove(m);
+    bind_sparse(m);
 }

@@ -317,3 +317,27 @@ def test_pytorchs_cpu_device_gives_the_same():
     )
     with pytest.raises(ep.InputError, match="GPUs"):
         ep.PCA(device="cuda:99").fit(rows)
+
+
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
+@pytest.mark.parametrize(("shape", "count"), [((300, 900), 3), ((900, 300), 11)])
+def test_sparse_rows_with_unsorted_and_repeated_entries(index_type, shape, count):
+    rng = np.random.default_rng(0)
+    places = (rng.random(shape[0] * 40) ** 4 * shape[1]).astype(index_type)
+    starts = np.arange(shape[0] + 1, dtype=index_type) * 40
+    matrix = sparse.csr_array((rng.random(len(places)), places.copy(), starts), shape)
+    centred = matrix.toarray() - matrix.toarray().mean(axis=0)
+    pca = ep.PCA(count, svd_solver="krylov").fit(matrix)
+    truth = np.linalg.svd(centred, compute_uv=False) ** 2
+    assert pca.singular_values_**2 == pytest.approx(truth[:count], rel=1e-6)
+    assert pca.explained_variance_ratio_ == pytest.approx(truth[:count] / truth.sum(), rel=1e-6)
+    assert np.allclose(pca.transform(matrix), centred @ pca.components_.T)
+    assert np.array_equal(matrix.indices, places)
+
+
+@pytest.mark.parametrize("shift", [0, 10_000])
+def test_rows_enough_for_every_thread(monkeypatch, shift):
+    monkeypatch.setattr("eigenpack._linear.moments.thread_count", lambda: 2)
+    rows = (np.random.default_rng(0).normal(size=(40_000, 5)) + shift).astype(np.float32)
+    truth = np.linalg.eigvalsh(np.cov(rows.T.astype(np.float64)))[::-1]
+    assert ep.PCA().fit(rows).explained_variance_ == pytest.approx(truth, rel=1e-6)

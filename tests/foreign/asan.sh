@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the kernel, index and mutation tests with the extension under AddressSanitizer. Linux, GCC.
+# Runs the tests that reach the extension, and the mutation tests, under AddressSanitizer. Linux, GCC.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 site=$PWD/build/asan/site
@@ -11,4 +11,4 @@ rm -rf "$site"
 packages=$(.venv/bin/python -c "import sysconfig; print(sysconfig.get_path('purelib'))")
 LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)" \
   ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH=$site:$packages \
-  .venv/bin/python -S -m pytest tests/test_{kernels,pack,collection,files,formats}.py
+  .venv/bin/python -S -m pytest tests/test_{kernels,pack,collection,files,formats,pca,glove}.py

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
 
 from .._core.blocks import map_blocks, spans
 from .._core.matrix import check_values
+from .._core.threads import thread_count
+from .pool import own_threads
 
 # Rows in one float32 product. Its rounding grows with this; the cost of adding it up shrinks.
-_RUN = 8192
+_RUN = 4096
 # Rows need no shift where each column's squared mean is within this many times its variance.
 NEAR = 8
 
@@ -54,17 +57,21 @@ def block_moments(block: np.ndarray, first_row: int = 0, precise: bool = False) 
     dtype = np.float64 if precise else np.result_type(block.dtype, np.float32)
     runs = spans(count, 1, min(_RUN, max(256, 2**23 // width)))
     products, sums, ones = np.zeros((width, width)), np.zeros(width), np.ones(runs[0].stop, dtype)
-    product = np.empty((width, width), dtype)
-    with np.errstate(all="ignore"):
+
+    def multiply(span: slice) -> tuple[np.ndarray, np.ndarray]:
+        with np.errstate(all="ignore"):  # each thread has its own state
+            moved = block[span] if near else np.subtract(block[span], shift, dtype=dtype)
+            return moved.T @ moved, ones[: len(moved)] @ moved
+
+    # With a run for each thread, the steps between the products use all cores too.
+    side_by_side = width <= 1024 and len(runs) >= 4 * thread_count()
+    with np.errstate(all="ignore"), own_threads() if side_by_side else nullcontext(map) as each:
         sample = block[:: max(1, count // 256)].astype(np.float64)
         shift = sample.mean(axis=0).astype(dtype)
         near = block.dtype == dtype == np.float32 and (shift**2 <= NEAR * sample.var(axis=0)).all()
-        buffer = np.empty((0 if near else len(ones), width), dtype)
-        for span in runs:
-            size = span.stop - span.start
-            moved = block[span] if near else np.subtract(block[span], shift, out=buffer[:size])
-            products += np.matmul(moved.T, moved, out=product)
-            sums += ones[:size] @ moved
+        for product, total in each(multiply, runs):
+            products += product
+            sums += total
     if not np.isfinite(products.diagonal()).all():
         check_values(block, "The rows", first_row)
     if dtype == np.float32 and not 1e-20 < products.diagonal().max() < 1e36:

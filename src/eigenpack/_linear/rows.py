@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,9 +16,10 @@ from .._core.errors import InputError
 from .._core.limits import MAX_VALUE
 from .._core.matrix import check_values, is_dask, working_type
 from .._core.threads import thread_count
+from .._kernels import native
 from .factor import Factor, factor_of
 from .moments import Moments, block_moments, moments_of
-from .pool import Map, own_threads
+from .pool import own_threads
 
 
 @dataclass(frozen=True)
@@ -136,26 +136,19 @@ class SparseRows:
 
     def __init__(self, matrix: Any) -> None:
         self.shape, self.dtype = matrix.shape, matrix.dtype
-        rows = sparse.csr_array(matrix, dtype=np.float64, copy=True)
-        rows.sum_duplicates()
+        # Changing the layout sorts the entries, sooner than a sort would.
+        by_column = sparse.csr_array(matrix, dtype=np.float64).tocsc()
+        by_column.sum_duplicates()
+        rows = by_column.tocsr()
         if len(bad := np.flatnonzero(~(np.abs(rows.data) <= MAX_VALUE))):
             row = int(np.searchsorted(rows.indptr, bad[0], "right")) - 1
             check_values(rows[[row]].toarray(), "The rows", row)
-        stored, sums = _column_sums(rows, np.ones(rows.nnz)), _column_sums(rows, rows.data)
-        self.shift = np.where(2 * stored > self.shape[0], sums / self.shape[0], 0)
+        count, stored = self.shape[0], np.diff(by_column.indptr)
+        self.shift = np.where(2 * stored > count, _column_sums(rows, rows.data) / count, 0)
         if self.shift.any():
-            rows = rows - sparse.csr_array(np.ones((self.shape[0], 1))) @ sparse.csr_array(
-                self.shift[None]
-            )
-        self.rows = rows
-        self.each: Map = map
-
-    @functools.cached_property
-    def _bands(self) -> list[tuple[slice, Any]]:
-        """Runs of rows with equal numbers of entries, one for each thread."""
-        shares = np.linspace(0, self.rows.nnz, thread_count() + 1)[1:-1]
-        edges = [0, *np.searchsorted(self.rows.indptr, shares).tolist(), self.shape[0]]
-        return [(slice(*span), self.rows[span[0] : span[1]]) for span in pairwise(edges)]
+            rows = rows - sparse.csr_array(np.ones((count, 1))) @ sparse.csr_array(self.shift[None])
+            by_column = rows.tocsc()
+        self.rows, self._transposed = rows, by_column.T
 
     def moments(self, precise: bool) -> Moments:
         count, offset = self.shape[0], self.rows.sum(axis=0) / self.shape[0]
@@ -174,29 +167,20 @@ class SparseRows:
         squares = _column_sums(self.rows, self.rows.data**2) - count * offset**2
         return self.shift + offset, np.maximum(squares, 0)
 
-    @contextmanager
-    def iterating(self) -> Iterator[None]:
-        with own_threads() as self.each:
-            try:
-                yield
-            finally:
-                self.each = map
+    def iterating(self) -> AbstractContextManager[Any]:
+        """BLAS's threads would spin between its small steps, on the cores that products need."""
+        return own_threads()
 
     def _times(self, frame: Frame, vectors: np.ndarray) -> np.ndarray:
-        weights = np.ascontiguousarray((vectors / frame.scale).T)
-        products = np.concatenate(list(self.each(lambda band: band[1] @ weights, self._bands)))
-        products -= (frame.mean - self.shift) @ weights
-        return np.asarray(products)
+        weights = (vectors / frame.scale).T
+        offsets = (frame.mean - self.shift) @ weights
+        return _sparse_times(self.rows, weights, np.ones(self.shape[0]), offsets)
 
     def transposed_times(self, frame: Frame, columns: np.ndarray) -> np.ndarray:
-        columns = np.ascontiguousarray(columns)
-        products = functools.reduce(
-            np.add, self.each(lambda band: band[1].T @ columns[band[0]], self._bands)
-        ).T
-        return np.asarray(
-            (products - np.outer(np.ones(len(columns)) @ columns, frame.mean - self.shift))
-            / frame.scale
-        )
+        sums = np.ones(len(columns)) @ columns
+        products = _sparse_times(self._transposed, columns, frame.mean - self.shift, sums)
+        products /= frame.scale[:, None]
+        return products.T
 
     def scatter_times(self, frame: Frame, vectors: np.ndarray) -> np.ndarray:
         return self.transposed_times(frame, self._times(frame, vectors))
@@ -217,6 +201,17 @@ class SparseRows:
         return np.asarray(
             np.maximum(lengths - (self._times(frame, directions) ** 2).sum(axis=1), 0)
         )
+
+
+def _sparse_times(rows: Any, dense: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """rows @ dense - outer(left, right)"""
+    width = len(right)
+    if spare := -width % 8:
+        dense, right = np.pad(dense, ((0, 0), (0, spare))), np.pad(right, (0, spare))
+    out = np.empty((rows.shape[0], len(right)))
+    parts = (np.ascontiguousarray(part, np.float64) for part in (rows.data, dense, left, right))
+    native.sparse_times(rows.indptr, rows.indices, *parts, out, thread_count())
+    return out[:, :width]
 
 
 def _column_sums(rows: Any, values: np.ndarray) -> np.ndarray:
