@@ -18,7 +18,8 @@ if [ ! -e "$work/ready" ]; then
   for package in "$work"/archives/*.deb; do dpkg-deb --extract "$package" "$root"; done
   version=$(basename "$(readlink "$root/usr/bin/python3")")
   .venv/bin/pip install --quiet --target "$work/site" --only-binary :all: --platform "manylinux_2_28_$cpu" \
-    --platform "manylinux2014_$cpu" --python-version "${version#python}" numpy pytest xxhash nanobind
+    --platform "manylinux2014_$cpu" --python-version "${version#python}" \
+    nanobind numpy pytest threadpoolctl xxhash
   touch "$work/ready"
 fi
 
