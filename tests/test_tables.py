@@ -209,3 +209,41 @@ def test_a_later_table_may_have_its_columns_in_another_order(tmp_path, spell):
 
     ep.align(table, 2 * table.to_numpy(), family="affine").save(tmp_path / "map.epk")
     assert np.allclose(ep.load(tmp_path / "map.epk").transform(turned), 2 * table)
+
+
+TEXT_COLUMNS = {
+    "species": ["setosa", "Iris virginica", "e"],
+    "day": ["2024-01-31", "2024-12-01 10:30"],
+    "flag": ["True", "False"],
+    "note": ["tall, thin", "a;b", "3 of 4", "x|y"],
+    "label": [0, 1, 2],
+}
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+def test_any_table_that_pandas_writes(tmp_path, separator):
+    rng = np.random.default_rng(ord(separator))
+    for _ in range(60):
+        count, width = rng.integers(6, 40), rng.choice([2, 3, 4, 13, 60])
+        numbers = rng.normal(3, 2, (count, width)).round(rng.choice([1, 2, 8]))
+        frame = pd.DataFrame(numbers, columns=[f"size {i} (cm)" for i in range(width)])
+        for name in rng.choice(list(TEXT_COLUMNS), rng.integers(4), replace=False):
+            place = rng.choice([0, frame.shape[1] // 2, frame.shape[1], frame.shape[1]])
+            frame.insert(int(place), name, rng.choice(TEXT_COLUMNS[name], count))
+        decimal = "." if separator == "," else rng.choice([".", ","])
+        frame.to_csv(path := tmp_path / "a.csv", sep=separator, decimal=decimal, index=False)
+        assert np.array_equal(ep.read(path).matrix, numbers), path.read_text()[:400]
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        (',embedding\n0,"[1.5, 2]"\n1,"[3, 4]"\n', [[1.5, 2], [3, 4]]),
+        (",height\n0,1.5\n1,2.5\n", [[1.5], [2.5]]),
+        ('ann,"[1.5, 2]"\nbob,"[3, 4]"\n', [[1.5, 2], [3, 4]]),
+        ('7,"[1.5, 2]"\n8,"[3, 4]"\n', [[1.5, 2], [3, 4]]),
+        ("5,,7\n1,2,3\n4,9,6\n", [[5, np.nan, 7], [1, 2, 3], [4, 9, 6]]),
+    ],
+)
+def test_the_first_row_of_data_is_not_taken_for_a_header(read, text, rows):
+    assert np.array_equal(read(text).matrix, rows, equal_nan=True)

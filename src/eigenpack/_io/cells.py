@@ -21,6 +21,7 @@ DRESSED = re.compile(
     r"[-+(]?[$€£¥]? ?-?(\d{1,3}([., '\u00a0\u202f]\d{3})+|\d+)([.,]\d+)? ?[%$€£¥]?\)?"
 )
 _WRAPPERS = r"(np|numpy)\.\w+\(|(array|tensor)\(|,\s*dtype=[\w.]+"
+_NOT_NUMBERS = r"[^-+.,; \de]|\d-\d|\.\d+\.\d"  # a word, or a date
 _FORMULA = r"[=@\t\r].|[-+].*[^0-9.].*|[-+]\."
 
 
@@ -38,7 +39,9 @@ def is_vector(cell: str) -> bool:
     bare = re.match(
         r"([-+]?\d*\.\d+(e[-+]?\d+)?([ ;]+|, ?)){1,}[-+]?\d*\.\d+(e[-+]?\d+)?($|[ ,;])", text
     )
-    return bool(bare or (opened and len(opened[0]) >= len(text) - 10 and cell.strip()[-1] in "]})"))
+    if bare:  # and all the rest too: a whole line of a table may start like a vector
+        return not re.search(_NOT_NUMBERS, re.sub("nan|inf", "", cell.strip().lower()))
+    return bool(opened and len(opened[0]) >= len(text) - 10 and cell.strip()[-1] in "]})")
 
 
 def parse_numbers(cells: pa.Array, decimal: str, place: Place) -> np.ndarray:

@@ -86,6 +86,7 @@ def _find_header(source: Source, sample: list[Row], width: int) -> tuple[int, li
     wordy = [n for n, row in enumerate(rows[:30]) if words(row) > values(row) or not values(row)]
     best = max(wordy, key=lambda n: (filled(rows[n]), n if filled(rows[n]) == 1 else -n), default=0)
     full = filled(rows[best]) >= width - 1 > 1 or 2 * filled(rows[best]) > width or not valued
+    full = full or (filled(rows[best]) == 1 == width - 1 and not rows[best][0].strip())  # pandas'
     above = all(filled(row) < filled(rows[best]) or not values(row) for row in rows[:best])
     asked = source.options.header
     if wordy and full and above and (words(rows[best]) or not valued):
@@ -103,7 +104,9 @@ def _is_numbered_header(
 ) -> bool:
     """Whether a row of numbers, such as 0, 1, 2 or years, names the columns."""
     labels = [row[i].strip() for i in valued if i < len(row) and is_number(row[i])]
-    if not body or not all(label.isdecimal() for label in labels):
+    if not body or not labels or not all(label.isdecimal() for label in labels):
+        return False
+    if any(is_vector(row[i]) or (i and is_missing(row[i])) for i in valued if i < len(row)):
         return False
     numbers = [int(label) for label in labels]
     steps = {after - before for before, after in pairwise(numbers)}
