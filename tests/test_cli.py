@@ -79,7 +79,7 @@ def test_add_replace_remove_and_convert(cli):
         ("search w.epk kign", "Did you mean 'king'"),
         ("search w.epk", "one thing"),
         ("search w.epk man --where colour=red", "no metadata column"),
-        ("search words.csv man", "another kind"),
+        ("search words.csv man", "first with pack"),
         ("search absent.epk man", "No such file"),
         ("pack words.csv -o words.csv", "overwritten"),
         ("pack words.csv -o no/folder.epk", "No such folder"),
@@ -128,3 +128,44 @@ def test_reduce_names_a_gap_or_fills_it(cli):
     assert "(c), column 'y'" in cli("reduce", "t.csv", "-k", 1, fails=True).err
     cli("reduce", "t.csv", "-k", 1, "--impute", "--reconstruct", "-o", "full.csv")
     assert pd.read_csv("full.csv")["y"][2] == pytest.approx(6, abs=0.01)
+
+
+@pytest.fixture
+def table(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(40, 4)).round(2)
+    lines = [",".join(map(str, row)) + ",en" for row in rows]
+    (tmp_path / "table.csv").write_text("\n".join(["a,b,c,d,lang", *lines]))
+    return rows
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "pack table.csv -o metadata.tsv",
+        "reduce table.csv --save-model metadata.tsv",
+        "report table.csv -o metadata.tsv",
+        "lab -o metadata.tsv",
+        "compare table.csv table.csv --report metadata.tsv",
+        "convert table.csv vectors.tsv --to projector",
+    ],
+)
+def test_a_file_of_another_kind_is_not_overwritten(cli, tmp_path, table, words):
+    (kept := tmp_path / "metadata.tsv").write_text("precious")
+    assert "metadata.tsv" in cli(*words.split(), fails=True).err
+    assert kept.read_text() == "precious"
+
+
+def test_what_a_newcomer_is_told(cli, table):
+    assert "first with pack" in cli("search", "table.csv", 0, fails=True).err
+    cli("pack", "table.csv", "-o", "a.epk", "--exact")
+    assert "No row passes" in cli("search", "a.epk", 0, "--where", "lang=en,de").err
+    assert ep.compare("a.epk", table).overlap == 1
+    cli("reduce", "table.csv", "-k", 2, "--save-model", "pca.epk")
+    assert "not on table.csv" in cli("reduce", "table.csv", "--model", "pca.epk").out
+
+
+def test_a_report_on_rows_with_gaps_names_the_worst(tmp_path, table):
+    table[3, 1], table[7] = np.nan, [3, -3, 3, 3]
+    pca = ep.PCA(1, missing="impute").fit(table)
+    worst = pca.reconstruction_error(table).argmax()
+    assert f"worst-fitted row is “{worst}”" in str(ep.report(pca, tmp_path / "a.html", data=table))

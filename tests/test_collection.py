@@ -240,3 +240,17 @@ def test_save_refuses_to_undo_anothers_change(tmp_path):
     with pytest.raises(KeyError), ep.edit(path) as index:
         list(map(index.remove, [1, 7]))
     assert ep.load(path).keys.tolist() == [1, 2]
+
+
+def test_a_replaced_row_keeps_the_metadata_that_is_not_given(tmp_path):
+    rows = np.eye(6)
+    labels = {"year": [1, 2, 3, 4], "tag": [*"wxyz"]}
+    index = ep.pack(rows[:4], keys=[*"abcd"], metadata=labels, exact=True)
+    index.add(rows[4], keys="e", metadata={"year": [5]})
+    index.add(rows[[5, 0, 1]], keys=["e", "new", "b"], replace=True)
+    index.add(rows[:2], keys=["d", "a"], metadata={"year": [40, None]}, replace=True)
+    index.save(tmp_path / "a.epk")
+    assert ep.load(tmp_path / "a.epk").decode([*"abcde", "new"]).metadata.to_pydict() == {
+        "year": [None, 2, 3, 40, 5, None],
+        "tag": ["w", "x", "y", "z", None, None],
+    }

@@ -53,8 +53,8 @@ def test_any_cut_or_flipped_bit_is_refused(saved):
 def test_foreign_newer_and_missing_files(tmp_path, monkeypatch):
     safetensors.numpy.save_file({"x": ROWS}, tmp_path / "foreign")
     np.save(tmp_path / "rows.npy", ROWS)
-    for name in ("foreign", "rows.npy"):
-        with pytest.raises(ep.FormatError, match="another kind"):
+    for name, cause in (("foreign", "another kind"), ("rows.npy", "first with pack")):
+        with pytest.raises(ep.FormatError, match=cause):
             ep.load(tmp_path / name)
     with monkeypatch.context() as patch:
         patch.setattr(container, "VERSION", 99)

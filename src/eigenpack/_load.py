@@ -13,6 +13,7 @@ from ._core.container import interpreting, open_file, stated_checksum
 from ._core.errors import FormatError, InputError
 from ._core.files import PathLike, existing, locked
 from ._index.index import Index
+from ._io.formats import known_format
 
 T = TypeVar("T")
 
@@ -34,6 +35,11 @@ def load(path: PathLike, *, module: Any = None) -> Any:
 
     A learner that was trained with your own network needs one like it, as `module`.
     """
+    if known_format(path) and existing(path).is_file() and stated_checksum(existing(path)) is None:
+        raise FormatError(
+            f"{path} is not a file that eigenpack saved. If it holds vectors, make an index of "
+            "them first with pack, or open them with read."
+        )
     saved = open_file(path)
     if saved.kind not in _CLASSES:
         raise FormatError(

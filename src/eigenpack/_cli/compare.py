@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from .._geometry.compare import compare
-from .inputs import Reader, check_output, reads_input
+from .inputs import Reader, check_page_output, reads_input
 from .output import Json, show
 
 
@@ -22,7 +22,7 @@ def run(
 ) -> None:
     """Say how two embeddings of the same keys differ."""
     if report:
-        check_output(report, a, b)
+        check_page_output(report, a, b)
     show(found := compare(reader(a), reader(b), metric=metric, k=k), as_json)
     if report:
         from .._report.report import report as write_report

@@ -162,8 +162,25 @@ def check_output(output: Path, *inputs: str | Path | None) -> None:
         )
 
 
-def check_model_output(output: Path, *inputs: str | Path | None) -> None:
+def check_saved_output(output: Path, *inputs: str | Path | None) -> None:
+    """An index or a model replaces only another."""
     check_output(output, *inputs)
+    target = destination(output)
+    if target.is_file() and target.stat().st_size and not is_saved(target):
+        raise InputError(
+            f"{output} is there already, and is not a saved index or model. Choose another name, "
+            "such as one that ends in .epk."
+        )
+
+
+def check_page_output(output: Path, *inputs: str | Path | None) -> None:
+    check_output(output, *inputs)
+    if known_format(output) or is_saved(output):
+        raise InputError(f"{output} names a file of data, and this writes a page. End it in .html.")
+
+
+def check_model_output(output: Path, *inputs: str | Path | None) -> None:
+    check_saved_output(output, *inputs)
     if known_format(output):
         raise InputError(
             f"{output} names a file of vectors, and this writes a model. Name it such as model.epk."

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from .inputs import Reader, check_output, reads_input
+from .inputs import Reader, check_page_output, reads_input
 from .output import Json, show
 
 
@@ -24,7 +24,7 @@ def run(
     """Write a page on which to turn a line through two columns, and see what PCA does."""
     from .._report.lab import sample_cloud, write_lab
 
-    check_output(output, source)
+    check_page_output(output, source)
     cloud = sample_cloud() if source is None else reader(source)
     write_lab(cloud, output, standardize)
     show({"count": len(cloud)}, as_json, f"Wrote {output}. Open it in a browser.")

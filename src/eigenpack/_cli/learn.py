@@ -11,7 +11,7 @@ import typer
 
 from .._core.errors import InputError
 from .._io import write
-from .._io.formats import format_of, known_format
+from .._io.formats import format_of, known_format, suffix_of
 from .._io.source import log
 from .._io.texts import read_texts
 from .inputs import (
@@ -137,7 +137,7 @@ def glove(
     from .._learn.glove import GloVe
 
     check_output(output, *corpus)
-    if known_format(output):
+    if suffix_of(output) != ".epk":
         format_of(output, None, writing=True)
     learner = GloVe(
         k,

@@ -4,7 +4,16 @@ import typer
 
 from .._core.model import as_model, check_same_model
 from .._index.pack import pack
-from .inputs import Input, Output, Queries, Reader, Scheduler, check_output, on_cluster, reads_input
+from .inputs import (
+    Input,
+    Output,
+    Queries,
+    Reader,
+    Scheduler,
+    check_saved_output,
+    on_cluster,
+    reads_input,
+)
 from .output import Json, show
 
 
@@ -31,7 +40,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Pack vectors into an index, and say what was kept and lost."""
-    check_output(output, source, queries)
+    check_saved_output(output, source, queries)
     with on_cluster(reader(source), scheduler) as vectors:
         check_same_model(vectors.model, as_model(model), "The vectors")
         vectors.model = vectors.model or as_model(model)

@@ -13,7 +13,15 @@ from .._io import write
 from .._io.formats import format_of
 from .._io.naming import unused_name
 from .._load import load_as
-from .inputs import Input, Reader, Scheduler, check_output, on_cluster, reads_input
+from .inputs import (
+    Input,
+    Reader,
+    Scheduler,
+    check_output,
+    check_saved_output,
+    on_cluster,
+    reads_input,
+)
 from .output import Json, show
 
 if TYPE_CHECKING:
@@ -64,8 +72,10 @@ def run(
     from .._linear.pca import PCA
     from .._linear.summary import main_features
 
-    for path in filter(None, (output, save_model)):
-        check_output(path, source, model, output if path is save_model else None)
+    if output:
+        check_output(output, source, model)
+    if save_model:
+        check_saved_output(save_model, source, model, output)
     kind = output and format_of(output, None, writing=True)
     if model and (k or standardize or whiten):
         raise InputError(
@@ -92,6 +102,8 @@ def run(
         pca.save(save_model)
 
     summary, text = pca.summary_.to_dict(), str(pca.summary_)
+    if model:
+        text = f"The model, on the rows that it was fitted to (not on {source}):\n{text}"
     if varimax:
         summary["varimax"] = turned = main_features(pca.varimax()[0], pca._feature_names())
         rows = [
@@ -99,6 +111,8 @@ def run(
             for i, each in enumerate(turned, 1)
         ]
         text += f"\n\n{Table(('after varimax', 'main features'), rows)}"
+    if output:
+        text += f"\n\nWrote {len(result):,} x {result.matrix.shape[1]:,} to {output}."
     show(summary, as_json, text)
 
 

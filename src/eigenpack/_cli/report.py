@@ -6,7 +6,7 @@ import typer
 from .._core.results import printable
 from .._io.images import image_files
 from .._load import is_saved, load
-from .inputs import Reader, check_output, reads_input, typed_keys
+from .inputs import Reader, check_output, check_page_output, reads_input, typed_keys
 from .output import Json, show
 
 
@@ -45,8 +45,9 @@ def run(
     """Write one HTML page that explains vectors, an index or a model, and works offline."""
     from .._report.report import report
 
-    for path in filter(None, (output, export)):
-        check_output(path, source, data)
+    check_page_output(output, source, data)
+    if export:
+        check_output(export, source, data)
     thing = load(source) if is_saved(source) else reader(source)
     rows: Any = data
     if data is not None and getattr(thing, "_takes_text", False):

@@ -121,6 +121,17 @@ class Contents:
             out[where] = part
         return out
 
+    def metadata_at(self, rows: np.ndarray) -> pa.Table | None:
+        """Null for a row of -1. It reads only those rows, however large the index."""
+        places, parts = np.full(len(rows), -1), list[tuple[int, Metadata | None]]()
+        for chunk, where, own in self._by_chunk(rows[rows >= 0]):
+            if chunk.metadata:
+                first = sum(count for count, _ in parts)
+                places[np.flatnonzero(rows >= 0)[where]] = first + np.arange(len(own))
+                parts.append((len(own), Metadata(len(own), chunk.metadata.table.take(own))))
+        table = stacked(parts)
+        return None if table is None else table.take(np.ma.masked_less(places, 0))
+
     def _by_chunk(self, rows: np.ndarray) -> Iterator[tuple[Chunk, np.ndarray, np.ndarray]]:
         """Each chunk that holds some of the rows, which of them, and their numbers within it."""
         owners = np.searchsorted(self.starts, rows, "right") - 1

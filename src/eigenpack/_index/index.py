@@ -29,7 +29,7 @@ from .engine import Found, empty_found
 from .exact import ExactEngine
 from .hits import Hits
 from .key_tables import key_table, numbered
-from .metadata import for_index, stacked
+from .metadata import completed, for_index, stacked
 from .originals import measure_again, original_rows, reranked
 from .quality import Quality
 from .space import survey
@@ -201,6 +201,7 @@ class Index:
         """Store more vectors with the same codec, and return their keys.
 
         A key that is already there is refused, or with `replace` takes the new vector and metadata.
+        It keeps its values in any column of metadata that the new rows lack.
         """
         if not isinstance(vectors, Vectors) and np.ndim(vectors) == 1:
             vectors = as_array(vectors, "The vectors")[None]
@@ -221,7 +222,7 @@ class Index:
                     f"{listing(names[old >= 0])}. Pass replace=True (--replace) to overwrite them."
                 )
             survey(new, self.metric)
-            labels = for_index(new.metadata)
+            labels = for_index(completed(new.metadata, contents.metadata_at(old)))
             if labels:  # so that columns which cannot be joined are refused now, and not at a save
                 stacked(
                     [(len(chunk.rows), chunk.metadata) for chunk in contents.chunks]

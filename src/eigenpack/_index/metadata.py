@@ -62,6 +62,16 @@ def stacked(parts: Sequence[tuple[int, Metadata | None]]) -> pa.Table | None:
         raise InputError(f"The metadata does not match the index's: {error}.") from None
 
 
+def completed(new: pa.Table | None, old: pa.Table | None) -> pa.Table | None:
+    """The new table, with the old one's columns that it lacks."""
+    if new is None or old is None:
+        return old if new is None else new
+    for name in old.column_names:
+        if name not in new.column_names:
+            new = new.append_column(name, old[name])
+    return new
+
+
 def for_index(table: pa.Table | None) -> Metadata | None:
     """With categories and views spelled out, so that tables from any source can be joined."""
     if table is None:

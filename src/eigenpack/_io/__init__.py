@@ -5,13 +5,14 @@ from __future__ import annotations
 import glob
 import os
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any
 
 from .._core.errors import InputError
 from .._core.files import PathLike, destination, existing
 from .._core.matrix import is_instance
 from .._core.vectors import Vectors
-from .formats import format_of, module_of
+from .formats import format_of, module_of, suffix_of
 from .source import Options, Source, reading
 
 _TABLES = (
@@ -95,6 +96,8 @@ def write(vectors: Any, path: PathLike, *, format: str | None = None) -> None:
 def as_vectors(source: Any, *, keys: Any = None, metadata: Any = None) -> Vectors:
     """Whatever `read` takes, an index or a model of words, with these keys and metadata in place
     of its own."""
+    if isinstance(source, str | os.PathLike) and suffix_of(source) == ".epk":
+        source = import_module("eigenpack").load(source)
     if is_instance(source, "eigenpack._index.index", "Index"):
         source = source.decode()
     elif hasattr(source, "vectors_"):

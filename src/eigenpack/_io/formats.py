@@ -58,7 +58,8 @@ def format_of(path: PathLike, given: str | None, writing: bool = False) -> str:
     suffixes = " ".join(suffix for name in usable for suffix in FORMATS[name].suffixes[:1])
     raise InputError(
         f"{path}: cannot {'write' if writing else 'read'} the suffix {suffix_of(path)!r}; "
-        f"expected one of {suffixes}. Rename the file, or set format (--format)."
+        f"expected one of {suffixes}. Rename the file, or set format "
+        f"({'`eigenpack convert --to`' if writing else '--format'})."
     )
 
 

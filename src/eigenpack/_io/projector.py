@@ -98,7 +98,14 @@ def write(vectors: Vectors, path: PathLike, kind: str) -> None:
             f"{path}: the Projector's format cannot hold tabs or line breaks, as in "
             f"{listing(bad, 2)}."
         )
-    with writing(path) as stream, writing(_metadata_paths(path)[0]) as beside:
+    labels_path = _metadata_paths(path)[0]
+    if labels_path.exists() and not Path(path).expanduser().exists():
+        raise InputError(
+            f"The keys of {path} go in {labels_path}, which is there already and belongs to "
+            "something else. Move it, or write to another folder."
+        )
+    log.info("%s: keys and metadata go in %s", path, labels_path.name)
+    with writing(path) as stream, writing(labels_path) as beside:
         for _, block in row_blocks(vectors):
             stream.write("".join(f"{line}\n" for line in number_lines(block, "\t")).encode())
         beside.write("".join("\t".join(row) + "\n" for row in cells).encode())

@@ -78,7 +78,9 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
                 self, data, reset=reset, accept_sparse=accepted, ensure_all_finite=False
             )
         except ValueError as error:
-            raise InputError(str(error)) from None
+            mixed = hasattr(data, "columns") and "convert" in str(error)
+            hint = ". Pass eigenpack.read(frame), which keeps columns of text as metadata." * mixed
+            raise InputError(f"{error}{hint}") from None
         return (as_matrix(matrix, "The rows") if isinstance(matrix, np.ndarray) else matrix), None
 
     def _matching(self, vectors: Vectors, reset: bool) -> np.ndarray:

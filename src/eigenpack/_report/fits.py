@@ -43,10 +43,8 @@ def reconstructions(model: Any, rows: Vectors, shape: tuple[int, ...] | None) ->
     errors = np.asarray(model.reconstruction_error(rows), float)
     worst = np.argsort(-errors, kind="stable")[:_WORST]
     median, keys = float(np.median(errors)), rows.keys
-    if (
-        not errors[worst[0]]
-        > 1e-10 * take(rows.matrix, sample_rows(len(rows), 256)).astype(float).var(axis=0).sum()
-    ):
+    sample = take(rows.matrix, sample_rows(len(rows), 256)).astype(float)
+    if errors[worst[0]] <= 1e-10 * np.ma.masked_invalid(sample).var(axis=0).filled(0).sum():
         return [Section("Worst-fitted rows", ["Every row is rebuilt exactly."])]
     table = [
         (
