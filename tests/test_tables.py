@@ -247,3 +247,12 @@ def test_any_table_that_pandas_writes(tmp_path, separator):
 )
 def test_the_first_row_of_data_is_not_taken_for_a_header(read, text, rows):
     assert np.array_equal(read(text).matrix, rows, equal_nan=True)
+
+
+def test_one_column_of_decimal_commas_is_not_split_silently(read):
+    with pytest.raises(ep.InputError, match="'1,5' could be one number or two"):
+        read("price\n1,5\n2,25\n3,75\n")
+    for top in ("price\n", ""):
+        assert read(top + "1,5\n2\n-3,75\n", decimal=",").matrix.tolist() == [[1.5], [2], [-3.75]]
+    assert read("x,y\n1,5\n2,25\n", decimal=",").matrix.tolist() == [[1, 5], [2, 25]]
+    assert read("Points\n1,5\n2,25\n", decimal=".").matrix.tolist() == [[1, 5], [2, 25]]

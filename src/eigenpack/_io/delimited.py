@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -34,7 +35,7 @@ def rows(source: Source) -> Iterator[Row]:
         opening = stream.readlines(2**18)
         if "\0" in "".join(opening[:1]):
             raise UnicodeError("it holds zero bytes")
-        separator = max(_SEPARATORS, key=lambda each: _fit(opening, each))
+        separator = _separator(source, opening)
         stream.seek(0)
         reader = _reader(stream, separator, strict=True)
         line = 1
@@ -46,6 +47,21 @@ def rows(source: Source) -> Iterator[Row]:
             raise InputError(
                 f"{source}, line {line:,}: a quoted cell is not closed properly ({error})."
             ) from None
+
+
+def _separator(source: Source, opening: list[str]) -> str:
+    lines = [line.strip() for line in opening[:300] if line.strip()]
+    single = [bool(re.fullmatch(r"[-+]?\d+(,\d+)?", line)) for line in lines]
+    if all(single[1:]) and (split := [line for line in lines[1:] if "," in line]):
+        one_name = "," not in lines[0] and not single[0]
+        if source.options.decimal == "," and (one_name or single[0]):
+            return ";"
+        if source.options.decimal is None and one_name:
+            raise InputError(
+                f"{source}: {split[0]!r} could be one number or two. Set decimal (--decimal) to "
+                "',' if it is one, and to '.' if it is two."
+            )
+    return max(_SEPARATORS, key=lambda each: _fit(opening, each))
 
 
 def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
