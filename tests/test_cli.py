@@ -169,3 +169,12 @@ def test_a_report_on_rows_with_gaps_names_the_worst(tmp_path, table):
     pca = ep.PCA(1, missing="impute").fit(table)
     worst = pca.reconstruction_error(table).argmax()
     assert f"worst-fitted row is “{worst}”" in str(ep.report(pca, tmp_path / "a.html", data=table))
+
+
+def test_stray_spaces_around_listed_keys_are_ignored_unless_a_key_has_them(cli):
+    ep.pack(ep.Vectors(np.eye(4) + 0.1, keys=["a", "b", "c", " c"]), exact=True).save("a.epk")
+    Path("listed.txt").write_text("b \n c\n")
+    found = cli("search", "a.epk", "a", "--allow", "listed.txt", "--json").json()
+    assert sorted(found["keys"]) == [" c", "b"]
+    cli("remove", "a.epk", "--keys", "listed.txt")
+    assert [key in ep.load("a.epk") for key in ("b", "c", " c")] == [False, True, False]

@@ -134,6 +134,10 @@ def typed_keys(owner: Any, words: list[str]) -> list[Key]:
     """A command line has only text, and the keys of an index or of vectors may be integers."""
     if isinstance(owner, Index):
         numbered = not owner._state.contents.text_keys
+        if not numbered:  # spaces around a word are stray, unless a key has them
+            return [
+                word if word == word.strip() or word in owner else word.strip() for word in words
+            ]
     else:
         numbered = hasattr(owner, "keys") and (owner.keys is None or owner.keys.dtype != object)
     if not numbered:
