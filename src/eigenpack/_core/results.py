@@ -72,6 +72,8 @@ def share(value: float) -> str:
     """A percentage that does not round a little to nothing, or nearly all to all."""
     if 0 < value < 1e-3:
         return f"{value * 100:.1g}%" if value >= 1e-6 else "under 0.0001%"
+    if value >= 10:
+        return "over 999%"
     return "over 99.9%" if 0.9995 <= value < 1 - 1e-12 else f"{value:.1%}"
 
 
