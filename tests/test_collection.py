@@ -107,6 +107,17 @@ def test_an_outlier_saturates_with_a_notice():
     assert index.search(far).keys[0] == key
 
 
+@pytest.mark.parametrize("size", [12, 20])
+def test_only_rows_unlike_the_first_get_a_notice(size, tmp_path):
+    ep.pack(POOL, metric="euclidean", bytes_per_vector=size).save(tmp_path / "a.epk")
+    index = ep.load(tmp_path / "a.epk")
+    errors = ((index.decode().matrix - POOL) ** 2).sum(axis=1)
+    for row in POOL[np.argsort(errors)[-10:]]:
+        index.add(row)  # a notice would be an error here
+    with pytest.warns(UserWarning, match="fit this index badly"):
+        index.add(POOL[:100] + 3 * POOL.std())
+
+
 def test_quality_goes_stale_and_measure_renews_it(tmp_path):
     rows = clustered(3000, 24)
     index = ep.pack(rows[:2000], bytes_per_vector=10)

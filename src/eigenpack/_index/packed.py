@@ -49,6 +49,7 @@ class Selected:
 class PackedEngine:
     codec: Codec
     error: float  # the mean squared error of the rows first packed, over their variance
+    worst: float  # the largest among them
     effort: Effort
 
     @property
@@ -61,7 +62,8 @@ class PackedEngine:
 
     @property
     def info(self) -> dict[str, Any]:
-        return {"storage": "packed", "error": self.error, "effort": asdict(self.effort)}
+        errors = {"error": self.error, "worst": self.worst}
+        return {"storage": "packed", **errors, "effort": asdict(self.effort)}
 
     def row_bytes(self, part: PackedRows) -> int:
         return self.codec.tag_bytes + self.codec.code_bytes
@@ -70,9 +72,10 @@ class PackedEngine:
         return PackedRows(self.codec, arrays)
 
     def store(self, matrix: np.ndarray) -> PackedRows:
-        part, error = _assemble(self.codec, _encoded(self.codec, matrix, "Encoding"))
-        # One row's error varies a great deal; the mean of many hardly does.
-        if error > max(self.error, 1e-6) * (2 + 8 / math.sqrt(len(part))):
+        part, error, _ = _assemble(self.codec, _encoded(self.codec, matrix, "Encoding"))
+        # One row's error can be hundreds of times the mean, with long codes; that of many cannot.
+        usual = max(self.error, 1e-6)
+        if error > 2 * usual + max(8 * usual, 2 * self.worst) / math.sqrt(len(part)):
             notify(
                 "The added vectors fit this index badly: their squared error is "
                 f"{error:.2g} of the "
@@ -134,8 +137,8 @@ def pack_rows(
     """Encode a whole collection, and fit the gains to it."""
     blocks = _encoded(codec, matrix, label)
     codec = codec.with_gains_for(np.concatenate([block.gains for block in blocks]))
-    part, error = _assemble(codec, blocks)
-    return PackedEngine(codec, error, Effort()), part
+    part, error, worst = _assemble(codec, blocks)
+    return PackedEngine(codec, error, worst, Effort()), part
 
 
 def _encoded(codec: Codec, matrix: np.ndarray, label: str | None) -> list[Encoded]:
@@ -151,18 +154,20 @@ def _encoded(codec: Codec, matrix: np.ndarray, label: str | None) -> list[Encode
     return [replace(block, codes=own) for block, own in zip(rest, codes, strict=True)]
 
 
-def _assemble(codec: Codec, blocks: list[Encoded]) -> tuple[PackedRows, float]:
-    """Also returns the mean squared error. Empties the list, to free each block in turn."""
+def _assemble(codec: Codec, blocks: list[Encoded]) -> tuple[PackedRows, float, float]:
+    """Also returns the mean and the largest squared error. Empties the list, to free each block in
+    turn."""
     table = codec.arrays["gains"]
-    tags, codes, error = [], [], 0.0
+    tags, codes, error, worst = [], [], 0.0, 0.0
     while blocks:
         block = blocks.pop(0)
         gains = codec.gain_codes(block)
-        error += float(block.squared_errors(table[gains]).sum())
+        errors = block.squared_errors(table[gains])
+        error, worst = error + float(errors.sum()), max(worst, float(errors.max()))
         tags.append(block.cells * np.uint32(len(table)) + gains.astype(np.uint32))
         codes.append(block.codes)
     part = _arrange(codec, np.concatenate(tags), codes)
-    return part, error / len(part)
+    return part, error / len(part), worst
 
 
 def _positions(codec: Codec, tags: np.ndarray) -> np.ndarray:

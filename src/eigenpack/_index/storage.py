@@ -96,7 +96,8 @@ def from_file(saved: Saved) -> State:
     else:
         effort = info["effort"]
         settings = Effort(float(effort["share"]), float(effort["margin"]), max(1, int(effort["k"])))
-        engine = PackedEngine(Codec(space, model), float(info["error"]), settings)
+        errors = float(info["error"]), float(info.get("worst", 0))
+        engine = PackedEngine(Codec(space, model), *errors, settings)
     rows, keys = engine.open(section("rows", arrays)), open_key_table(section("keys", arrays))
     if len(keys) != len(rows):
         raise ValueError(f"{len(keys):,} keys for {len(rows):,} vectors")
