@@ -67,6 +67,22 @@ def test_search_scores_the_decoded_rows(metric, width, budget):
         assert recall(engine.search(selected, queries, 10, 1.0)[0], truth) >= 0.98
 
 
+@pytest.mark.parametrize("width", [40, 1100])
+def test_the_nearest_cell_is_opened_first(width):
+    rows = np.random.default_rng(0).standard_normal((1200, width)).astype(np.float32)
+    engine, part = pack_rows(codec_for(rows, "euclidean", width), rows)
+    arrays = engine.arrays
+    centres = arrays["centres"] * arrays["centre_scales"][:, None] * arrays["spread"].astype(float)
+    queries = np.random.default_rng(1).standard_normal((201, width)).astype(np.float32)
+    points = (queries - engine.space.mean) / engine.space.scale
+    nearest = neighbours(centres, points @ arrays["basis"][:, :width].T / 32767, "euclidean")[0]
+    tags = part.arrays["tags"] @ 256 ** np.arange(engine.codec.tag_bytes)
+    cells = tags // len(arrays["gains"])
+    barely = replace(engine, effort=Effort(1e-9))
+    found = barely.search(barely.select([part], [None]), queries, 1, 1e-9)[0][:, 0]
+    assert np.mean(cells[found] == nearest[:, 0]) > 0.98
+
+
 @pytest.mark.parametrize("metric", METRICS)
 def test_scan_ranks_by_the_head(metric):
     """With no margin, a hit is found only if the look-up tables estimate it well."""

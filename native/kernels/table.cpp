@@ -12,13 +12,20 @@
 #include "sift.h"
 #include "viterbi.h"
 
+#if defined(__AVX2__) && !defined(__AVX512F__)
+#include "multiply_rounded.h"
+#define MULTIPLY_BYTES multiply_rounded
+#else
+#define MULTIPLY_BYTES multiply<int8_t>
+#endif
+
 namespace eigenpack {
 
 extern const Kernels TABLE;
 const Kernels TABLE = {
     TABLE_NAME,
     kProbeLimit,
-    multiply<int8_t>,
+    MULTIPLY_BYTES,
     multiply<int16_t>,
     multiply<float>,
     widen,
