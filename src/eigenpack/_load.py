@@ -35,7 +35,7 @@ def load(path: PathLike, *, module: Any = None) -> Any:
 
     A learner that was trained with your own network needs one like it, as `module`.
     """
-    if known_format(path) and existing(path).is_file() and stated_checksum(existing(path)) is None:
+    if known_format(path) and existing(path).is_file() and not is_saved(path):
         raise FormatError(
             f"{path} is not a file that eigenpack saved. If it holds vectors, make an index of "
             "them first with pack, or open them with read."
