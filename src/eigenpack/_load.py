@@ -90,7 +90,7 @@ def edit(path: PathLike) -> Iterator[Index]:
     """
     with locked(existing(path)):
         index = load_index(path)
-        before = index._state
+        before = index.state
         yield index
-        if index._state is not before:
+        if index.state is not before:
             index.save(path)

@@ -24,7 +24,7 @@ def run(
         keys = index.add(vectors, replace=replace)
     added, replaced = len(index) - before, len(keys) - (len(index) - before)
     numbered = (
-        f" as the keys {keys[0]} to {keys[-1]}" if vectors._keys is None and len(keys) else ""
+        f" as the keys {keys[0]} to {keys[-1]}" if vectors.labels.keys is None and len(keys) else ""
     )
     text = (
         f"Added {added:,}{numbered} and replaced {replaced:,}; the index holds "

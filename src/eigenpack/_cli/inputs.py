@@ -18,7 +18,7 @@ from .._core.cluster import as_dask, connected
 from .._core.errors import InputError
 from .._core.files import destination, existing
 from .._core.keys import Key
-from .._core.vectors import Vectors
+from .._core.vectors import Vectors, same_rows
 from .._index.index import Index
 from .._io import as_vectors, read
 from .._io.formats import known_format
@@ -133,7 +133,7 @@ def read_lines(path: Path, encoding: str = "utf-8-sig") -> list[str]:
 def typed_keys(owner: Any, words: list[str]) -> list[Key]:
     """A command line has only text, and the keys of an index or of vectors may be integers."""
     if isinstance(owner, Index):
-        if owner._state.contents.text_keys:  # spaces around a word are stray, unless a key has them
+        if owner.state.contents.text_keys:  # spaces around a word are stray, unless a key has them
             return [
                 word if word == word.strip() or word in owner else word.strip() for word in words
             ]
@@ -150,8 +150,10 @@ def on_cluster(vectors: Vectors, scheduler: str | None) -> Iterator[Vectors]:
         yield vectors
         return
     with connected(scheduler):
-        spread = vectors._with(as_dask(vectors.matrix, spans(*vectors.matrix.shape)), vectors.model)
-        spread._features = vectors._features
+        spread = same_rows(
+            vectors, as_dask(vectors.matrix, spans(*vectors.matrix.shape)), vectors.model
+        )
+        spread.origin.features = vectors.origin.features
         yield spread
 
 

@@ -95,8 +95,8 @@ def run(
             _fit(pca, vectors)
         if output:
             result = _result(pca, vectors, reconstruct, errors, given_model=model is not None)
-            if not (vectors._features or kind in ("csv", "tsv")):
-                result._features = None
+            if not (vectors.origin.features or kind in ("csv", "tsv")):
+                result.origin.features = None
             write(result, output)
     if save_model:
         pca.save(save_model)
@@ -127,22 +127,23 @@ def _components(text: str) -> Any:
 
 def _refuse_gaps(vectors: Vectors) -> None:
     """In the table's own terms, which the library does not have."""
-    if vectors._features and len(gaps := np.argwhere(np.isnan(vectors.matrix))):
+    if vectors.origin.features and len(gaps := np.argwhere(np.isnan(vectors.matrix))):
         row, column = gaps[0]
         where = f"data row {row + 1:,}" + (
-            "" if vectors._keys is None else f" ({vectors.keys[row]})"
+            "" if vectors.labels.keys is None else f" ({vectors.keys[row]})"
         )
         raise InputError(
             f"{len(gaps):,} value(s) are missing, the first in {where}, column "
-            f"{vectors._features[column]!r}. Fill them in, or pass --impute with a count for -k."
+            f"{vectors.origin.features[column]!r}. Fill them in, or pass --impute with a count "
+            "for -k."
         )
 
 
 def _fit(pca: PCA, vectors: Vectors) -> None:
     squares = pca.fit(vectors)._solution.column_squares
-    if vectors._features and len(squares) > 2 and squares.max() > 0.9 * squares.sum():
+    if vectors.origin.features and len(squares) > 2 and squares.max() > 0.9 * squares.sum():
         notify(
-            f"The column {vectors._features[int(squares.argmax())]!r} alone holds "
+            f"The column {vectors.origin.features[int(squares.argmax())]!r} alone holds "
             f"{squares.max() / squares.sum():.0%} "
             "of the variance. If the columns are in different units, pass --standardize."
         )
@@ -152,12 +153,14 @@ def _result(
     pca: PCA, vectors: Vectors, reconstruct: bool, errors: bool, given_model: bool
 ) -> Vectors:
     names = [f"pc{i + 1}" for i in range(pca.n_components_)]
-    by_width = not vectors._features and vectors.matrix.shape[1] == len(names) != pca.n_features_in_
-    are_codes = reconstruct and given_model and (vectors._features == names or by_width)
+    by_width = (
+        not vectors.origin.features and vectors.matrix.shape[1] == len(names) != pca.n_features_in_
+    )
+    are_codes = reconstruct and given_model and (vectors.origin.features == names or by_width)
     result: Vectors = vectors if are_codes else pca.transform(vectors)
     if reconstruct:
         result, names = pca.inverse_transform(result), pca._feature_names()
-    result._features = names
+    result.origin.features = names
     if errors:
         if are_codes:
             raise InputError("--errors needs the original rows; these are codes.")

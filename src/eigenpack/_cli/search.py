@@ -63,12 +63,12 @@ def run(
             from .._geometry.align import Alignment
 
             mapping = load_as(align, Alignment)
-            check_same_model(mapping._models[1], index._state.model, "The mapped queries")
+            check_same_model(mapping._models[1], index.state.model, "The mapped queries")
             asked = mapping.transform(
                 asked if text is None else _embedded(text, mapping._models[0], align)
             )
         elif text is not None:
-            asked = _embedded(text, index._state.model, path)
+            asked = _embedded(text, index.state.model, path)
         hits = index.search(asked, k, **options)
     if not hits.keys.size and (where or allow):
         log.info("No row passes. Give each test its own --where; a choice is 'lang in en,de'.")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .container import Arrays
-from .vectors import Vectors
+from .vectors import Vectors, same_rows
 
 
 def names_to_arrays(names: Sequence[str] | None) -> Arrays:
@@ -26,13 +26,13 @@ def names_from_arrays(arrays: Arrays) -> list[str] | None:
 def in_order_of(known: list[str] | None, vectors: Vectors) -> Vectors:
     """Columns with the known names, in any letter case, are put in the known order. Any others
     are taken by position, since tools name the coordinates of one embedding differently."""
-    if not known or not vectors._features or vectors._features == known:
+    if not known or not vectors.origin.features or vectors.origin.features == known:
         return vectors
     for spell in (str, str.casefold):
-        place = {spell(name): column for column, name in enumerate(vectors._features)}
+        place = {spell(name): column for column, name in enumerate(vectors.origin.features)}
         if sorted(place) == sorted(map(spell, known)):
             columns = [place[spell(name)] for name in known]
-            ordered = vectors._with(vectors.matrix[:, columns], vectors.model)
-            ordered._features = known
+            ordered = same_rows(vectors, vectors.matrix[:, columns], vectors.model)
+            ordered.origin.features = known
             return ordered
     return vectors

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .accepted import KeysLike, MatrixLike, MetadataLike
 from .blocks import take
 from .errors import InputError
 from .keys import Key, as_keys, check_distinct, missing_key
@@ -16,6 +18,41 @@ from .model import as_model
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    from numpy.typing import DTypeLike
+
+
+@dataclass
+class Origin:
+    """What a source said of its rows, beyond their values."""
+
+    features: list[str] | None = None  # the columns' names, when read from a table
+    item_shape: tuple[int, ...] | None = None  # of one row, if rows are images
+    key_name: str | None = None  # of the column that held the keys
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """What the rows are called, and the way from a key to its row."""
+
+    count: int
+    keys: np.ndarray | None  # None where the rows are only numbered
+
+    @cached_property
+    def row_of(self) -> dict[Key, int]:
+        keys = range(self.count) if self.keys is None else self.keys.tolist()
+        return {key: row for row, key in enumerate(keys)}
+
+    def find(self, keys: np.ndarray) -> np.ndarray:
+        """The row of each key, or -1."""
+        if self.keys is None and keys.dtype != object:
+            return np.where((keys >= 0) & (keys < self.count), keys, -1)
+        return np.array([self.row_of.get(key, -1) for key in keys.tolist()], np.int64)
+
+    def rows(self, keys: np.ndarray) -> np.ndarray:
+        rows = self.find(keys)
+        if (rows < 0).any():
+            raise missing_key(keys[rows < 0][0], self.row_of)
+        return rows
 
 
 class Vectors:
@@ -33,24 +70,27 @@ class Vectors:
     """
 
     def __init__(
-        self, matrix: Any, *, keys: Any = None, metadata: Any = None, model: str | None = None
+        self,
+        matrix: MatrixLike,
+        *,
+        keys: KeysLike = None,
+        metadata: MetadataLike = None,
+        model: str | None = None,
     ) -> None:
         self.matrix = as_matrix(matrix)
         self.model = as_model(model)
         self.metadata = as_metadata(metadata)
-        self._keys = None if keys is None else as_keys(keys)
-        self._features: list[str] | None = None  # the columns' names, when read from a table
-        self._item_shape: tuple[int, ...] | None = None  # of one row, if rows are images
-        self._key_name: str | None = None
-        for name, part in (("keys", self._keys), ("rows of metadata", self.metadata)):
+        self.labels = Labels(len(self), None if keys is None else as_keys(keys))
+        self.origin = Origin()
+        for name, part in (("keys", self.labels.keys), ("rows of metadata", self.metadata)):
             if part is not None and len(part) != len(self):
                 raise InputError(f"There are {len(part):,} {name} for {len(self):,} vectors.")
-        if self._keys is not None:
-            check_distinct(self._keys)
+        if self.labels.keys is not None:
+            check_distinct(self.labels.keys)
 
     @property
     def keys(self) -> np.ndarray:
-        return np.arange(len(self)) if self._keys is None else self._keys
+        return np.arange(len(self)) if self.labels.keys is None else self.labels.keys
 
     def __len__(self) -> int:
         return int(self.matrix.shape[0])
@@ -59,14 +99,14 @@ class Vectors:
         return iter(self.keys.tolist())
 
     def __contains__(self, key: object) -> bool:
-        return isinstance(key, str | int | np.integer) and self._find(as_keys(key))[0] >= 0
+        return isinstance(key, str | int | np.integer) and self.labels.find(as_keys(key))[0] >= 0
 
-    def __getitem__(self, key: Any) -> np.ndarray:
+    def __getitem__(self, key: KeysLike) -> np.ndarray:
         """The vector of a key, or the matrix of a list of keys."""
-        found = take(self.matrix, self._rows(as_keys(key)))
+        found = take(self.matrix, self.labels.rows(as_keys(key)))
         return found[0] if isinstance(key, str | int | np.integer) else found
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.matrix, dtype=dtype, copy=copy)
 
     def __repr__(self) -> str:
@@ -77,30 +117,15 @@ class Vectors:
             parts.append(f"model={self.model!r}")
         return f"Vectors({', '.join(parts)})"
 
-    @cached_property
-    def _row_of(self) -> dict[Key, int]:
-        return {key: row for row, key in enumerate(self.keys.tolist())}
 
-    def _find(self, keys: np.ndarray) -> np.ndarray:
-        """The row of each key, or -1."""
-        if self._keys is None and keys.dtype != object:
-            return np.where((keys >= 0) & (keys < len(self)), keys, -1)
-        return np.array([self._row_of.get(key, -1) for key in keys.tolist()], np.int64)
-
-    def _rows(self, keys: np.ndarray) -> np.ndarray:
-        rows = self._find(keys)
-        if (rows < 0).any():
-            raise missing_key(keys[rows < 0][0], self)
-        return rows
-
-    def _with(self, matrix: Any, model: str | None = None) -> Vectors:
-        """Other vectors for the same rows."""
-        other = Vectors(matrix, metadata=self.metadata, model=model)
-        other._keys, other._key_name = self._keys, self._key_name
-        return other
+def same_rows(vectors: Vectors, matrix: MatrixLike, model: str | None = None) -> Vectors:
+    """Other vectors for the same keys and metadata."""
+    other = Vectors(matrix, metadata=vectors.metadata, model=model)
+    other.labels, other.origin.key_name = vectors.labels, vectors.origin.key_name
+    return other
 
 
-def as_metadata(metadata: Any) -> pa.Table | None:
+def as_metadata(metadata: MetadataLike) -> pa.Table | None:
     if metadata is None:
         return None
     import pyarrow as pa

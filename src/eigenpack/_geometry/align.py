@@ -16,7 +16,7 @@ from .._core.files import PathLike
 from .._core.matrix import as_array, check_values, working_type
 from .._core.model import Model, as_model, check_same_model, model_record
 from .._core.results import Result, Table, share
-from .._core.vectors import Vectors
+from .._core.vectors import Vectors, same_rows
 from .._index.brute import true_scores
 from .._index.space import unit_rows
 from .._io import as_vectors
@@ -84,9 +84,9 @@ class Alignment(Result):
         bare = (
             not isinstance(vectors, Vectors)
             and (isinstance(vectors, list | tuple) or hasattr(vectors, "ndim"))
-            and source._keys is None
+            and source.labels.keys is None
         )
-        return out if bare else source._with(out, self._models[1])
+        return out if bare else same_rows(source, out, self._models[1])
 
     def save(self, path: PathLike) -> None:
         """Write one file, atomically, which `eigenpack.load` opens."""
@@ -166,7 +166,7 @@ def align(
         *figures,
         *best_map(Joint(moments, a.width), family),
         (a.vectors.model, b.vectors.model),  # type: ignore[call-arg]
-        a.vectors._features,
+        a.vectors.origin.features,
     )
 
 

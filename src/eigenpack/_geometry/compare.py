@@ -235,7 +235,7 @@ def _suspects(first: Side, second: Side, joint: Joint, fair: np.ndarray) -> np.n
 def _most_changed(
     before: Neighbours, after: Neighbours, overlaps: np.ndarray
 ) -> list[dict[str, Any]]:
-    named = after.side if before.side.vectors._keys is None else before.side
+    named = after.side if before.side.vectors.labels.keys is None else before.side
     changed = []
     for query in np.argsort(overlaps, kind="stable")[
         : min(_CHANGED, np.count_nonzero(overlaps < 1))

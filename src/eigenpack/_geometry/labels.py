@@ -149,7 +149,7 @@ def dropped_direction(
     direction = white @ np.linalg.svd(sums @ white, full_matrices=False)[2][0]
     direction /= np.linalg.norm(direction)
     held = float(direction @ scatter @ direction / np.vdot(old, old))
-    names = original.vectors._features or [f"x{i}" for i in range(original.width)]
+    names = original.vectors.origin.features or [f"x{i}" for i in range(original.width)]
     main = main_features((direction * lost.std(axis=0))[:, None], names, 3)[0]
     return (
         f"The reduction dropped a {'low-variance ' * (held < 0.1)}direction that separates the "

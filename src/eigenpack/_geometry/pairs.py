@@ -38,7 +38,9 @@ class Side:
         return int(self.vectors.matrix.shape[1])
 
     def keys(self) -> np.ndarray:
-        return self.rows if self.vectors._keys is None else self.vectors._keys[self.rows]
+        return (
+            self.rows if self.vectors.labels.keys is None else self.vectors.labels.keys[self.rows]
+        )
 
     def values(self, unit: bool = False) -> np.ndarray:
         rows = take(self.vectors.matrix, self.rows)
@@ -58,7 +60,7 @@ def whole(vectors: Vectors, what: str = "The vectors") -> Side:
 
 def matched(a: Side, b: Side) -> tuple[Side, Side]:
     """The rows of two whole sets that share a key, in the order of the first."""
-    first, second = a.vectors._keys, b.vectors._keys
+    first, second = a.vectors.labels.keys, b.vectors.labels.keys
     if first is None or second is None:
         keys = second if first is None else first
         unnumbered = keys is None or keys.dtype == object or len(a) == len(b) <= keys.max()
@@ -73,7 +75,7 @@ def matched(a: Side, b: Side) -> tuple[Side, Side]:
             )
     elif np.array_equal(first, second):
         return a, b
-    found = b.vectors._find(a.keys())
+    found = b.vectors.labels.find(a.keys())
     if np.count_nonzero(shared := found >= 0) < 2:
         raise InputError(
             f"The two share {shared.sum()} key(s); expected at least 2. The first has "

@@ -45,18 +45,18 @@ class Index:
     """
 
     def __init__(self, state: State) -> None:
-        self._state = state
+        self.state = state
         self._writing = threading.Lock()
         self._checksums: dict[Path, str] = {}  # of the files that it was loaded from or saved to
         self._last_filter: tuple[Contents, str, tuple[Any, int]] | None = None
 
     def __len__(self) -> int:
-        return self._state.contents.count
+        return self.state.contents.count
 
     def __contains__(self, key: object) -> bool:
         return (
             isinstance(key, str | int | np.integer)
-            and self._state.contents.find(as_keys(key))[0] >= 0
+            and self.state.contents.find(as_keys(key))[0] >= 0
         )
 
     def __repr__(self) -> str:
@@ -67,20 +67,20 @@ class Index:
 
     @property
     def quality(self) -> Quality:
-        return self._state.quality()
+        return self.state.quality()
 
     @property
     def metric(self) -> str:
-        return self._state.contents.engine.space.metric
+        return self.state.contents.engine.space.metric
 
     @property
     def model(self) -> str | None:
         """What made the vectors, if known."""
-        return self._state.model
+        return self.state.model
 
     @property
     def keys(self) -> np.ndarray:
-        contents = self._state.contents
+        contents = self.state.contents
         return contents.keys_at(contents.live_rows())
 
     def search(
@@ -108,7 +108,7 @@ class Index:
         rerank : the original vectors, optional
             A longer list of hits is scored again from these. A mapped file is read only there.
         """
-        state = self._state
+        state = self.state
         matrix, single = _queries(state, queries)
         found = self._find(state, matrix, whole_number("k", k), effort, allow, where, rerank)
         return _hits(state.contents, found, single)
@@ -124,7 +124,7 @@ class Index:
         rerank: Any = None,
     ) -> Hits:
         """The k best other rows for a stored key, or for each of a list of keys."""
-        state, k = self._state, whole_number("k", k)
+        state, k = self.state, whole_number("k", k)
         contents = state.contents
         rows = contents.rows_of(as_keys(key))
         if rerank is None:
@@ -151,7 +151,7 @@ class Index:
         "add" searches for the sum less the negatives. "mul" multiplies and divides similarities
         instead, so that no one term drowns the others; it needs the cosine metric.
         """
-        state, k = self._state, whole_number("k", k)
+        state, k = self.state, whole_number("k", k)
         contents = state.contents
         (plus, batch), (minus, _) = analogies.key_lists(positive), analogies.key_lists(negative)
         if not plus.size or (minus.size and len(minus) != len(plus)):
@@ -179,7 +179,7 @@ class Index:
         An exact index returns its input. A packed one under cosine returns unit vectors.
         Past 256 MB, the matrix is mapped from a temporary file.
         """
-        state = self._state
+        state = self.state
         contents = state.contents
         rows = contents.live_rows() if keys is None else contents.rows_of(as_keys(keys))
         unnumbered = keys is None and state.in_order and state.next_number is not None
@@ -192,7 +192,7 @@ class Index:
             metadata=None if contents.metadata is None else contents.metadata.take(rows),
             model=state.model,
         )
-        decoded._features = state.features
+        decoded.origin.features = state.features
         return decoded
 
     def add(
@@ -206,7 +206,7 @@ class Index:
         if not isinstance(vectors, Vectors) and np.ndim(vectors) == 1:
             vectors = as_array(vectors, "The vectors")[None]
         with self._writing:
-            state = self._state
+            state = self.state
             contents = state.contents
             new = _matching(
                 state, as_vectors(vectors, keys=keys, metadata=metadata), "The added vectors"
@@ -233,20 +233,20 @@ class Index:
                 None if state.next_number is None else max(state.next_number, int(names.max()) + 1)
             )
             changed = contents.without(old[old >= 0]).plus(chunk)
-            self._state = _after_change(dataclasses.replace(state, next_number=following), changed)
+            self.state = _after_change(dataclasses.replace(state, next_number=following), changed)
         return names
 
     def remove(self, keys: Any) -> None:
         """If any key is missing, nothing is removed. Saving reclaims the space."""
         with self._writing:
-            state = self._state
+            state = self.state
             if len(rows := state.contents.rows_of(as_keys(keys))):
-                self._state = _after_change(state, state.contents.without(rows))
+                self.state = _after_change(state, state.contents.without(rows))
 
     def measure(self, originals: Any, *, queries: Any = None, k: int | None = None) -> Quality:
         """Measure recall again, against the original vectors of all the present keys."""
         with self._writing:
-            state = self._state
+            state = self.state
             source = _matching(state, originals, "The original vectors")
             asked = None if queries is None else _queries(state, queries)[0]
             k = max(1, state.measured.k) if k is None else whole_number("k", k, most=1000)
@@ -258,7 +258,7 @@ class Index:
             measured = measure_again(
                 state.contents, source, asked, k, state.measured, state.in_order
             )
-            self._state = dataclasses.replace(state, measured=measured)
+            self.state = dataclasses.replace(state, measured=measured)
         return self.quality
 
     def save(self, path: PathLike) -> None:
@@ -271,9 +271,9 @@ class Index:
                     f"{path} has changed since it was loaded, and saving would undo that change. "
                     "Update it inside `with eigenpack.edit(path)`, or save under another name."
                 )
-            state = dataclasses.replace(self._state, contents=self._state.contents.compacted())
+            state = dataclasses.replace(self.state, contents=self.state.contents.compacted())
             self._checksums[target] = save_file(target, KIND, *to_file(state))
-            self._state = state
+            self.state = state
 
     @classmethod
     def _restore(cls, saved: Saved, path: Path) -> Index:
@@ -379,17 +379,17 @@ def _queries(state: State, queries: Any) -> tuple[np.ndarray, bool]:
 
 def _keys_to_add(state: State, new: Vectors) -> np.ndarray:
     kind = "strings" if state.contents.text_keys else "integers"
-    if new._keys is None:
+    if new.labels.keys is None:
         if state.next_number is None:
             raise InputError(
                 f"The added vectors have no keys; this index's keys are {kind}. Give keys."
             )
         return numbered(state.next_number, len(new)).at(np.arange(len(new)))
-    if (new._keys.dtype == object) != state.contents.text_keys:
+    if (new.labels.keys.dtype == object) != state.contents.text_keys:
         raise InputError(
-            f"The added keys are such as {listing(new._keys, 2)}; this index's keys are {kind}."
+            f"The added keys are such as {listing(new.keys, 2)}; this index's keys are {kind}."
         )
-    return new._keys
+    return new.labels.keys
 
 
 def _after_change(state: State, contents: Contents) -> State:

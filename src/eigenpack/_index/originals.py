@@ -21,7 +21,7 @@ def original_rows(
 ) -> np.ndarray:
     """Where the originals hold these rows of the index: by key, or, if they have no keys, by
     place. `in_order` says that the index still holds exactly the rows first packed."""
-    if originals._keys is None and in_order:
+    if originals.labels.keys is None and in_order:
         if len(originals) != contents.count:
             raise InputError(
                 f"There are {len(originals):,} original vectors; expected the "
@@ -29,7 +29,7 @@ def original_rows(
             )
         return rows
     keys = contents.keys_at(rows).ravel()
-    found = originals._find(keys)
+    found = originals.labels.find(keys)
     if (found < 0).any():
         raise InputError(
             f"The original vectors lack the key {keys[found < 0].tolist()[0]!r}. "

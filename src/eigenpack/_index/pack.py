@@ -72,7 +72,7 @@ def pack(
     check_shape(count, width, "The vectors", MAX_INDEX_WIDTH)
     if not count:
         raise InputError("There are no vectors to pack.")
-    table = numbered(0, count) if source._keys is None else key_table(source._keys)
+    table = numbered(0, count) if source.labels.keys is None else key_table(source.labels.keys)
     asked = None if queries is None else _sample_queries(source, queries)
     survey(source, metric)
 
@@ -80,8 +80,10 @@ def pack(
     space = fit_space(source.matrix, sample_rows(count, min(2048, 2**24 // width), rng), metric)
     engine, rows, measured = _store(Job(space, source.matrix, asked, k, rng), target, budget)
     contents = Contents(engine, (Chunk(rows, table, for_index(source.metadata)),))
-    following = count if source._keys is None else None
-    index = Index(State(contents, measured, source.model, following, features=source._features))
+    following = count if source.labels.keys is None else None
+    index = Index(
+        State(contents, measured, source.model, following, features=source.origin.features)
+    )
 
     quality, raw = index.quality, count * width * source.matrix.dtype.itemsize
     if not quality.exact and quality.fixed_bytes + count * quality.bytes_per_vector > raw:
@@ -107,7 +109,7 @@ def _size_asked(recall: Any, budget: Any, exact: bool) -> tuple[float | None, in
 
 
 def _sample_queries(source: Vectors, queries: Any) -> np.ndarray:
-    sample = in_order_of(source._features, as_vectors(queries))
+    sample = in_order_of(source.origin.features, as_vectors(queries))
     check_same_model(sample.model, source.model, "The queries")
     if sample.matrix.shape[1] != source.matrix.shape[1] or not len(sample):
         raise InputError(

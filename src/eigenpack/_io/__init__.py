@@ -114,9 +114,12 @@ def as_vectors(source: Any, *, keys: Any = None, metadata: Any = None) -> Vector
         return vectors
     relabelled = Vectors(
         vectors.matrix,
-        keys=vectors._keys if keys is None else keys,
+        keys=vectors.labels.keys if keys is None else keys,
         metadata=vectors.metadata if metadata is None else metadata,
         model=vectors.model,
     )
-    relabelled._features, relabelled._item_shape = vectors._features, vectors._item_shape
+    relabelled.origin.features, relabelled.origin.item_shape = (
+        vectors.origin.features,
+        vectors.origin.item_shape,
+    )
     return relabelled

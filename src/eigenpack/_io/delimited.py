@@ -102,7 +102,7 @@ def _is_value(cell: str) -> bool:
 def write(vectors: Vectors, path: PathLike, kind: str) -> None:
     separator = "," if kind == "csv" else "\t"
     labels = labels_of(vectors)[0]
-    features = vectors._features or [f"dim_{i}" for i in range(vectors.matrix.shape[1])]
+    features = vectors.origin.features or [f"dim_{i}" for i in range(vectors.matrix.shape[1])]
     header = [*labels.column_names, *(unused_name(name, labels.column_names) for name in features)]
 
     def line(cells: Iterable[Any]) -> str:

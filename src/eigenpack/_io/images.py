@@ -66,5 +66,5 @@ def read_images(folder: str | Path, shape: tuple[int, ...] | None = None) -> Vec
         keys=[path.as_posix() for path in inside],
         metadata=folders if len(set(folders["folder"])) > 1 else None,
     )
-    vectors._item_shape = shape
+    vectors.origin.item_shape = shape
     return vectors

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from .._core.errors import InputError, listing
-from .._core.vectors import Vectors, as_metadata
+from .._core.vectors import Vectors, as_metadata, same_rows
 from .source import Source
 
 KEY_NAMES = ("key", "id", "_id", "uuid", "word", "token", "vocab")  # the first present is the key
@@ -88,17 +88,19 @@ def unused_name(wanted: str, taken: Sequence[str]) -> str:
 def with_column(vectors: Vectors, name: object, keep: bool) -> Vectors:
     """A numeric column is read as a feature. If the name is one's, it joins the metadata, and
     stays a feature only with `keep`."""
-    features = vectors._features or []
+    features = vectors.origin.features or []
     if not isinstance(name, str) or plain_name(name) not in map(plain_name, features):
         return vectors
     place = features.index(name := find_column("The table", name, features))
     others = [column for column in range(len(features)) if keep or column != place]
-    changed = vectors._with(vectors.matrix if keep else vectors.matrix[:, others], vectors.model)
+    changed = same_rows(
+        vectors, vectors.matrix if keep else vectors.matrix[:, others], vectors.model
+    )
     table = (
         {}
         if vectors.metadata is None
         else {n: vectors.metadata[n] for n in vectors.metadata.column_names}
     )
     changed.metadata = as_metadata(table | {name: vectors.matrix[:, place]})
-    changed._features = [features[column] for column in others]
+    changed.origin.features = [features[column] for column in others]
     return changed

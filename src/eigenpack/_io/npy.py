@@ -74,7 +74,7 @@ def read(source: Source) -> Vectors:
 
 def of_items(matrix: np.ndarray, shape: tuple[int, ...]) -> Vectors:
     vectors = Vectors(matrix)
-    vectors._item_shape = shape[1:] if len(shape) > 2 else None
+    vectors.origin.item_shape = shape[1:] if len(shape) > 2 else None
     return vectors
 
 
@@ -93,7 +93,7 @@ def _mapped(stream: Any, source: Source) -> np.ndarray:
 def write(vectors: Vectors, path: PathLike, kind: str) -> None:
     dtype = native_rows(np.empty(0, vectors.matrix.dtype)).dtype
     header = {"descr": dtype.str, "fortran_order": False, "shape": vectors.matrix.shape}
-    labelled = vectors._keys is not None or vectors.metadata is not None or vectors.model
+    labelled = vectors.labels.keys is not None or vectors.metadata is not None or vectors.model
     with writing(path) as stream:
         layout.write_array_header_1_0(stream, header)
         for _, block in row_blocks(vectors):

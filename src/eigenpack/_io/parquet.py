@@ -59,5 +59,5 @@ def read_labels(path: Path, matrix: np.ndarray, fingerprint: str) -> Vectors | N
         (labels[note["key"]], labels.drop_columns([note["key"]])) if note["key"] else (None, labels)
     )
     vectors = Vectors(matrix, keys=keys, metadata=rest, model=note["model"])
-    vectors._key_name = note["key"] or None
+    vectors.origin.key_name = note["key"] or None
     return vectors

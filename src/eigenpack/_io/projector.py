@@ -83,7 +83,7 @@ def read(source: Source) -> Vectors:
 def write(vectors: Vectors, path: PathLike, kind: str) -> None:
     named = (
         vectors
-        if vectors._keys is not None
+        if vectors.labels.keys is not None
         else Vectors(vectors.matrix, keys=vectors.keys, metadata=vectors.metadata)
     )
     labels = labels_of(named)[0]

@@ -69,15 +69,15 @@ def _joined(name: str, sources: list[Source], parts: Iterator[Vectors]) -> Vecto
     sink, keys, tables = RowSink(name), [], []
     for source, part in zip(sources, chain([first], parts), strict=True):
         check_same_model(part.model, first.model, f"The vectors of {source}")
-        same = (part._keys is None, part.metadata is None) == (
-            first._keys is None,
+        same = (part.labels.keys is None, part.metadata is None) == (
+            first.labels.keys is None,
             first.metadata is None,
         )
-        if not same or set(part._features or ()) != set(first._features or ()):
+        if not same or set(part.origin.features or ()) != set(first.origin.features or ()):
             raise InputError(f"{source} does not have the same columns as {sources[0]}.")
         order = (
-            [part._features.index(f) for f in first._features]
-            if part._features and first._features
+            [part.origin.features.index(f) for f in first.origin.features]
+            if part.origin.features and first.origin.features
             else slice(None)
         )
         for span in spans(*part.matrix.shape):
@@ -88,11 +88,11 @@ def _joined(name: str, sources: list[Source], parts: Iterator[Vectors]) -> Vecto
         keys = [np.array([str(key) for key in some.tolist()], object) for some in keys]
     vectors = Vectors(
         sink.matrix(),
-        keys=None if first._keys is None else np.concatenate(keys),
+        keys=None if first.labels.keys is None else np.concatenate(keys),
         metadata=None
         if first.metadata is None
         else pa.concat_tables(tables, promote_options="permissive"),
         model=first.model,
     )
-    vectors._features, vectors._key_name = first._features, first._key_name
+    vectors.origin.features, vectors.origin.key_name = first.origin.features, first.origin.key_name
     return vectors

@@ -175,7 +175,7 @@ def from_batches(
         f"; metadata is {listing(rest.column_names, 8)}" if rest.num_columns else "",
     )
     vectors = Vectors(matrix, keys=keys, metadata=rest, model=model)
-    vectors._features, vectors._key_name = None if in_one_cell else chosen, key_name
+    vectors.origin.features, vectors.origin.key_name = None if in_one_cell else chosen, key_name
     return vectors
 
 
@@ -263,7 +263,7 @@ def labels_of(vectors: Vectors) -> tuple[pa.Table, dict[str, Any]]:
     """The keys and metadata as one table, and the note that says which is which."""
     names = [] if vectors.metadata is None else vectors.metadata.column_names
     columns = [] if vectors.metadata is None else vectors.metadata.columns
-    key = vectors._keys is not None and unused_name(vectors._key_name or "key", names)
+    key = vectors.labels.keys is not None and unused_name(vectors.origin.key_name or "key", names)
     if key:
         names, columns = [key, *names], [pa.array(vectors.keys), *columns]
     return pa.table(columns, names=names), {"key": key, "model": model_record(vectors.model)}
@@ -272,12 +272,14 @@ def labels_of(vectors: Vectors) -> tuple[pa.Table, dict[str, Any]]:
 def to_tables(vectors: Vectors) -> Iterator[pa.Table]:
     """A column a feature where the features have names, or else one column of vectors."""
     labels, note = labels_of(vectors)
-    names = [unused_name(name, labels.column_names) for name in vectors._features or ["vector"]]
+    names = [
+        unused_name(name, labels.column_names) for name in vectors.origin.features or ["vector"]
+    ]
     notes = {NOTE: json.dumps({**note, "columns": names})}
     for span, block in row_blocks(vectors):
         values = (
             list(block.T)
-            if vectors._features
+            if vectors.origin.features
             else [pa.FixedSizeListArray.from_arrays(block.ravel(), block.shape[1])]
         )
         columns = [column[span] for column in labels.columns]

@@ -14,7 +14,7 @@ from .._core.blocks import map_rows, take
 from .._core.errors import InputError, whole_number
 from .._core.files import PathLike
 from .._core.matrix import as_matrix, check_values
-from .._core.vectors import Vectors
+from .._core.vectors import Vectors, same_rows
 from .._linear.rows import DenseRows
 from .._linear.solvers import Request, solve
 from .items import ItemLearner, Standardise, perceptron
@@ -60,7 +60,7 @@ class Reconstructor(ItemLearner):
             lambda block: self._flat(self._decode(self._tensor(block.astype(np.float32))))
         )
         rows = map_rows(codes, work, self.n_features_in_, np.float32, 1024 * codes.shape[1])
-        return X._with(rows) if isinstance(X, Vectors) else rows
+        return same_rows(X, rows) if isinstance(X, Vectors) else rows
 
     def reconstruction_error(self, X: Any) -> np.ndarray:
         """Each row's squared distance from its reconstruction, in standard units if

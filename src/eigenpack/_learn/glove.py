@@ -146,7 +146,7 @@ class GloVe(Estimator):
         """Each text, or list of tokens, as the mean of its known words' vectors."""
         check_is_fitted(self)
         texts = [X] if isinstance(X, str) else list(X)
-        row_of, matrix = self.vectors_._row_of, self.vectors_.matrix
+        row_of, matrix = self.vectors_.labels.row_of, self.vectors_.matrix
         out, unknown = np.zeros((len(texts), self.n_components), np.float32), 0
         for place, text in enumerate(texts):
             words = split(text, self.tokenize) if isinstance(text, str) else text

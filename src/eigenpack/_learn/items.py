@@ -15,7 +15,7 @@ from torch import nn
 from .._core.blocks import map_blocks, map_rows, sample_rows, take
 from .._core.errors import InputError
 from .._core.matrix import as_array, check_values
-from .._core.vectors import Vectors
+from .._core.vectors import Vectors, same_rows
 from .._io.images import image_files, read_images
 from .learner import Learner
 
@@ -41,7 +41,7 @@ class ItemLearner(Learner):
         shape = (
             getattr(self, "image_shape", None)
             or shape
-            or (vectors and vectors._item_shape)
+            or (vectors and vectors.origin.item_shape)
             or matrix.shape[1:]
         )
         if math.prod(shape) != matrix.shape[1] or len(shape) > 3:
@@ -74,7 +74,7 @@ class ItemLearner(Learner):
         out = map_rows(
             matrix, self._apply(lambda rows: function(self._batch(rows))), width, np.float32, 2**19
         )
-        return out if vectors is None else vectors._with(out)
+        return out if vectors is None else same_rows(vectors, out)
 
     def _sample(self, matrix: np.ndarray) -> torch.Tensor:
         return self._batch(

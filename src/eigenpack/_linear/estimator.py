@@ -84,7 +84,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return (as_matrix(matrix, "The rows") if isinstance(matrix, np.ndarray) else matrix), None
 
     def _matching(self, vectors: Vectors, reset: bool) -> np.ndarray:
-        names, width = vectors._features, vectors.matrix.shape[1]
+        names, width = vectors.origin.features, vectors.matrix.shape[1]
         if not len(vectors):
             raise InputError("There are no rows.")
         if reset:

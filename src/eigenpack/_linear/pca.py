@@ -14,7 +14,7 @@ from .._core.blocks import map_rows
 from .._core.container import Arrays
 from .._core.errors import InputError, listing, notify, one_of, positive
 from .._core.matrix import as_matrix, check_values, is_dask, working_type
-from .._core.vectors import Vectors
+from .._core.vectors import Vectors, same_rows
 from . import fitted
 from .estimator import Estimator, seed_from
 from .factor import Factor, State, merged
@@ -153,7 +153,7 @@ class PCA(Estimator):
         """Each row's codes: as `Vectors` for `Vectors` or a path, and lazily for a Dask array."""
         rows, vectors = self._known_rows(X)
         codes = rows.project(self._solution.frame, self._solution.directions * self._gains[:, None])
-        return codes if vectors is None else vectors._with(codes)
+        return codes if vectors is None else same_rows(vectors, codes)
 
     def inverse_transform(self, X: Any) -> Any:
         check_is_fitted(self)
@@ -172,7 +172,7 @@ class PCA(Estimator):
             working_type(codes.dtype),
             2**22 // self.n_features_in_ * self.n_components_,
         )
-        return X._with(rows) if isinstance(X, Vectors) else rows
+        return same_rows(X, rows) if isinstance(X, Vectors) else rows
 
     def reconstruction_error(self, X: Any) -> np.ndarray:
         """Each row's squared distance from its reconstruction, in standard units if
@@ -185,7 +185,7 @@ class PCA(Estimator):
         """A copy of the rows with each NaN filled from the components."""
         matrix, vectors = self._rows(X, reset=False)
         whole = filled(self._solution, matrix)
-        return whole if vectors is None else vectors._with(whole)
+        return whole if vectors is None else same_rows(vectors, whole)
 
     def varimax(self, *, normalize: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """Loadings turned so that each has few large entries, and the turn: `loadings_ @ turn`."""

@@ -8,7 +8,7 @@ from .._core.blocks import sample_rows, take
 from .._core.errors import InputError, listing, notify
 from .._core.files import PathLike, destination
 from .._core.results import short
-from .._core.vectors import Vectors
+from .._core.vectors import Vectors, same_rows
 from .._geometry.pairs import joint_moments, whole
 from .page import write_page
 
@@ -31,13 +31,13 @@ def write_lab(vectors: Vectors, path: PathLike, standardize: bool = False) -> No
         raise InputError(
             "There is one numeric column; the lab needs two. Name them with --columns."
         )
-    names = (vectors._features or ["x", "y"])[:2]
+    names = (vectors.origin.features or ["x", "y"])[:2]
     if width > 2:
         notify(
             f"The lab uses the first two of {width:,} columns ({listing(names)}). Choose others "
             "with --columns."
         )
-    side = whole(vectors._with(vectors.matrix[:, :2]), "The two columns")
+    side = whole(same_rows(vectors, vectors.matrix[:, :2]), "The two columns")
     moments = joint_moments(side)
     spreads = np.sqrt(moments.column_squares / (len(side) - 1))
     if not spreads.any():

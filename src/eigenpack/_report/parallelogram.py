@@ -24,7 +24,7 @@ def parallelogram(side: Side, keys: Any, metric: str) -> Section:
             f"analogy has {len(keys)} key(s) among {len(side):,}; expected three, as in ('man', "
             "'king', 'woman'), and others to answer with."
         )
-    rows = side.vectors._rows(keys)
+    rows = side.vectors.labels.rows(keys)
     a, b, c = side[rows].values(metric == "cosine")
     corner = b - a + c
     others = side[~np.isin(side.rows, rows[1:]) | (side.rows == rows[0])]

@@ -14,7 +14,7 @@ from .._core.errors import InputError, one_of
 from .._core.files import PathLike, destination
 from .._core.keys import as_keys
 from .._core.results import Result, Table, share, short
-from .._core.vectors import Vectors
+from .._core.vectors import Vectors, same_rows
 from .._geometry import structure
 from .._geometry.compare import Comparison
 from .._geometry.neighbours import Neighbours, neighbours
@@ -98,7 +98,9 @@ def report(
     if subject.vectors is not None and len(subject.vectors) > 1:
         side, metric = whole(subject.vectors), metric or subject.metric
         columns = colour_columns(side.vectors, color)
-        asked = np.union1d(sample_rows(len(side), POINTS), side.vectors._rows(as_keys(include)))
+        asked = np.union1d(
+            sample_rows(len(side), POINTS), side.vectors.labels.rows(as_keys(include))
+        )
         drawn = [] if analogy is None else [parallelogram(side, analogy, metric)]
         near, plane = neighbours(side, metric, asked, 10), Plane.of(side, metric)
         described = _description(side, near) if subject.described else []
@@ -176,7 +178,7 @@ def _index(index: Index, data: Any) -> Subject:
             stored.rows, originals.rows
         ):
             metadata = given.metadata if vectors.metadata is None else vectors.metadata
-            given = Vectors(given.matrix, keys=vectors._keys, metadata=metadata)
+            given = Vectors(given.matrix, keys=vectors.labels.keys, metadata=metadata)
         vectors = given
     elif not quality.exact:
         findings.append(
@@ -199,7 +201,7 @@ def _pca(pca: PCA, data: Any, color: str | None) -> Subject:
             f"The first component is mostly {', '.join(map(short, summary.main_features[0]))}."
         )
     rows = None if data is None else _rows(data, names if named else None)
-    shape = rows and rows._item_shape
+    shape = rows and rows.origin.item_shape
     weights = loadings(pca.loadings_, names)
     sections = [
         Section("", findings),
@@ -236,7 +238,7 @@ def _learner(model: Any, data: Any) -> Subject:
         matrix, given, _ = model._items(
             data if isinstance(data, str | Path) else _rows(data), reset=False
         )
-        rows, shape = given._with(matrix, given.model), tuple(model._layout["shape"])
+        rows, shape = same_rows(given, matrix, given.model), tuple(model._layout["shape"])
         vectors = model.transform(rows)
         if rebuilds:
             sections += reconstructions(model, rows, shape if len(shape) > 1 else None)
@@ -254,7 +256,7 @@ def _rows(data: Any, features: list[str] | None = None) -> Vectors:
     """An array of images gives flat rows. A data frame gives the features that a model knows."""
     if getattr(data, "ndim", 2) > 2:
         rows = Vectors(data.reshape(len(data), -1))
-        rows._item_shape = tuple(data.shape[1:])
+        rows.origin.item_shape = tuple(data.shape[1:])
         return rows
     return (
         read(data, columns=features) if features and hasattr(data, "columns") else as_vectors(data)
