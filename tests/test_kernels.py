@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from oracles import METRICS, clustered, least_trellis_error, neighbours, read_levels, recall
 
-from eigenpack._index.brute import NO_BASIS, Sketcher
-from eigenpack._index.packed import Effort, pack_rows
-from eigenpack._index.space import fit_space
-from eigenpack._index.training import fit_shape
+from eigenpack._codec.space import fit_space
+from eigenpack._codec.training import fit_family
+from eigenpack._engines.brute import NO_BASIS, Sketcher
+from eigenpack._engines.packed import Effort, pack_rows
 from eigenpack._kernels import native
 
 pytestmark = pytest.mark.usefixtures("kernels")
@@ -19,7 +19,9 @@ pytestmark = pytest.mark.usefixtures("kernels")
 def codec_for(rows, metric, budget, cells=12):
     every = np.arange(len(rows))
     space = fit_space(rows, every, metric)
-    return fit_shape(space, space.place(rows, every), cells, np.random.default_rng(0)).codec(budget)
+    return fit_family(space, space.place(rows, every), cells, np.random.default_rng(0)).codec(
+        budget
+    )
 
 
 @pytest.mark.parametrize("budget", [5, 19, 50])

@@ -8,7 +8,7 @@ import pytest
 from oracles import METRICS, clustered, neighbours, recall, scores
 
 import eigenpack as ep
-from eigenpack._index.exam import interval
+from eigenpack._planning.truth import interval
 
 SIZES = [{"exact": True}, {"bytes_per_vector": 6}]
 small = pytest.mark.filterwarnings("ignore:The model", "ignore:The vectors are stored exactly")
@@ -82,7 +82,7 @@ def test_stated_error_is_that_of_decode(data):
 
 def test_codes_that_wait_on_disk_give_the_same_index(data, monkeypatch):
     usual = ep.pack(data[0], bytes_per_vector=12).decode().matrix
-    for module in ("_io.source", "_index.packed"):
+    for module in ("_io.source", "_engines.packed"):
         monkeypatch.setattr(f"eigenpack.{module}.IN_MEMORY", 100)
     np.testing.assert_array_equal(ep.pack(data[0], bytes_per_vector=12).decode().matrix, usual)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._codec.space import unit_rows
 from .._core.blocks import map_rows, sample_rows
 from .._core.container import Saved, save_file
 from .._core.errors import InputError, notify, one_of
@@ -17,8 +18,7 @@ from .._core.matrix import as_array, check_values, working_type
 from .._core.model import Model, as_model, check_same_model, model_record
 from .._core.results import Result, Table, share
 from .._core.vectors import Vectors, same_rows
-from .._index.brute import true_scores
-from .._index.space import unit_rows
+from .._engines.brute import true_scores
 from .._io import as_vectors
 from .maps import FAMILIES, Joint, best_map
 from .neighbours import neighbours
@@ -184,7 +184,7 @@ def _measure(
     metric = "cosine" if unit else "euclidean"
     error = ((landed - target[own].values(unit)) ** 2).sum(axis=1).mean() / (variance or 1)
     found = neighbours(target, metric, own, 10, landed)
-    space, rivals = found.exam.space, found.exam.keys[:, 0]
+    space, rivals = found.truth.space, found.truth.keys[:, 0]
     keys = space.keys(true_scores(space, target.vectors.matrix, landed, own[:, None]))[:, 0]
     recall = neighbours(target, metric, own, 10).kept_by(found).mean()
     return float(error), float((keys <= rivals + 1e-12 * np.abs(rivals)).mean()), float(recall)

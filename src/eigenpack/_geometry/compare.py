@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from .._codec.space import METRICS
 from .._core.errors import InputError, one_of, whole_number
 from .._core.results import Result, Table, share, short
-from .._index.space import METRICS
 from .._io import as_vectors
 from .maps import Joint, best_map, isometry_error, unexplained, whitener
 from .neighbours import Neighbours, neighbours, some_places
@@ -163,7 +163,7 @@ def compare(a: Any, b: Any, *, metric: str = "cosine", k: int = 10) -> Compariso
         min(1.0, float((across**2).sum() / np.linalg.norm(own) / np.linalg.norm(other))),
         np.degrees(np.arccos(np.minimum(cosines, 1))).tolist(),
         metric,
-        before.exam.k,
+        before.truth.k,
         len(fair),
         float(overlaps[: len(fair)].mean()),
         _most_changed(before, after, overlaps),

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from .._codec.space import METRICS
 from .._core.blocks import sample_rows, take
 from .._core.errors import notify, one_of, whole_number
 from .._core.files import PathLike, existing
 from .._core.results import Result, Table, share
 from .._index.analogy import METHODS
 from .._index.index import Index
-from .._index.space import METRICS
 from .._io import as_vectors
 from .._io.naming import with_column
 from . import structure

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._codec.space import fit_space
 from .._core.blocks import sample_rows, take
-from .._index.exam import Exam, set_exam
-from .._index.space import fit_space
+from .._planning.truth import GroundTruth, ground_truth
 from .pairs import Side
 
 EVERY_ROW = 10_000  # up to this many, every row is a query
@@ -20,16 +20,16 @@ class Neighbours:
     side: Side
     asked: np.ndarray  # the queries' places
     places: np.ndarray  # (queries, k), best first, without the query itself
-    exam: Exam
+    truth: GroundTruth
 
     @property
     def scores(self) -> np.ndarray:
-        return self.exam.space.keys(self.exam.keys[:, : self.exam.k])
+        return self.truth.space.keys(self.truth.keys[:, : self.truth.k])
 
     def kept_by(self, other: Neighbours) -> np.ndarray:
         """For each query, the share of the other's neighbours that are as near as these, here."""
         rows = self.side.rows[np.column_stack([other.asked, other.places])]
-        return self.exam.recalls(lambda *_: rows)
+        return self.truth.recalls(lambda *_: rows)
 
 
 def some_places(count: int) -> np.ndarray:
@@ -46,5 +46,5 @@ def neighbours(
     space = fit_space(matrix, sample_rows(len(matrix), 1024), metric)
     allowed = None if len(side) == len(matrix) else place_of >= 0
     queries = take(matrix, own) if queries is None else queries
-    exam = set_exam(space, matrix, queries, own, k, allowed=allowed)
-    return Neighbours(side, asked, place_of[exam.rows[:, : exam.k]], exam)
+    truth = ground_truth(space, matrix, queries, own, k, allowed=allowed)
+    return Neighbours(side, asked, place_of[truth.rows[:, : truth.k]], truth)

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._codec.space import survey, unit_rows
 from .._core.blocks import spans, take
 from .._core.errors import InputError, listing
 from .._core.limits import check_shape
 from .._core.progress import track
 from .._core.vectors import Vectors
-from .._index.space import survey, unit_rows
 from .._io.source import log
 from .._linear.moments import Moments, block_moments
 

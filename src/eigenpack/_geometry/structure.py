@@ -39,7 +39,7 @@ def _hubs(near: Neighbours) -> dict[str, Any]:
     """How often each row is among the others' neighbours: within a sample, if there are many."""
     if len(near.asked) < len(near.side):
         some = near.side[sample_rows(len(near.side), EVERY_ROW)]
-        near = neighbours(some, near.exam.space.metric, np.arange(len(some)), near.exam.k)
+        near = neighbours(some, near.truth.space.metric, np.arange(len(some)), near.truth.k)
     counts = np.bincount(near.places.ravel(), minlength=len(near.side))
     top = np.argsort(-counts, kind="stable")[:_EXAMPLES]
     keys = near.side[top].keys().tolist()
@@ -53,9 +53,9 @@ def _hubs(near: Neighbours) -> dict[str, Any]:
 
 def _duplicates(near: Neighbours) -> dict[str, Any]:
     """Rows whose nearest is far nearer than neighbours usually are."""
-    side, metric = near.side, near.exam.space.metric
+    side, metric = near.side, near.truth.space.metric
     if metric == "dot":  # the largest product is seldom with the nearest row
-        near = neighbours(side, "euclidean", near.asked, near.exam.k)
+        near = neighbours(side, "euclidean", near.asked, near.truth.k)
     ours, theirs = (
         side[places].values(metric == "cosine") for places in (near.asked, near.places[:, 0])
     )

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from .._codec.space import unit_rows
 from .._core.blocks import take
 from .._core.errors import InputError
 from .._core.files import PathLike, existing
 from .._core.vectors import Vectors
 from .._index.pack import pack
-from .._index.space import unit_rows
 from .._io.source import Options, Source, reading
 
 

@@ -1,1 +1,1 @@
-"""Packing vectors into an index, and searching it."""
+"""What users hold: rows with keys and metadata, searched, changed and saved."""

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from .._codec.space import unit_rows
 from .._core.blocks import spans
 from .._core.errors import InputError
 from .._core.keys import as_keys
+from .._engines.engine import Found, empty_found
 from .contents import Contents
-from .engine import Found, empty_found
-from .space import unit_rows
 
 METHODS = ("add", "mul")
 

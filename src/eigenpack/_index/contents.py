@@ -11,7 +11,7 @@ import numpy as np
 
 from .._core.blocks import spans
 from .._core.keys import Key, missing_key
-from .engine import Engine, Rows
+from .._engines.engine import Engine, Rows
 from .key_tables import KeyTable, Strings, key_table
 from .metadata import Metadata, stacked
 
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Chunk:
-    """Rows that were stored together. Removed ones stay, marked, until the chunk is merged."""
+class Segment:
+    """Rows that were stored together. Removed ones stay, marked, until the segment is merged."""
 
     rows: Rows
     keys: KeyTable
@@ -38,55 +38,55 @@ class Chunk:
 
 @dataclass(frozen=True)
 class Contents:
-    """Rows are numbered through the chunks in turn, removed ones included."""
+    """Rows are numbered through the segments in turn, removed ones included."""
 
     engine: Engine
-    chunks: tuple[Chunk, ...]
+    segments: tuple[Segment, ...]
 
     @cached_property
     def count(self) -> int:
-        return sum(chunk.count for chunk in self.chunks)
+        return sum(segment.count for segment in self.segments)
 
     @cached_property
     def starts(self) -> np.ndarray:
-        return np.cumsum([0, *(len(chunk.rows) for chunk in self.chunks)])
+        return np.cumsum([0, *(len(segment.rows) for segment in self.segments)])
 
     @property
     def text_keys(self) -> bool:
-        return isinstance(self.chunks[0].keys, Strings)
+        return isinstance(self.segments[0].keys, Strings)
 
     @cached_property
     def metadata(self) -> pa.Table | None:
-        return stacked([(len(chunk.rows), chunk.metadata) for chunk in self.chunks])
+        return stacked([(len(segment.rows), segment.metadata) for segment in self.segments])
 
     @cached_property
     def everything(self) -> tuple[Any, int]:
         """What the engine searches when there is no filter, and how many rows that is."""
-        masks = [chunk.alive for chunk in self.chunks]
-        return self.engine.select([chunk.rows for chunk in self.chunks], masks), self.count
+        masks = [segment.alive for segment in self.segments]
+        return self.engine.select([segment.rows for segment in self.segments], masks), self.count
 
     def only(self, passes: np.ndarray) -> tuple[Any, int]:
         masks = [
-            own if chunk.alive is None else own & chunk.alive
-            for chunk, own in zip(self.chunks, np.split(passes, self.starts[1:-1]), strict=True)
+            own if segment.alive is None else own & segment.alive
+            for segment, own in zip(self.segments, np.split(passes, self.starts[1:-1]), strict=True)
         ]
         count = sum(int(np.count_nonzero(mask)) for mask in masks)
-        return self.engine.select([chunk.rows for chunk in self.chunks], masks), count
+        return self.engine.select([segment.rows for segment in self.segments], masks), count
 
     def live_rows(self) -> np.ndarray:
-        pairs = zip(self.chunks, self.starts, strict=False)
-        return np.concatenate([chunk.live_rows() + start for chunk, start in pairs])
+        pairs = zip(self.segments, self.starts, strict=False)
+        return np.concatenate([segment.live_rows() + start for segment, start in pairs])
 
     def find(self, keys: np.ndarray) -> np.ndarray:
         """The row of each key, or -1."""
         found = np.full(len(keys), -1)
         if (keys.dtype == object) != self.text_keys:
             return found
-        for chunk, start in zip(self.chunks, self.starts, strict=False):
-            rows = chunk.keys.find(keys)
+        for segment, start in zip(self.segments, self.starts, strict=False):
+            rows = segment.keys.find(keys)
             present = np.flatnonzero(rows >= 0)
-            if chunk.alive is not None:
-                present = present[chunk.alive[rows[present]]]
+            if segment.alive is not None:
+                present = present[segment.alive[rows[present]]]
             found[present] = rows[present] + start
         return found
 
@@ -102,20 +102,20 @@ class Contents:
             yield from self.keys_at(rows[span]).tolist()
 
     def keys_at(self, rows: np.ndarray) -> np.ndarray:
-        if len(self.chunks) == 1:
-            return self.chunks[0].keys.at(rows)
+        if len(self.segments) == 1:
+            return self.segments[0].keys.at(rows)
         keys = np.empty(rows.shape, object if self.text_keys else np.int64)
-        for chunk, where, own in self._by_chunk(rows):
-            keys[where] = chunk.keys.at(own)
+        for segment, where, own in self._by_segment(rows):
+            keys[where] = segment.keys.at(own)
         return keys
 
     def decode(self, rows: np.ndarray) -> np.ndarray:
         parts = [
-            (where, self.engine.decode(chunk.rows, own))
-            for chunk, where, own in self._by_chunk(rows)
+            (where, self.engine.decode(segment.rows, own))
+            for segment, where, own in self._by_segment(rows)
         ]
         if len(parts) <= 1:
-            return parts[0][1] if parts else self.engine.decode(self.chunks[0].rows, rows)
+            return parts[0][1] if parts else self.engine.decode(self.segments[0].rows, rows)
         out = np.empty((len(rows), self.engine.space.width), np.result_type(*(p for _, p in parts)))
         for where, part in parts:
             out[where] = part
@@ -124,53 +124,57 @@ class Contents:
     def metadata_at(self, rows: np.ndarray) -> pa.Table | None:
         """Null for a row of -1. It reads only those rows, however large the index."""
         places, parts = np.full(len(rows), -1), list[tuple[int, Metadata | None]]()
-        for chunk, where, own in self._by_chunk(rows[rows >= 0]):
-            if chunk.metadata:
+        for segment, where, own in self._by_segment(rows[rows >= 0]):
+            if segment.metadata:
                 first = sum(count for count, _ in parts)
                 places[np.flatnonzero(rows >= 0)[where]] = first + np.arange(len(own))
-                parts.append((len(own), Metadata(len(own), chunk.metadata.table.take(own))))
+                parts.append((len(own), Metadata(len(own), segment.metadata.table.take(own))))
         table = stacked(parts)
         return None if table is None else table.take(np.ma.masked_less(places, 0))
 
-    def _by_chunk(self, rows: np.ndarray) -> Iterator[tuple[Chunk, np.ndarray, np.ndarray]]:
-        """Each chunk that holds some of the rows, which of them, and their numbers within it."""
+    def _by_segment(self, rows: np.ndarray) -> Iterator[tuple[Segment, np.ndarray, np.ndarray]]:
+        """Each segment that holds some of the rows, which of them, and their numbers within it."""
         owners = np.searchsorted(self.starts, rows, "right") - 1
         for owner in np.unique(owners).tolist():
             where = owners == owner
-            yield self.chunks[owner], where, rows[where] - self.starts[owner]
+            yield self.segments[owner], where, rows[where] - self.starts[owner]
 
     def without(self, rows: np.ndarray) -> Contents:
         if not len(rows):
             return self
         changed = {}
-        for chunk, _, own in self._by_chunk(rows):
-            alive = np.ones(len(chunk.rows), bool) if chunk.alive is None else chunk.alive.copy()
+        for segment, _, own in self._by_segment(rows):
+            alive = (
+                np.ones(len(segment.rows), bool) if segment.alive is None else segment.alive.copy()
+            )
             alive[own] = False
-            changed[id(chunk)] = replace(chunk, alive=alive)
-        return Contents(self.engine, tuple(changed.get(id(chunk), chunk) for chunk in self.chunks))
+            changed[id(segment)] = replace(segment, alive=alive)
+        return Contents(
+            self.engine, tuple(changed.get(id(segment), segment) for segment in self.segments)
+        )
 
-    def plus(self, chunk: Chunk) -> Contents:
-        """Chunks of like size are merged, as in a counter: there are never more than about log n,
+    def plus(self, segment: Segment) -> Contents:
+        """Segments of like size are merged, as in a counter: there are never more than about log n,
         and a row is copied about log n times in all."""
-        chunks, size = [*self.chunks, chunk], len(chunk.rows)
-        first = len(chunks) - 1
-        while first and chunks[first - 1].count <= 2 * size:
+        segments, size = [*self.segments, segment], len(segment.rows)
+        first = len(segments) - 1
+        while first and segments[first - 1].count <= 2 * size:
             first -= 1
-            size += chunks[first].count
-        return Contents(self.engine, (*chunks[:first], self._merged(chunks[first:])))
+            size += segments[first].count
+        return Contents(self.engine, (*segments[:first], self._merged(segments[first:])))
 
     def compacted(self) -> Contents:
-        whole = self._merged(self.chunks)
-        return self if whole is self.chunks[0] else Contents(self.engine, (whole,))
+        whole = self._merged(self.segments)
+        return self if whole is self.segments[0] else Contents(self.engine, (whole,))
 
-    def _merged(self, chunks: Sequence[Chunk]) -> Chunk:
-        if len(chunks) == 1 and chunks[0].alive is None:
-            return chunks[0]
-        some = Contents(self.engine, tuple(chunks))
+    def _merged(self, segments: Sequence[Segment]) -> Segment:
+        if len(segments) == 1 and segments[0].alive is None:
+            return segments[0]
+        some = Contents(self.engine, tuple(segments))
         rows = self.engine.merge(
-            [chunk.rows for chunk in chunks], [chunk.alive for chunk in chunks]
+            [segment.rows for segment in segments], [segment.alive for segment in segments]
         )
-        keys = np.concatenate([chunk.keys.at(chunk.live_rows()) for chunk in chunks])
+        keys = np.concatenate([segment.keys.at(segment.live_rows()) for segment in segments])
         table = some.metadata
         metadata = None if table is None else Metadata(len(rows), table.take(some.live_rows()))
-        return Chunk(rows, key_table(keys), metadata)
+        return Segment(rows, key_table(keys), metadata)

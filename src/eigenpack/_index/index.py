@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .._codec.space import survey
 from .._core.blocks import spans, take
 from .._core.container import Saved, save_file, stated_checksum
 from .._core.errors import FormatError, InputError, listing, one_of, positive, whole_number
@@ -20,19 +21,18 @@ from .._core.limits import check_shape
 from .._core.matrix import as_array, check_values, native_rows
 from .._core.model import check_same_model
 from .._core.vectors import Vectors
+from .._engines.engine import Found, empty_found
+from .._engines.exact import ExactEngine
 from .._io import as_vectors
 from .._io.source import RowSink
 from .._kernels import native
 from . import analogy as analogies
-from .contents import Chunk, Contents
-from .engine import Found, empty_found
-from .exact import ExactEngine
+from .contents import Contents, Segment
 from .hits import Hits
 from .key_tables import key_table, numbered
 from .metadata import completed, for_index, stacked
 from .originals import measure_again, original_rows, reranked
 from .quality import Quality
-from .space import survey
 from .storage import KIND, State, from_file, to_file
 
 _QUERIES_AT_ONCE = 8192  # an interrupt is answered between such batches
@@ -225,14 +225,14 @@ class Index:
             labels = for_index(completed(new.metadata, contents.metadata_at(old)))
             if labels:  # so that columns which cannot be joined are refused now, and not at a save
                 stacked(
-                    [(len(chunk.rows), chunk.metadata) for chunk in contents.chunks]
+                    [(len(segment.rows), segment.metadata) for segment in contents.segments]
                     + [(len(new), labels)]
                 )
-            chunk = Chunk(contents.engine.store(new.matrix), key_table(names), labels)
+            segment = Segment(contents.engine.store(new.matrix), key_table(names), labels)
             following = (
                 None if state.next_number is None else max(state.next_number, int(names.max()) + 1)
             )
-            changed = contents.without(old[old >= 0]).plus(chunk)
+            changed = contents.without(old[old >= 0]).plus(segment)
             self.state = _after_change(dataclasses.replace(state, next_number=following), changed)
         return names
 

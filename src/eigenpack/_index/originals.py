@@ -9,11 +9,11 @@ import numpy as np
 from .._core.blocks import sample_rows, take
 from .._core.errors import InputError
 from .._core.vectors import Vectors
-from .brute import true_scores
+from .._engines.brute import true_scores
+from .._engines.engine import Found, best_of
+from .._planning.measurement import Measurement, measurement
+from .._planning.truth import ground_truth
 from .contents import Contents
-from .engine import Found, best_of
-from .exam import set_exam
-from .quality import Measurement, measurement
 
 
 def original_rows(
@@ -70,9 +70,11 @@ def measure_again(
     asked = sample_rows(len(sources if queries is None else queries), 2000, seed=2**31 + 1)
     own = sources[asked] if queries is None else None
     questions = take(originals.matrix, sources[asked]) if queries is None else take(queries, asked)
-    exam = set_exam(contents.engine.space, originals.matrix, questions, own, k, allowed=allowed)
+    truth = ground_truth(
+        contents.engine.space, originals.matrix, questions, own, k, allowed=allowed
+    )
     selected = contents.everything[0]
-    recalls = exam.recalls(
+    recalls = truth.recalls(
         lambda some, depth: source_of[contents.engine.search(selected, some, depth, 1.0)[0]]
     )
-    return replace(measurement(recalls, exam.k, queries is not None, old.target), note=old.note)
+    return replace(measurement(recalls, truth.k, queries is not None, old.target), note=old.note)

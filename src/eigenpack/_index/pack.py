@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._codec.space import METRICS, fit_space, survey
 from .._core.blocks import sample_rows
 from .._core.errors import InputError, notify, one_of, whole_number
 from .._core.features import in_order_of
@@ -15,16 +16,15 @@ from .._core.matrix import check_values
 from .._core.model import check_same_model
 from .._core.results import byte_size
 from .._core.vectors import Vectors
+from .._engines.engine import Engine, Rows
+from .._engines.sketching import plan_exact
 from .._io import as_vectors
-from .contents import Chunk, Contents
-from .engine import Engine, Rows
+from .._planning.measurement import Measurement
+from .._planning.planner import Job, Unpackable, plan_for_budget, plan_for_recall
+from .contents import Contents, Segment
 from .index import Index
 from .key_tables import key_table, numbered
 from .metadata import for_index
-from .planner import Job, Unpackable, plan_for_budget, plan_for_recall
-from .quality import Measurement
-from .sketching import plan_exact
-from .space import METRICS, fit_space, survey
 from .storage import State
 
 
@@ -79,7 +79,7 @@ def pack(
     rng = np.random.default_rng(random_state)
     space = fit_space(source.matrix, sample_rows(count, min(2048, 2**24 // width), rng), metric)
     engine, rows, measured = _store(Job(space, source.matrix, asked, k, rng), target, budget)
-    contents = Contents(engine, (Chunk(rows, table, for_index(source.metadata)),))
+    contents = Contents(engine, (Segment(rows, table, for_index(source.metadata)),))
     following = count if source.labels.keys is None else None
     index = Index(
         State(contents, measured, source.model, following, features=source.origin.features)

@@ -7,21 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from .._codec.codec import Codec
+from .._codec.space import Space
 from .._core.container import Saved, prefixed, section, size_of
 from .._core.features import names_from_arrays, names_to_arrays
 from .._core.limits import MAX_INDEX_WIDTH
 from .._core.model import Model, as_model, model_record
 from .._core.tensors import PAGE
-from .brute import Sketcher
-from .codec import Codec
-from .contents import Chunk, Contents
-from .engine import Engine
-from .exact import ExactEngine
+from .._engines.brute import Sketcher
+from .._engines.engine import Engine
+from .._engines.exact import ExactEngine
+from .._engines.packed import Effort, PackedEngine
+from .._planning.measurement import Measurement
+from .contents import Contents, Segment
 from .key_tables import open_key_table
 from .metadata import Metadata
-from .packed import Effort, PackedEngine
-from .quality import Measurement, Quality
-from .space import Space
+from .quality import Quality
 
 KIND = "index"
 
@@ -38,19 +39,22 @@ class State:
     features: list[str] | None = None  # the columns' names, if it was packed from a table
 
     def quality(self) -> Quality:
-        engine, chunks = self.contents.engine, self.contents.chunks
-        each = engine.row_bytes(chunks[0].rows)
-        padding = size_of(chunks[0].rows.arrays) - each * len(chunks[0].rows)
+        engine, segments = self.contents.engine, self.contents.segments
+        each = engine.row_bytes(segments[0].rows)
+        padding = size_of(segments[0].rows.arrays) - each * len(segments[0].rows)
         fixed = PAGE + size_of(engine.arrays) + engine.space.mean.nbytes + padding
         fixed += sum(map(len, self.features or ())) + len(self.features or ())
         labels = sum(
-            (size_of(chunk.keys.arrays) + (chunk.metadata.stored.nbytes if chunk.metadata else 0))
-            * chunk.count
-            // max(1, len(chunk.rows))
-            for chunk in chunks
+            (
+                size_of(segment.keys.arrays)
+                + (segment.metadata.stored.nbytes if segment.metadata else 0)
+            )
+            * segment.count
+            // max(1, len(segment.rows))
+            for segment in segments
         )
         if self.next_number is not None:  # row numbers are ours, not the user's keys
-            numbers = sum(size_of(chunk.keys.arrays) for chunk in chunks)
+            numbers = sum(size_of(segment.keys.arrays) for segment in segments)
             fixed, labels = fixed + numbers, max(0, labels - numbers)
         return Quality(
             count=self.contents.count,
@@ -67,7 +71,7 @@ class State:
 
 def to_file(state: State) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The contents must be compacted."""
-    engine, (chunk,) = state.contents.engine, state.contents.chunks
+    engine, (segment,) = state.contents.engine, state.contents.segments
     info = {
         "metric": engine.space.metric,
         "scale": engine.space.scale,
@@ -78,9 +82,9 @@ def to_file(state: State) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         "in_order": state.in_order,
     }
     arrays = {"mean": engine.space.mean} | prefixed("model", engine.arrays)
-    arrays |= prefixed("rows", chunk.rows.arrays) | prefixed("keys", chunk.keys.arrays)
+    arrays |= prefixed("rows", segment.rows.arrays) | prefixed("keys", segment.keys.arrays)
     arrays = {**arrays, **names_to_arrays(state.features)}
-    return info, arrays | ({"metadata": chunk.metadata.stored} if chunk.metadata else {})
+    return info, arrays | ({"metadata": segment.metadata.stored} if segment.metadata else {})
 
 
 def from_file(saved: Saved) -> State:
@@ -106,7 +110,7 @@ def from_file(saved: Saved) -> State:
         raise ValueError(f"{len(features):,} names for {width:,} columns")
     low, high = info["measured"]["recall_interval"]
     return State(
-        Contents(engine, (Chunk(rows, keys, metadata),)),
+        Contents(engine, (Segment(rows, keys, metadata),)),
         Measurement(**{**info["measured"], "recall_interval": (float(low), float(high))}),
         as_model(info["model"]),
         info["next_number"],

@@ -70,7 +70,7 @@ def map_section(
     near: Neighbours, plane: Plane, columns: list[str], chosen: bool, codes: bool
 ) -> Section:
     """The sample's points come first, and then those that are only some point's neighbour."""
-    side, metric = near.side, near.exam.space.metric
+    side, metric = near.side, near.truth.space.metric
     shown = np.concatenate([near.asked, np.setdiff1d(near.places, near.asked)])
     number = np.empty(len(side), int)
     number[shown] = np.arange(len(shown))

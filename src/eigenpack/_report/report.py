@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._codec.space import METRICS
 from .._core.blocks import sample_rows
 from .._core.errors import InputError, one_of
 from .._core.files import PathLike, destination
@@ -20,7 +21,6 @@ from .._geometry.compare import Comparison
 from .._geometry.neighbours import Neighbours, neighbours
 from .._geometry.pairs import Side, joint_moments, matched, whole
 from .._index.index import Index
-from .._index.space import METRICS
 from .._io import as_vectors, read
 from .._io.naming import with_column
 from .._io.source import Options
@@ -270,15 +270,15 @@ def _description(side: Side, near: Neighbours) -> list[Section]:
         f"The effective rank is {found['effective_rank']:,.1f}: the variance is spread as if over "
         "that many equal directions."
     ]
-    if found["anisotropy"] > 0.3 and near.exam.space.metric != "euclidean":
+    if found["anisotropy"] > 0.3 and near.truth.space.metric != "euclidean":
         findings.append(
             "The vectors crowd into a narrow cone: two of them have a cosine of "
             f"{found['anisotropy']:.2f} on average."
         )
-    if (hub := found["hubs"][0])["count"] >= 10 * near.exam.k:
+    if (hub := found["hubs"][0])["count"] >= 10 * near.truth.k:
         findings.append(
-            f"Some rows are hubs: “{short(hub['key'])}” is among the {near.exam.k} nearest of at "
-            f"least {hub['count']:,} others, where {near.exam.k} is usual."
+            f"Some rows are hubs: “{short(hub['key'])}” is among the {near.truth.k} nearest of at "
+            f"least {hub['count']:,} others, where {near.truth.k} is usual."
         )
     if found["duplicates"]:
         first, second = map(short, found["duplicates"][0])

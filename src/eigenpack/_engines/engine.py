@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from .._codec.space import Space
 from .._core.container import Arrays
-from .space import Space
 
 Found = tuple[np.ndarray, np.ndarray]  # rows and scores, each (queries, k), best first
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from .._codec.space import Space
 from .._core.blocks import map_blocks
 from .._core.container import Arrays
 from .._core.matrix import is_dask, native_rows
 from .._kernels import TERMS
 from .brute import Sketcher, true_neighbours
 from .engine import Found, best_of
-from .space import Space
 
 # A filter that passes less than this share is served by gathering the rows that pass.
 _SPARSE = 0.03

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from .._codec.codec import Codec, Encoded
+from .._codec.space import Space
 from .._core.blocks import map_blocks, spans
 from .._core.container import Arrays
 from .._core.errors import notify
 from .._core.threads import thread_count
 from .._io.source import IN_MEMORY, RowSink
 from .._kernels import TILE, native, padded
-from .codec import Codec, Encoded
 from .engine import Found, empty_found
-from .space import Space
 
 
 @dataclass(frozen=True)

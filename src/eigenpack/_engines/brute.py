@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from .._codec.space import Space, WithHandle, locating
 from .._core.blocks import map_blocks, spans, take
 from .._core.container import Arrays
 from .._core.threads import thread_count
 from .._kernels import PANEL, TERMS, native, padded
 from .engine import Found, best_of, empty_found
-from .space import Space, WithHandle, locating
 
 NO_BASIS = np.empty((0, 0), np.float32)
 _NO_VALUES, _NO_TERMS, _ALL = np.empty(0, np.uint8), np.empty(0, np.float32), np.empty(0, bool)

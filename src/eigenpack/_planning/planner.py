@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._codec.space import Space
+from .._codec.training import CodecFamily, cell_count, fit_family, sample_size
 from .._core.blocks import take
 from .._core.container import size_of
 from .._core.progress import track
-from .exam import Exam, Search, interval, set_exam
-from .packed import Effort, PackedEngine, PackedRows, pack_rows
-from .quality import Measurement, measurement
-from .space import Space
-from .training import Shape, cell_count, fit_shape, sample_size
+from .._engines.packed import Effort, PackedEngine, PackedRows, pack_rows
+from .measurement import Measurement, measurement
+from .truth import GroundTruth, Search, ground_truth, interval
 
 log = logging.getLogger("eigenpack")
 
@@ -45,7 +45,7 @@ class Job:
     k: int
     rng: np.random.Generator
 
-    def prepare(self, questions: int, budget: int | None) -> tuple[Shape, np.ndarray]:
+    def prepare(self, questions: int, budget: int | None) -> tuple[CodecFamily, np.ndarray]:
         """Train, and draw the queries: the user's, or rows that the training did not see."""
         count, width = self.matrix.shape
         cells = cell_count(count, budget)
@@ -59,38 +59,38 @@ class Job:
         else:
             asked, training = np.split(drawn, [min(questions, count * 2 // 5)])
         for _ in track([None], "Finding cells and directions"):
-            shape = fit_shape(
+            family = fit_family(
                 self.space, self.space.place(self.matrix, np.sort(training)), cells, self.rng
             )
-        return shape, asked
+        return family, asked
 
-    def exam(self, asked: np.ndarray, beyond: int = 1) -> Exam:
+    def truth(self, asked: np.ndarray, beyond: int = 1) -> GroundTruth:
         source = self.matrix if self.queries is None else self.queries
         own = asked if self.queries is None else None
-        return set_exam(self.space, self.matrix, take(source, asked), own, self.k, beyond)
+        return ground_truth(self.space, self.matrix, take(source, asked), own, self.k, beyond)
 
 
 def plan_for_budget(job: Job, budget: int) -> Plan:
-    shape, asked = job.prepare(1600, budget)
-    engine, part = pack_rows(shape.codec(budget), job.matrix, "Encoding")
-    exam = job.exam(asked)
-    tuning = len(exam) * 3 // 8 if len(part) >= _SMALL and len(exam) >= 200 else 0
+    family, asked = job.prepare(1600, budget)
+    engine, part = pack_rows(family.codec(budget), job.matrix, "Encoding")
+    truth = job.truth(asked)
+    tuning = len(truth) * 3 // 8 if len(part) >= _SMALL and len(truth) >= 200 else 0
     if tuning:
-        engine = _tuned(engine, part, exam[:tuning], lambda recalls: True)
-    recalls = exam[tuning:].recalls(_searcher(engine, part))
-    return Plan(engine, part, measurement(recalls, exam.k, job.queries is not None, None))
+        engine = _tuned(engine, part, truth[:tuning], lambda recalls: True)
+    recalls = truth[tuning:].recalls(_searcher(engine, part))
+    return Plan(engine, part, measurement(recalls, truth.k, job.queries is not None, None))
 
 
 def plan_for_recall(job: Job, target: float) -> Plan:
     count, width = job.matrix.shape
     raw_bytes = count * width * job.matrix.dtype.itemsize
     size = 2000 if target < 0.995 else 4000
-    shape, asked = job.prepare(4 * size, None)
+    family, asked = job.prepare(4 * size, None)
     size = min(size, len(asked) // 2)
     if size < 2 or interval(np.ones(size), min(job.k, count))[0] < target:
         source = "rows" if job.queries is None else "queries"
         raise Unpackable(f"{len(asked):,} {source} are too few to show a recall of {target:g}")
-    tuning = job.exam(asked[:size], beyond=max(20, job.k))
+    tuning = job.truth(asked[:size], beyond=max(20, job.k))
     checks = [asked[start : start + size] for start in range(size, len(asked) - size + 1, size)]
     # The tuning queries must clear the bar by enough that the checking ones, which are another
     # draw, will probably clear it too.
@@ -101,10 +101,10 @@ def plan_for_recall(job: Job, target: float) -> Plan:
         return float(low - min(cushion * (mean - low), 0.006 * cushion / 0.5) - target)
 
     allowance = min(_MOST_LOSS, 0.1 * (1 - target)) if count >= _SMALL else 0.0
-    most = min(shape.most_bytes, raw_bytes // count)
-    budget = _fewest_bytes(shape, tuning, lambda recalls: surplus(recalls) - allowance, most)
+    most = min(family.most_bytes, raw_bytes // count)
+    budget = _fewest_bytes(family, tuning, lambda recalls: surplus(recalls) - allowance, most)
     for attempt in range(_ATTEMPTS):
-        codec = shape.codec(budget)
+        codec = family.codec(budget)
         if size_of(codec.arrays) + count * budget >= raw_bytes:
             raise Unpackable(
                 f"for a recall of {target:g}, the codes and their model would be no smaller"
@@ -115,9 +115,9 @@ def plan_for_recall(job: Job, target: float) -> Plan:
         if shortfall <= 0:
             if count >= _SMALL:
                 engine = _tuned(engine, part, tuning, lambda recalls: surplus(recalls) >= 0)
-            exam = job.exam(checks.pop(0) if len(checks) > 1 else checks[0])
-            recalls = exam.recalls(_searcher(engine, part))
-            measured = measurement(recalls, exam.k, job.queries is not None, target)
+            truth = job.truth(checks.pop(0) if len(checks) > 1 else checks[0])
+            recalls = truth.recalls(_searcher(engine, part))
+            measured = measurement(recalls, truth.k, job.queries is not None, target)
             if measured.recall_interval[0] >= target:
                 return Plan(engine, part, measured)
             shortfall = target - measured.recall_interval[0]
@@ -126,7 +126,7 @@ def plan_for_recall(job: Job, target: float) -> Plan:
             break
         cushion += 0.25
         misses = max(1 - float(recalls.mean()), 1e-4)
-        step = _bytes_for(shape, budget, misses, misses - shortfall - allowance / 2) - budget
+        step = _bytes_for(family, budget, misses, misses - shortfall - allowance / 2) - budget
         budget = min(most, budget + max(1, math.ceil(step)) * 2**attempt)
         del engine, part
     raise Unpackable(f"no code reached a recall of {target:g}")
@@ -137,35 +137,35 @@ def _searcher(engine: PackedEngine, part: PackedRows) -> Search:
     return lambda queries, k: engine.search(selected, queries, k, 1.0)[0]
 
 
-def _bytes_for(shape: Shape, budget: int, misses: float, wanted: float) -> float:
+def _bytes_for(family: CodecFamily, budget: int, misses: float, wanted: float) -> float:
     """A first guess: one more bit for each coded direction about halves the misses."""
-    directions = min(int(np.count_nonzero(shape.variances)), 4 * budget)
+    directions = min(int(np.count_nonzero(family.variances)), 4 * budget)
     return budget + directions / 8 * math.log2(misses / max(wanted, misses / 8))
 
 
 def _fewest_bytes(
-    shape: Shape, exam: Exam, surplus: Callable[[np.ndarray], float], most: int
+    family: CodecFamily, truth: GroundTruth, surplus: Callable[[np.ndarray], float], most: int
 ) -> int:
     """Tries each size on a pool of the queries' nearest rows, which hold nearly all mistakes."""
-    room = max(_POOL_VALUES // shape.space.width, exam.rows.shape[1] * 100)
-    if len(exam.matrix) > room:
-        exam = exam[: room // exam.rows.shape[1]]
-    own = [] if exam.own_rows is None else [exam.own_rows]
-    pool_rows = np.unique(np.concatenate([exam.rows.ravel(), *own]))
-    pool = take(exam.matrix, pool_rows)
+    room = max(_POOL_VALUES // family.space.width, truth.rows.shape[1] * 100)
+    if len(truth.matrix) > room:
+        truth = truth[: room // truth.rows.shape[1]]
+    own = [] if truth.own_rows is None else [truth.own_rows]
+    pool_rows = np.unique(np.concatenate([truth.rows.ravel(), *own]))
+    pool = take(truth.matrix, pool_rows)
 
     low, high = 1, most  # low falls short; high is the least that is not known to
-    budget = min(max(2, round(0.2 / float(shape.variances @ shape.variances + 1e-9))), most)
+    budget = min(max(2, round(0.2 / float(family.variances @ family.variances + 1e-9))), most)
     tried: list[tuple[int, float]] = []
     for _ in track(range(12), "Choosing the size"):
-        search = _searcher(*pack_rows(shape.codec(budget), pool))
-        recalls = exam.recalls(lambda queries, k: pool_rows[search(queries, k)])  # noqa: B023
+        search = _searcher(*pack_rows(family.codec(budget), pool))
+        recalls = truth.recalls(lambda queries, k: pool_rows[search(queries, k)])  # noqa: B023
         spare, misses = surplus(recalls), max(1 - float(recalls.mean()), 1e-5)
         log.debug("%d bytes a vector give a recall near %.4f", budget, 1 - misses)
         low, high = (low, budget) if spare >= 0 else (budget, high)
         if high - low <= max(1, high // 40) or 0 <= spare < 0.03 * misses:
             break
-        guess = _bytes_for(shape, budget, misses, misses + spare)
+        guess = _bytes_for(family, budget, misses, misses + spare)
         if tried and (tried[-1][0] - budget) * (tried[-1][1] - misses) < 0:
             slope = (tried[-1][0] - budget) / math.log(tried[-1][1] / misses)
             guess = budget + slope * math.log(max(misses + spare, misses / 8) / misses)
@@ -177,18 +177,18 @@ def _fewest_bytes(
 
 
 def _tuned(
-    engine: PackedEngine, part: PackedRows, exam: Exam, holds: Callable[[np.ndarray], bool]
+    engine: PackedEngine, part: PackedRows, truth: GroundTruth, holds: Callable[[np.ndarray], bool]
 ) -> PackedEngine:
     """The least effort that loses little against a full scan, and for which `holds` stays true."""
 
     def with_effort(share: float, margin: float) -> PackedEngine:
-        return replace(engine, effort=Effort(share, margin, exam.k + (exam.own_rows is not None)))
+        return replace(engine, effort=Effort(share, margin, truth.k + (truth.own_rows is not None)))
 
-    full = float(exam.recalls(_searcher(engine, part)).mean())
+    full = float(truth.recalls(_searcher(engine, part)).mean())
     allowance = min(_MOST_LOSS, max(0.15 * (1 - full), 0.0005))
 
     def passes(candidate: PackedEngine, part_of_allowance: float) -> bool:
-        recalls = exam.recalls(_searcher(candidate, part))
+        recalls = truth.recalls(_searcher(candidate, part))
         return full - recalls.mean() <= part_of_allowance * allowance and holds(recalls)
 
     widest = engine.effort.margin

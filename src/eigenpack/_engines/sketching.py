@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from .._codec.space import Space, unit_rows
 from .._core.blocks import sample_rows, take
 from .._core.tensors import PAGE
 from .._kernels import GROUP, PANEL, TERMS, padded
 from .._linear.moments import second_moment_axes
 from .brute import NO_BASIS, Sketcher, true_neighbours
 from .exact import ExactEngine
-from .space import Space, unit_rows
 
 _MAX_GROWTH = 0.35  # of the raw vectors' size
 _SLACK = 0.02  # what rounding to bytes adds to a bound, for points of unit length

@@ -33,7 +33,7 @@ def sample_size(cells: int, width: int) -> int:
 
 
 @dataclass(frozen=True)
-class Shape:
+class CodecFamily:
     """Directions are in falling order of weight, and padded with zeros to whole groups."""
 
     space: Space
@@ -107,7 +107,9 @@ class Shape:
         return padded(max(1, int(np.count_nonzero((bits > 0) | (beyond > 0.02 * error)))))
 
 
-def fit_shape(space: Space, points: np.ndarray, cells: int, rng: np.random.Generator) -> Shape:
+def fit_family(
+    space: Space, points: np.ndarray, cells: int, rng: np.random.Generator
+) -> CodecFamily:
     """k-means, then PCA of the residuals at unit length. The points are overwritten."""
     centres = points[rng.choice(len(points), min(cells, len(points)), replace=False)]
     labels: np.ndarray = np.empty(len(points), np.uint32)
@@ -141,7 +143,7 @@ def fit_shape(space: Space, points: np.ndarray, cells: int, rng: np.random.Gener
     variances = np.where(squares > 1e-12 * squares.max(), squares, 0).astype(np.float64)
     variances /= max(variances.sum(), 1e-30)
     order = np.argsort(-variances * query_variances**_QUERY_EXPONENT, kind="stable")
-    return Shape(
+    return CodecFamily(
         space,
         basis[order],
         centres @ basis[order].T,

@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .brute import true_neighbours, true_scores
-from .space import Space
+from .._codec.space import Space
+from .._engines.brute import true_neighbours, true_scores
 
 Search = Callable[[np.ndarray, int], np.ndarray]  # queries and k to rows of the matrix
 
 
 @dataclass(frozen=True)
-class Exam:
+class GroundTruth:
     """Queries with their true neighbours, best first, some way past the k-th."""
 
     space: Space
@@ -29,7 +29,7 @@ class Exam:
     def __len__(self) -> int:
         return len(self.queries)
 
-    def __getitem__(self, part: slice) -> Exam:
+    def __getitem__(self, part: slice) -> GroundTruth:
         own = None if self.own_rows is None else self.own_rows[part]
         return replace(
             self,
@@ -57,7 +57,7 @@ class Exam:
         return np.asarray(good.mean(axis=1))
 
 
-def set_exam(
+def ground_truth(
     space: Space,
     matrix: np.ndarray,
     queries: np.ndarray,
@@ -65,14 +65,16 @@ def set_exam(
     k: int,
     beyond: int = 1,
     allowed: np.ndarray | None = None,
-) -> Exam:
+) -> GroundTruth:
     depth = k + beyond + (own_rows is not None)
     rows, scores = true_neighbours(
         space, matrix, queries, depth, allowed, "Finding true neighbours"
     )
     others = _others(rows, own_rows)
     rows, scores = np.take_along_axis(rows, others, 1), np.take_along_axis(scores, others, 1)
-    return Exam(space, matrix, min(k, rows.shape[1]), queries, own_rows, rows, space.keys(scores))
+    return GroundTruth(
+        space, matrix, min(k, rows.shape[1]), queries, own_rows, rows, space.keys(scores)
+    )
 
 
 def _others(rows: np.ndarray, own_rows: np.ndarray | None) -> np.ndarray:

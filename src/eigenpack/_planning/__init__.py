@@ -1,0 +1,1 @@
+"""Measuring recall, and choosing a size and an effort by it."""

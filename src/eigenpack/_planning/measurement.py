@@ -1,0 +1,30 @@
+"""A recall as it was measured."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .truth import interval
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """The part of `Quality` that a file stores; the sizes follow from the rest of it."""
+
+    recall: float = 1.0
+    recall_interval: tuple[float, float] = (1.0, 1.0)
+    k: int = 10
+    queries: str = "none"
+    query_count: int = 0
+    target: float | None = None
+    stale: bool = False
+    note: str = ""
+
+
+def measurement(recalls: np.ndarray, k: int, given: bool, target: float | None) -> Measurement:
+    span = interval(recalls, k) if k else (1.0, 1.0)
+    return Measurement(
+        float(recalls.mean()), span, k, "user" if given else "rows", len(recalls), target
+    )
