@@ -113,6 +113,36 @@ def headwords() -> np.ndarray:
     return embed([words[i] for i in np.random.default_rng(0).permutation(len(words))[:3_000]])
 
 
+@functools.cache
+def passage_texts() -> tuple[list[tuple[int, str]], list[str]]:
+    """Windows of 40 words from GCIDE's long entries.
+
+    First 15,000 that overlap by three quarters, in order, each with its place in its entry. Then
+    10,000 that do not overlap, from other entries.
+    """
+    packed = installed(Path("/usr/share/dictd/gcide.dict.dz"), "dict-gcide").read_bytes()
+    text = gzip.decompress(packed).decode("latin-1")
+    prose = (re.sub(r"\[.*?\]|\\.*?\\", " ", entry) for entry in re.split(r"\n\n(?=\S)", text))
+    entries = [words for entry in prose if len(words := re.findall("[A-Za-z]{2,}", entry)) >= 150]
+    order = iter(np.random.default_rng(0).permutation(len(entries)))
+
+    def windows(count: int, stride: int) -> list[tuple[int, str]]:
+        found: list[tuple[int, str]] = []
+        while len(found) < count:
+            words = entries[next(order)][:400]
+            starts = range(0, len(words) - 39, stride)
+            found += enumerate(" ".join(words[start : start + 40]) for start in starts)
+        return found[:count]
+
+    return windows(15_000, 10), [window for _, window in windows(10_000, 40)]
+
+
+@cached
+def passages() -> np.ndarray:
+    windows, others = passage_texts()
+    return embed([window for _, window in windows] + others)
+
+
 @cached
 def word_vectors() -> np.ndarray:
     with tempfile.TemporaryDirectory() as prefix:
