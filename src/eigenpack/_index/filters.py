@@ -40,7 +40,7 @@ def passing(table: pa.Table | None, where: Any) -> np.ndarray:
     return passes
 
 
-def _test(column: pa.SegmentedArray, operator: str, value: Any) -> np.ndarray:
+def _test(column: pa.ChunkedArray, operator: str, value: Any) -> np.ndarray:
     """A null passes only a test for None. A list passes if any of its items does."""
     negated = operator in ("!=", "not in")
     values = list(value) if isinstance(value, list | tuple | set | range | np.ndarray) else [value]
@@ -56,7 +56,7 @@ def _test(column: pa.SegmentedArray, operator: str, value: Any) -> np.ndarray:
     elif given and not pa.types.is_null(items.type):
         matches = pc.is_in(items, _comparable(given, items.type))
     else:
-        matches = pa.segmented_array([np.zeros(len(items), bool)])
+        matches = pa.chunked_array([np.zeros(len(items), bool)])
     found = matches.fill_null(False).to_numpy()
     if is_list:
         owners = pc.list_parent_indices(column).to_numpy()

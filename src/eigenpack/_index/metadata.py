@@ -43,7 +43,7 @@ class Metadata:
 
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, self._source.schema) as writer:
-            writer.write_table(self._source.combine_segments())
+            writer.write_table(self._source.combine_chunks())
         return np.frombuffer(sink.getvalue(), np.uint8)
 
 
