@@ -103,38 +103,37 @@ void bind_packed(nb::module_& m) {
             array("rows"), array("cells"), array("codes"), array("fits"), nb::arg("threads"),
             Unlocked());
     nb::class_<Selection>(m, "Selection");
-    nb::class_<Segment>(m, "Segment")
+    nb::class_<PackedRows>(m, "PackedRows")
         .def(
             "__init__",
-            [](Segment* self, const Codec& codec, In<uint8_t> tags, In<uint8_t> heads,
+            [](PackedRows* self, const Codec& codec, In<uint8_t> tags, In<uint8_t> heads,
                In<uint8_t> tails) {
                 require(tags.ndim() == 2, "tags");
-                new (self) Segment(codec, view(tags), tags.shape(0), view(heads), view(tails));
+                new (self) PackedRows(codec, view(tags), tags.shape(0), view(heads), view(tails));
             },
             nb::arg("codec"), array("tags"), array("heads"), array("tails"), nb::keep_alive<1, 2>(),
             nb::keep_alive<1, 3>(), nb::keep_alive<1, 4>(), nb::keep_alive<1, 5>())
         .def(
             "select",
-            [](const Segment& segment, const In<bool>& allowed) {
-                return segment.select(view(allowed));
+            [](const PackedRows& packed, const In<bool>& allowed) {
+                return packed.select(view(allowed));
             },
             array("allowed"), Unlocked())
         .def(
             "decode",
-            [](const Segment& segment, const In<int64_t>& rows, const Out<float>& out) {
-                segment.decode(view(rows), sized(out, rows.size() * segment.codec.width));
+            [](const PackedRows& packed, const In<int64_t>& rows, const Out<float>& out) {
+                packed.decode(view(rows), sized(out, rows.size() * packed.codec.width));
             },
             array("rows"), array("out"), Unlocked());
+    nb::class_<Pick>(m, "Pick").def(nb::init<const PackedRows*, const Selection*, uint32_t>(),
+                                    nb::arg("rows"), nb::arg("selection").none(), nb::arg("first"),
+                                    nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>());
     m.def(
         "search_packed",
-        [](const Codec& codec, const std::vector<const Segment*>& segments,
-           const std::vector<const Selection*>& selections, const AnyMatrix& queries, double budget,
-           double margin, const Out<int64_t>& rows, const Out<double>& scores, size_t threads) {
-            require(selections.empty() || selections.size() == segments.size(), "selections");
-            std::vector<Part> parts;
-            for (size_t i = 0; i < segments.size(); ++i)
-                parts.push_back({segments[i], selections.empty() ? nullptr : selections[i]});
-            search_packed(codec, parts, matrix(queries), {budget, margin}, threads,
+        [](const Codec& codec, const std::vector<Pick>& picks, const AnyMatrix& queries,
+           double budget, double margin, const Out<int64_t>& rows, const Out<double>& scores,
+           size_t threads) {
+            search_packed(codec, picks, matrix(queries), {budget, margin}, threads,
                           results(rows, scores, queries.shape(0)));
         },
         Unlocked());

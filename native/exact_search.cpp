@@ -3,8 +3,8 @@
 namespace eigenpack {
 namespace {
 
-constexpr size_t kBatch = 240;                       // queries that share one pass over the sketch
-constexpr size_t kProbes = 12, kChunk = 4 * kPanel;  // what one call of the kernel takes
+constexpr size_t kBatch = 240;  // queries that share one pass over the sketch
+constexpr size_t kProbes = 12, kStretch = 4 * kPanel;  // what one call of the kernel takes
 constexpr size_t kMaxWaiting = 2048;
 
 // Lower is better: the squared distance, or the similarity negated.
@@ -47,7 +47,7 @@ public:
           k_(k),
           reader_(space_),
           row_(space_.width()),
-          found_(kProbes * kChunk) {}
+          found_(kProbes * kStretch) {}
 
     void search(const Matrix& matrix, size_t first, size_t count, size_t begin, size_t end) {
         prepare(matrix, first, count);
@@ -60,10 +60,10 @@ public:
             return;
         }
         const size_t width = sketcher_.width();
-        for (size_t start = begin; start < end; start += kChunk) {
+        for (size_t start = begin; start < end; start += kStretch) {
             const Panels panels{rows_.values.data + start * width,
                                 rows_.terms.data + start * kTerms, width,
-                                pieces(std::min(kChunk, end - start), kPanel)};
+                                pieces(std::min(kStretch, end - start), kPanel)};
             for (size_t q = 0; q < count; q += kProbes) {
                 const size_t found = kernels().sift(panels, &probes_[q],
                                                     std::min(kProbes, count - q), found_.data());

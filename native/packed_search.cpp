@@ -5,9 +5,9 @@
 namespace eigenpack {
 namespace {
 
-constexpr size_t kBatch = 12;   // queries that share one pass over the basis and the centres
-constexpr size_t kChunk = 256;  // rows scanned before the threshold is renewed
-constexpr size_t kFewRows = 3;  // a cell with no more selected rows is refined without a scan
+constexpr size_t kBatch = 12;     // queries that share one pass over the basis and the centres
+constexpr size_t kStretch = 256;  // rows scanned before the threshold is renewed
+constexpr size_t kFewRows = 3;    // a cell with no more selected rows is refined without a scan
 constexpr size_t kMaxWaiting = 8192;
 
 // Orders cells by key, to within 2% of their distance from the best: a counting sort on float bits.
@@ -50,15 +50,15 @@ struct Likely {
 
 struct Waiting {
     float bound;
-    uint32_t part, cell, position;
+    uint32_t pick, cell, position;
 };
 
 class Worker {
 public:
-    Worker(const Codec& codec, const std::vector<Part>& parts, Effort effort, size_t batch,
+    Worker(const Codec& codec, const std::vector<Pick>& picks, Effort effort, size_t batch,
            Results results)
         : codec_(codec),
-          parts_(parts),
+          picks_(picks),
           effort_(effort),
           results_(results),
           metric_(codec.space.metric),
@@ -75,9 +75,6 @@ public:
           code_(codec.code_bytes + 4),
           buckets_(codec.cells),
           order_(codec.cells) {
-        uint32_t first = 0;
-        for (const Part& part : parts)
-            first_rows_.push_back(std::exchange(first, first + uint32_t(part.segment->rows)));
         waiting_.reserve(1024);
     }
 
@@ -134,24 +131,24 @@ private:
             const uint32_t next = order_[std::min(rank + 1, codec_.cells - 1)];
             for (size_t at = 0; at < width_; at += 64)
                 __builtin_prefetch(codec_.centre(next).values + at);
-            for (uint32_t part = 0; part < parts_.size(); ++part)
-                scanned += search_cell(part, order_[rank], next);
+            for (uint32_t pick = 0; pick < picks_.size(); ++pick)
+                scanned += search_cell(pick, order_[rank], next);
             if (waiting_.size() > kMaxWaiting) settle();
         }
         settle();
     }
 
     // Returns the number of selected rows in the cell.
-    size_t search_cell(uint32_t part, uint32_t cell, uint32_t next) {
-        const auto [segment, selection] = parts_[part];
-        const size_t begin = segment->begin(cell), end = segment->end(cell);
+    size_t search_cell(uint32_t pick, uint32_t cell, uint32_t next) {
+        const auto [packed, selection, first] = picks_[pick];
+        const size_t begin = packed->begin(cell), end = packed->end(cell);
         const size_t count = selection ? selection->counts[cell] : end - begin;
         if (!count) return 0;
-        const CellTerms& terms = segment->open(cell);
+        const CellTerms& terms = packed->open(cell);
         const uint16_t* allowed = selection ? selection->positions.data() : nullptr;
         if (count <= kFewRows || std::isinf(effort_.margin)) {
             for (size_t at = begin; at < end; ++at) {
-                if (!allowed || allowed[at / kTile] >> at % kTile & 1) refine(part, cell, at);
+                if (!allowed || allowed[at / kTile] >> at % kTile & 1) refine(pick, cell, at);
             }
             return count;
         }
@@ -164,9 +161,9 @@ private:
         const float rounding = lookup_.first * lookup_.first * float(codec_.head) / 6;
         const float margin =
             float(effort_.margin) * std::sqrt(4 * gap.second + rounding) * terms.gain_step;
-        Scan scan{segment->heads(),
+        Scan scan{packed->heads(),
                   tables_.data(),
-                  segment->terms(),
+                  packed->terms(),
                   allowed,
                   codec_.head,
                   begin,
@@ -178,8 +175,8 @@ private:
                   lookup_.second * terms.gain_step - margin,
                   0};
         for (; scan.begin < end; scan.begin = scan.end) {
-            scan.end = std::min(end, scan.begin / kTile * kTile + kChunk);
-            scan.next = scan.end < end ? scan.end : segment->begin(next);
+            scan.end = std::min(end, scan.begin / kTile * kTile + kStretch);
+            scan.next = scan.end < end ? scan.end : packed->begin(next);
             scan.threshold = best_.threshold();
             const size_t found = kernels().scan(scan, found_);
             // A row that looks like a hit is refined now, which tightens the threshold. One that
@@ -187,10 +184,10 @@ private:
             size_t likely = 0;
             for (size_t i = 0; i < found; ++i) {
                 const Candidate& c = found_[i];
-                const float root = float(segment->terms()[c.row] >> 8 & 255);
+                const float root = float(packed->terms()[c.row] >> 8 & 255);
                 const Likely row{c.bound + root * root * margin, c.bound, c.row};
                 if (row.estimate > best_.threshold()) {
-                    waiting_.push_back({c.bound, part, cell, c.row});
+                    waiting_.push_back({c.bound, pick, cell, c.row});
                 } else {
                     likely_[likely++] = {row.estimate == row.estimate ? row.estimate : 0, c.bound,
                                          c.row};
@@ -202,12 +199,12 @@ private:
                     likely_, likely_ + soon, likely_ + likely,
                     [](const Likely& a, const Likely& b) { return a.estimate < b.estimate; });
             }
-            for (size_t i = 0; i < soon; ++i) segment->prefetch(likely_[i].position);
+            for (size_t i = 0; i < soon; ++i) packed->prefetch(likely_[i].position);
             for (size_t i = 0; i < likely; ++i) {
                 if (i < soon) {
-                    refine(part, cell, likely_[i].position);
+                    refine(pick, cell, likely_[i].position);
                 } else {
-                    waiting_.push_back({likely_[i].bound, part, cell, likely_[i].position});
+                    waiting_.push_back({likely_[i].bound, pick, cell, likely_[i].position});
                 }
             }
         }
@@ -222,20 +219,20 @@ private:
         }
         for (size_t i = 0; i < kept; ++i) {
             if (i + 4 < kept)
-                parts_[waiting_[i + 4].part].segment->prefetch(waiting_[i + 4].position);
+                picks_[waiting_[i + 4].pick].packed->prefetch(waiting_[i + 4].position);
             const Waiting& row = waiting_[i];
-            if (!(row.bound > best_.threshold())) refine(row.part, row.cell, row.position);
+            if (!(row.bound > best_.threshold())) refine(row.pick, row.cell, row.position);
         }
         waiting_.clear();
     }
 
-    void refine(uint32_t part, size_t cell, size_t position) {
-        const Segment& segment = *parts_[part].segment;
-        segment.copy_code(position, code_.data());
+    void refine(uint32_t pick, size_t cell, size_t position) {
+        const PackedRows& packed = *picks_[pick].packed;
+        packed.copy_code(position, code_.data());
         const float key =
-            codec_.key(code_.data(), cell, segment.gain_at(position), point_, query_.outside, 0);
+            codec_.key(code_.data(), cell, packed.gain_at(position), point_, query_.outside, 0);
         if (!(key > best_.threshold()))
-            best_.offer(key, first_rows_[part] + segment.row_at(position));
+            best_.offer(key, picks_[pick].first + packed.row_at(position));
     }
 
     double score(double key) const {
@@ -254,7 +251,7 @@ private:
     }
 
     const Codec& codec_;
-    const std::vector<Part>& parts_;
+    const std::vector<Pick>& picks_;
     const Effort effort_;
     const Results results_;
     const Metric metric_;
@@ -264,10 +261,10 @@ private:
     Buffer<float> points_, rotated_, spread_, keys_, weights_;
     Buffer<uint8_t> tables_, code_;
     std::vector<uint16_t> buckets_;
-    std::vector<uint32_t> order_, first_rows_;
+    std::vector<uint32_t> order_;
     std::vector<Waiting> waiting_;
-    Candidate found_[kChunk];
-    Likely likely_[kChunk];
+    Candidate found_[kStretch];
+    Likely likely_[kStretch];
     const float* point_ = nullptr;
     Query query_{};
     Pair lookup_{};
@@ -275,18 +272,18 @@ private:
 
 }  // namespace
 
-void search_packed(const Codec& codec, const std::vector<Part>& parts, const Matrix& queries,
+void search_packed(const Codec& codec, const std::vector<Pick>& picks, const Matrix& queries,
                    Effort effort, size_t threads, Results results) {
     require(queries.width == codec.space.width() && results.k > 0, "queries");
-    for (const auto& [segment, selection] : parts) {
-        require(&segment->codec == &codec, "segment");
+    for (const auto& [packed, selection, first] : picks) {
+        require(&packed->codec == &codec, "packed");
         require(!selection || (selection->counts.size() == codec.cells &&
-                               selection->positions.size() == pieces(segment->rows, kTile)),
+                               selection->positions.size() == pieces(packed->rows, kTile)),
                 "selection");
     }
     const size_t batch = std::clamp<size_t>(pieces(queries.rows, threads), 1, kBatch);
     run_ranges(queries.rows, batch, threads, [&] {
-        return [&, worker = Worker(codec, parts, effort, batch, results)](
+        return [&, worker = Worker(codec, picks, effort, batch, results)](
                    size_t first, size_t count) mutable { worker.search(queries, first, count); };
     });
 }

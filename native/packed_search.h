@@ -2,13 +2,14 @@
 #pragma once
 
 #include "best.h"
-#include "segment.h"
+#include "packed_rows.h"
 
 namespace eigenpack {
 
-struct Part {
-    const Segment* segment;
+struct Pick {
+    const PackedRows* packed;
     const Selection* selection;  // null for all rows
+    uint32_t first;              // the number that its first row has in the results
 };
 
 struct Effort {
@@ -16,8 +17,8 @@ struct Effort {
     double margin;  // standard errors by which a head's estimate may miss; infinity refines all
 };
 
-// Rows are numbered through the parts in turn. At least k of them must be selected.
-void search_packed(const Codec& codec, const std::vector<Part>& parts, const Matrix& queries,
+// At least k rows must be selected.
+void search_packed(const Codec& codec, const std::vector<Pick>& picks, const Matrix& queries,
                    Effort effort, size_t threads, Results results);
 
 }  // namespace eigenpack

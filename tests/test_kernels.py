@@ -10,6 +10,7 @@ from oracles import METRICS, clustered, least_trellis_error, neighbours, read_le
 from eigenpack._codec.space import fit_space
 from eigenpack._codec.training import fit_family
 from eigenpack._engines.brute import NO_BASIS, Sketcher
+from eigenpack._engines.engine import Pick
 from eigenpack._engines.packed import Effort, pack_rows
 from eigenpack._kernels import native
 
@@ -44,7 +45,7 @@ def test_viterbi_finds_the_best_path(budget):
 @pytest.mark.parametrize("budget", [2, 7, 30, 61])
 def test_decode_follows_the_format(budget):
     rows = clustered(200, 40)
-    engine, part = pack_rows(codec_for(rows, "euclidean", budget), rows)
+    engine, stored = pack_rows(codec_for(rows, "euclidean", budget), rows)
     arrays, encoded = engine.arrays, engine.codec.encode(rows)
     levels = np.array([read_levels(arrays, code) for code in encoded.codes])
     centres = arrays["centres"] * arrays["centre_scales"][:, None] * arrays["spread"]
@@ -52,36 +53,34 @@ def test_decode_follows_the_format(budget):
         centres[encoded.cells] + arrays["gains"][engine.codec.gain_codes(encoded), None] * levels
     )
     expected = points @ arrays["basis"][:, :40] / 32767 * engine.space.scale + engine.space.mean
-    np.testing.assert_allclose(engine.decode(part, np.arange(200)), expected, atol=1e-5)
+    np.testing.assert_allclose(stored.decode(np.arange(200)), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize(("width", "budget"), [(3, 3), (50, 9), (70, 44)])
 def test_search_scores_the_decoded_rows(metric, width, budget):
     rows, queries = clustered(700, width) + 0.3, clustered(13, width, seed=1) + 0.3
-    engine, part = pack_rows(codec_for(rows, metric, budget), rows)
-    truth, expected = neighbours(engine.decode(part, np.arange(700)), queries, metric)
-    selected = engine.select([part], [None])
-    np.testing.assert_allclose(
-        engine.search(selected, queries, 10, math.inf)[1], expected, atol=5e-4
-    )
+    engine, stored = pack_rows(codec_for(rows, metric, budget), rows)
+    truth, expected = neighbours(stored.decode(np.arange(700)), queries, metric)
+    search = engine.searcher([Pick(stored)])
+    np.testing.assert_allclose(search(queries, 10, math.inf)[1], expected, atol=5e-4)
     if width > 3:
-        assert recall(engine.search(selected, queries, 10, 1.0)[0], truth) >= 0.98
+        assert recall(search(queries, 10, 1.0)[0], truth) >= 0.98
 
 
 @pytest.mark.parametrize("width", [40, 1100])
 def test_the_nearest_cell_is_opened_first(width):
     rows = np.random.default_rng(0).standard_normal((1200, width)).astype(np.float32)
-    engine, part = pack_rows(codec_for(rows, "euclidean", width), rows)
+    engine, stored = pack_rows(codec_for(rows, "euclidean", width), rows)
     arrays = engine.arrays
     centres = arrays["centres"] * arrays["centre_scales"][:, None] * arrays["spread"].astype(float)
     queries = np.random.default_rng(1).standard_normal((201, width)).astype(np.float32)
     points = (queries - engine.space.mean) / engine.space.scale
     nearest = neighbours(centres, points @ arrays["basis"][:, :width].T / 32767, "euclidean")[0]
-    tags = part.arrays["tags"] @ 256 ** np.arange(engine.codec.tag_bytes)
+    tags = stored.arrays["tags"] @ 256 ** np.arange(engine.codec.tag_bytes)
     cells = tags // len(arrays["gains"])
     barely = replace(engine, effort=Effort(1e-9))
-    found = barely.search(barely.select([part], [None]), queries, 1, 1e-9)[0][:, 0]
+    found = barely.searcher([Pick(stored)])(queries, 1, 1e-9)[0][:, 0]
     assert np.mean(cells[found] == nearest[:, 0]) > 0.98
 
 
@@ -89,15 +88,11 @@ def test_the_nearest_cell_is_opened_first(width):
 def test_scan_ranks_by_the_head(metric):
     """With no margin, a hit is found only if the look-up tables estimate it well."""
     rows, queries = clustered(1500, 64), clustered(30, 64, seed=1)
-    engine, part = pack_rows(codec_for(rows, metric, 30), rows)
+    engine, stored = pack_rows(codec_for(rows, metric, 30), rows)
     assert engine.codec.head_bytes >= 8
     bare = replace(engine, effort=Effort(1.0, 0.0))
-    found = bare.search(bare.select([part], [None]), queries, 10, 1.0)[0]
-    assert (
-        0.7
-        < recall(found, neighbours(engine.decode(part, np.arange(1500)), queries, metric)[0])
-        < 1
-    )
+    found = bare.searcher([Pick(stored)])(queries, 10, 1.0)[0]
+    assert 0.7 < recall(found, neighbours(stored.decode(np.arange(1500)), queries, metric)[0]) < 1
 
 
 @pytest.mark.parametrize("metric", METRICS)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -43,11 +42,11 @@ class Codec(WithHandle):
     arrays: dict[str, np.ndarray]  # docs/format.md lists them
 
     @cached_property
-    def handle(self) -> Any:
+    def handle(self) -> native.Codec:
         return native.Codec(self.space.handle, self.arrays)
 
     @cached_property
-    def _encoder(self) -> Any:
+    def _encoder(self) -> native.Encoder:
         return native.Encoder(self.handle)
 
     @cached_property

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -23,7 +22,7 @@ METRICS = ("cosine", "dot", "euclidean")
 class WithHandle:
     """A dataclass that caches native objects, which stay behind when it travels to a worker."""
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
 
 
@@ -34,7 +33,7 @@ class Space(WithHandle):
     scale: float
 
     @cached_property
-    def handle(self) -> Any:
+    def handle(self) -> native.Space:
         return native.Space(native.Metric[self.metric], self.mean, self.scale)
 
     @property

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from .._core.blocks import map_blocks, spans, take
 from .._core.container import Arrays
 from .._core.threads import thread_count
 from .._kernels import PANEL, TERMS, native, padded
-from .engine import Found, best_of, empty_found
+from .found import Found, best_of, empty_found
 
 NO_BASIS = np.empty((0, 0), np.float32)
 _NO_VALUES, _NO_TERMS, _ALL = np.empty(0, np.uint8), np.empty(0, np.float32), np.empty(0, bool)
@@ -27,7 +26,7 @@ class Sketcher(WithHandle):
     basis: np.ndarray  # orthonormal rows; empty to keep the coordinates as they are
 
     @cached_property
-    def handle(self) -> Any:
+    def handle(self) -> native.Sketcher:
         return native.Sketcher(self.space.handle, self.basis)
 
     @property

@@ -1,16 +1,18 @@
-"""What an index asks of the way its rows are stored, packed or exact."""
+"""What an index asks of a way to store and search rows."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from .._codec.space import Space
+from .._core.accepted import Json
 from .._core.container import Arrays
-
-Found = tuple[np.ndarray, np.ndarray]  # rows and scores, each (queries, k), best first
+from .found import Found
 
 
 class Rows(Protocol):
@@ -19,34 +21,52 @@ class Rows(Protocol):
     def __len__(self) -> int: ...
     @property
     def arrays(self) -> Arrays: ...
+    @property
+    def row_bytes(self) -> int: ...
+    def decode(self, rows: np.ndarray) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class Pick:
+    """Some of a run's rows."""
+
+    rows: Rows
+    mask: np.ndarray | None = None  # None for all of them
+    first: int = 0  # the number that the run's first row has in a search's results
+
+    @cached_property
+    def count(self) -> int:
+        return len(self.rows) if self.mask is None else int(np.count_nonzero(self.mask))
+
+
+class Search(Protocol):
+    """Serves any number of calls. k is at least 1, and at most the number of rows picked."""
+
+    def __call__(self, queries: np.ndarray, k: int, effort: float, /) -> Found: ...
+
+
+class Misfit(NamedTuple):
+    """How much worse some rows are stored than those that an engine was fitted to."""
+
+    excess: float = 0.0  # their summed squared error over the usual, in units of the usual mean
+    bad: bool = False  # more than chance explains
 
 
 class Engine(Protocol):
-    """Rows are numbered through the given parts in turn. A mask of None keeps a whole part."""
+    """It takes only runs that it made or opened."""
 
     @property
     def space(self) -> Space: ...
     @property
+    def exact(self) -> bool: ...
+    @property
     def arrays(self) -> Arrays: ...
     @property
-    def info(self) -> dict[str, Any]: ...
-    def row_bytes(self, part: Any) -> int: ...
+    def info(self) -> dict[str, Json]: ...
     def store(self, matrix: np.ndarray) -> Rows: ...
+    def misfit(self, stored: Rows) -> Misfit:
+        """Of what `store` returned."""
+
     def open(self, arrays: Arrays) -> Rows: ...
-    def merge(self, parts: Sequence[Any], masks: Sequence[np.ndarray | None]) -> Rows: ...
-    def decode(self, part: Any, rows: np.ndarray) -> np.ndarray: ...
-    def select(self, parts: Sequence[Any], masks: Sequence[np.ndarray | None]) -> Any:
-        """Prepare what `search` takes; it serves any number of searches."""
-
-    def search(self, selected: Any, queries: np.ndarray, k: int, effort: float) -> Found: ...
-
-
-def empty_found(queries: int, k: int) -> Found:
-    return np.empty((queries, k), np.int64), np.empty((queries, k))
-
-
-def best_of(space: Space, founds: Sequence[Found], k: int) -> Found:
-    """The best k of several results. Ties go to the one that is listed first."""
-    rows, scores = (np.concatenate(parts, axis=1) for parts in zip(*founds, strict=True))
-    order = np.argsort(space.keys(scores), axis=1, kind="stable")[:, :k]
-    return np.take_along_axis(rows, order, 1), np.take_along_axis(scores, order, 1)
+    def merge(self, picks: Sequence[Pick]) -> Rows: ...
+    def searcher(self, picks: Sequence[Pick]) -> Search: ...

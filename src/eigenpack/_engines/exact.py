@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from .._codec.space import Space
+from .._core.accepted import Json
 from .._core.blocks import map_blocks
 from .._core.container import Arrays
 from .._core.matrix import is_dask, native_rows
 from .._kernels import TERMS
 from .brute import Sketcher, true_neighbours
-from .engine import Found, best_of
+from .engine import Misfit, Pick, Rows, Search
+from .found import Found, best_of
 
 # A filter that passes less than this share is served by gathering the rows that pass.
 _SPARSE = 0.03
@@ -23,23 +25,20 @@ _SPARSE = 0.03
 @dataclass(frozen=True)
 class ExactRows:
     arrays: Arrays
+    row_bytes: int
 
     def __len__(self) -> int:
         return len(self.arrays["raw"])
 
-
-@dataclass(frozen=True)
-class Chosen:
-    part: ExactRows
-    first_row: int
-    mask: np.ndarray | None
-    count: int
+    def decode(self, rows: np.ndarray) -> np.ndarray:
+        return np.asarray(self.arrays["raw"][rows])
 
 
 @dataclass(frozen=True)
 class ExactEngine:
     sketcher: Sketcher
     sketched: bool
+    exact = True
 
     @property
     def space(self) -> Space:
@@ -50,12 +49,15 @@ class ExactEngine:
         return {"basis": self.sketcher.basis}
 
     @property
-    def info(self) -> dict[str, Any]:
+    def info(self) -> dict[str, Json]:
         return {"storage": "exact", "sketched": self.sketched}
 
-    def row_bytes(self, part: ExactRows) -> int:
+    def _rows(self, arrays: Arrays) -> ExactRows:
         sketch = self.sketcher.width + 4 * TERMS if self.sketched else 0
-        return self.space.width * part.arrays["raw"].itemsize + sketch
+        return ExactRows(arrays, self.space.width * arrays["raw"].itemsize + sketch)
+
+    def misfit(self, stored: Rows) -> Misfit:
+        return Misfit()
 
     def open(self, arrays: Arrays) -> ExactRows:
         raw = arrays["raw"]
@@ -63,7 +65,7 @@ class ExactEngine:
             raise ValueError(f"rows of shape {raw.shape} and type {raw.dtype}")
         if len(raw):  # so that sizes which disagree are found now
             self.sketcher.search(arrays, None, raw[:0], 1)
-        return ExactRows(arrays)
+        return self._rows(arrays)
 
     def store(self, matrix: np.ndarray) -> ExactRows:
         """Rows that the caller could change are copied; a read-only mapped file stays on disk."""
@@ -75,16 +77,16 @@ class ExactEngine:
 
     def _with_sketch(self, raw: np.ndarray) -> ExactRows:
         if not self.sketched or not len(raw):
-            return ExactRows({"raw": raw})
+            return self._rows({"raw": raw})
         blocks = list(map_blocks(raw, self.sketcher.sketch, "Sketching"))
         sketch = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
-        return ExactRows({"raw": raw, **sketch})
+        return self._rows({"raw": raw, **sketch})
 
-    def merge(self, parts: Sequence[ExactRows], masks: Sequence[np.ndarray | None]) -> ExactRows:
+    def merge(self, picks: Sequence[Pick]) -> ExactRows:
         """Rows of different types are all widened to one that holds each."""
         kept = [
-            part.arrays["raw"][slice(None) if mask is None else mask]
-            for part, mask in zip(parts, masks, strict=True)
+            pick.rows.arrays["raw"][slice(None) if pick.mask is None else pick.mask]
+            for pick in picks
         ]
         narrow = kept[0].dtype
         with np.errstate(all="ignore"):
@@ -93,26 +95,16 @@ class ExactEngine:
             np.concatenate(kept, dtype=narrow if fits else None, casting="unsafe")
         )
 
-    def decode(self, part: ExactRows, rows: np.ndarray) -> np.ndarray:
-        return np.asarray(part.arrays["raw"][rows])
+    def searcher(self, picks: Sequence[Pick]) -> Search:
+        return functools.partial(self._search, [pick for pick in picks if pick.count])
 
-    def select(
-        self, parts: Sequence[ExactRows], masks: Sequence[np.ndarray | None]
-    ) -> list[Chosen]:
-        firsts = np.cumsum([0, *map(len, parts)]).tolist()
-        chosen = [
-            Chosen(part, first, mask, len(part) if mask is None else int(np.count_nonzero(mask)))
-            for part, first, mask in zip(parts, firsts, masks, strict=False)
-        ]
-        return [each for each in chosen if each.count]
-
-    def search(self, selected: list[Chosen], queries: np.ndarray, k: int, effort: float) -> Found:
+    def _search(self, picks: list[Pick], queries: np.ndarray, k: int, effort: float) -> Found:
         founds = []
-        for each in selected:
-            arrays, depth = each.part.arrays, min(k, each.count)
-            if self.sketched and each.count > _SPARSE * len(each.part):
-                rows, scores = self.sketcher.search(arrays, each.mask, queries, depth)
+        for pick in picks:
+            arrays, depth = pick.rows.arrays, min(k, pick.count)
+            if self.sketched and pick.count > _SPARSE * len(pick.rows):
+                rows, scores = self.sketcher.search(arrays, pick.mask, queries, depth)
             else:
-                rows, scores = true_neighbours(self.space, arrays["raw"], queries, depth, each.mask)
-            founds.append((rows + each.first_row, scores))
+                rows, scores = true_neighbours(self.space, arrays["raw"], queries, depth, pick.mask)
+            founds.append((rows + pick.first, scores))
         return founds[0] if len(founds) == 1 else best_of(self.space, founds, k)

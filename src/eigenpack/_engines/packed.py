@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from .._codec.codec import Codec, Encoded
 from .._codec.space import Space
+from .._core.accepted import Json
 from .._core.blocks import map_blocks, spans
 from .._core.container import Arrays
 from .._core.errors import notify
 from .._core.threads import thread_count
 from .._io.source import IN_MEMORY, RowSink
 from .._kernels import TILE, native, padded
-from .engine import Found, empty_found
+from .engine import Misfit, Pick, Rows, Search
+from .found import Found, empty_found
+
+# More hits than were measured need more rows scanned, by this power: higher is slower and surer.
+_DEPTH_EXPONENT = 0.6
+_FEWEST_SCANNED = 16  # rows for each hit asked, so that a long list is not just what one cell holds
 
 
 @dataclass(frozen=True)
@@ -30,19 +37,24 @@ class Effort:
 class PackedRows:
     """Tags (a cell and a gain) in row order; heads and tails of codes in cell order."""
 
-    def __init__(self, codec: Codec, arrays: Arrays) -> None:
-        self.arrays = arrays
-        self.handle = native.Segment(codec.handle, arrays["tags"], arrays["heads"], arrays["tails"])
+    def __init__(self, codec: Codec, arrays: Arrays, error: float = 0.0) -> None:
+        self.codec, self.arrays = codec, arrays
+        self.error = error  # the mean squared error, where the rows were just encoded
+        self.row_bytes = codec.tag_bytes + codec.code_bytes
+        self.handle = native.PackedRows(
+            codec.handle, arrays["tags"], arrays["heads"], arrays["tails"]
+        )
 
     def __len__(self) -> int:
         return len(self.arrays["tags"])
 
-
-@dataclass(frozen=True)
-class Selected:
-    segments: list[Any]
-    selections: list[Any]
-    total: int
+    def decode(self, rows: np.ndarray) -> np.ndarray:
+        out = np.empty((len(rows), self.codec.space.width), self.codec.decoded_type)
+        for span in spans(len(out), out.shape[1], 2**22):
+            points = np.empty((len(rows[span]), len(self.codec.arrays["bits"])), np.float32)
+            self.handle.decode(rows[span], points)
+            out[span] = self.codec.restore(points)
+        return out
 
 
 @dataclass(frozen=True)
@@ -51,6 +63,7 @@ class PackedEngine:
     error: float  # the mean squared error of the rows first packed, over their variance
     worst: float  # the largest among them
     effort: Effort
+    exact = False
 
     @property
     def space(self) -> Space:
@@ -61,72 +74,61 @@ class PackedEngine:
         return self.codec.arrays
 
     @property
-    def info(self) -> dict[str, Any]:
+    def info(self) -> dict[str, Json]:
         errors = {"error": self.error, "worst": self.worst}
         return {"storage": "packed", **errors, "effort": asdict(self.effort)}
-
-    def row_bytes(self, part: PackedRows) -> int:
-        return self.codec.tag_bytes + self.codec.code_bytes
 
     def open(self, arrays: Arrays) -> PackedRows:
         return PackedRows(self.codec, arrays)
 
     def store(self, matrix: np.ndarray) -> PackedRows:
-        part, error, _ = _assemble(self.codec, _encoded(self.codec, matrix, "Encoding"))
-        # One row's error can be hundreds of times the mean, with long codes; that of many cannot.
-        usual = max(self.error, 1e-6)
-        if error > 2 * usual + max(8 * usual, 2 * self.worst) / math.sqrt(len(part)):
+        stored, _ = _assemble(self.codec, _encoded(self.codec, matrix, "Encoding"))
+        if self.misfit(stored).bad:
             notify(
                 "The added vectors fit this index badly: their squared error is "
-                f"{error:.2g} of the "
+                f"{stored.error:.2g} of the "
                 f"collection's variance, against {self.error:.2g} for those first packed. "
                 "Pack the whole collection again to fit them."
             )
-        return part
+        return stored
 
-    def merge(self, parts: Sequence[PackedRows], masks: Sequence[np.ndarray | None]) -> PackedRows:
+    def misfit(self, stored: Rows) -> Misfit:
+        # One row's error can be hundreds of times the mean, with long codes; that of many cannot.
+        error, usual = cast(PackedRows, stored).error, max(self.error, 1e-6)
+        bad = error > 2 * usual + max(8 * usual, 2 * self.worst) / math.sqrt(len(stored))
+        return Misfit((error - self.error) / usual * len(stored), bad)
+
+    def merge(self, picks: Sequence[Pick]) -> PackedRows:
         tags, codes = [], []
-        for part, mask in zip(parts, masks, strict=True):
-            own = np.zeros((len(part), 4), np.uint8)
-            own[:, : self.codec.tag_bytes] = part.arrays["tags"]
-            kept = slice(None) if mask is None else mask
+        for pick in picks:
+            arrays, own = pick.rows.arrays, np.zeros((len(pick.rows), 4), np.uint8)
+            own[:, : self.codec.tag_bytes] = arrays["tags"]
+            kept = slice(None) if pick.mask is None else pick.mask
             tags.append(own.view("<u4")[kept, 0])
             places = _positions(self.codec, own.view("<u4")[:, 0])[kept]
-            heads = part.arrays["heads"][places // TILE, :, places % TILE]
-            codes.append(np.concatenate([heads, part.arrays["tails"][places]], axis=1))
+            heads = arrays["heads"][places // TILE, :, places % TILE]
+            codes.append(np.concatenate([heads, arrays["tails"][places]], axis=1))
         return _arrange(self.codec, np.concatenate(tags), codes)
 
-    def decode(self, part: PackedRows, rows: np.ndarray) -> np.ndarray:
-        out = np.empty((len(rows), self.space.width), self.codec.decoded_type)
-        for span in spans(len(out), out.shape[1], 2**22):
-            points = np.empty((len(rows[span]), len(self.arrays["bits"])), np.float32)
-            part.handle.decode(rows[span], points)
-            out[span] = self.codec.restore(points)
-        return out
+    def searcher(self, picks: Sequence[Pick]) -> Search:
+        handles = []
+        for pick in picks:
+            rows = cast(PackedRows, pick.rows).handle
+            selection = None if pick.mask is None else rows.select(pick.mask)
+            handles.append(native.Pick(rows, selection, pick.first))
+        return functools.partial(self._search, handles, sum(len(pick.rows) for pick in picks))
 
-    def select(self, parts: Sequence[PackedRows], masks: Sequence[np.ndarray | None]) -> Selected:
-        selections = [
-            None if mask is None else part.handle.select(mask)
-            for part, mask in zip(parts, masks, strict=True)
-        ]
-        return Selected([part.handle for part in parts], selections, sum(map(len, parts)))
-
-    def search(self, selected: Selected, queries: np.ndarray, k: int, effort: float) -> Found:
+    def _search(
+        self, picks: list[native.Pick], total: int, queries: np.ndarray, k: int, effort: float
+    ) -> Found:
         # Only selected rows count as scanned, so a filter widens the search as far as it must.
         measured = self.effort
-        budget = effort * selected.total * measured.share * max(1, k / measured.k) ** 0.6
+        budget = effort * total * measured.share * max(1, k / measured.k) ** _DEPTH_EXPONENT
+        budget = max(budget, _FEWEST_SCANNED * k * effort)
         margin = measured.margin * effort**0.2 + 0.3 * math.log2(max(effort, 1))
         rows, scores = found = empty_found(len(queries), k)
         native.search_packed(
-            self.codec.handle,
-            selected.segments,
-            selected.selections,
-            queries,
-            max(budget, 16 * k * effort),
-            margin,
-            rows,
-            scores,
-            thread_count(),
+            self.codec.handle, picks, queries, budget, margin, rows, scores, thread_count()
         )
         return found
 
@@ -137,8 +139,8 @@ def pack_rows(
     """Encode a whole collection, and fit the gains to it."""
     blocks = _encoded(codec, matrix, label)
     codec = codec.with_gains_for(np.concatenate([block.gains for block in blocks]))
-    part, error, worst = _assemble(codec, blocks)
-    return PackedEngine(codec, error, worst, Effort()), part
+    stored, worst = _assemble(codec, blocks)
+    return PackedEngine(codec, stored.error, worst, Effort()), stored
 
 
 def _encoded(codec: Codec, matrix: np.ndarray, label: str | None) -> list[Encoded]:
@@ -154,9 +156,8 @@ def _encoded(codec: Codec, matrix: np.ndarray, label: str | None) -> list[Encode
     return [replace(block, codes=own) for block, own in zip(rest, codes, strict=True)]
 
 
-def _assemble(codec: Codec, blocks: list[Encoded]) -> tuple[PackedRows, float, float]:
-    """Also returns the mean and the largest squared error. Empties the list, to free each block in
-    turn."""
+def _assemble(codec: Codec, blocks: list[Encoded]) -> tuple[PackedRows, float]:
+    """Also returns the largest squared error. Empties the list, to free each block in turn."""
     table = codec.arrays["gains"]
     tags, codes, error, worst = [], [], 0.0, 0.0
     while blocks:
@@ -166,8 +167,9 @@ def _assemble(codec: Codec, blocks: list[Encoded]) -> tuple[PackedRows, float, f
         error, worst = error + float(errors.sum()), max(worst, float(errors.max()))
         tags.append(block.cells * np.uint32(len(table)) + gains.astype(np.uint32))
         codes.append(block.codes)
-    part = _arrange(codec, np.concatenate(tags), codes)
-    return part, error / len(part), worst
+    stored = _arrange(codec, np.concatenate(tags), codes)
+    stored.error = error / len(stored)
+    return stored, worst
 
 
 def _positions(codec: Codec, tags: np.ndarray) -> np.ndarray:

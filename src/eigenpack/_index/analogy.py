@@ -10,7 +10,7 @@ from .._codec.space import unit_rows
 from .._core.blocks import spans
 from .._core.errors import InputError
 from .._core.keys import as_keys
-from .._engines.engine import Found, empty_found
+from .._engines.found import Found, empty_found, kept, lengths
 from .contents import Contents
 
 METHODS = ("add", "mul")
@@ -28,11 +28,9 @@ def key_lists(keys: Any) -> tuple[np.ndarray, bool]:
 
 def without_inputs(found: Found, inputs: np.ndarray, k: int) -> Found:
     """The first k of each list that are none of its inputs."""
-    rows, scores = found
-    is_input = (rows[:, :, None] == inputs[:, None, :]).any(axis=2)
-    k = min(k, rows.shape[1] - int(is_input.sum(axis=1).max(initial=0)))
-    places = np.argsort(is_input, axis=1, kind="stable")[:, :k]
-    return np.take_along_axis(rows, places, 1), np.take_along_axis(scores, places, 1)
+    others = kept(found, (found[0][:, :, None] != inputs[:, None, :]).all(axis=2))
+    k = int(lengths(others).min(initial=min(k, found[0].shape[1])))
+    return others[0][:, :k], others[1][:, :k]
 
 
 def added(contents: Contents, inputs: np.ndarray, positives: int) -> np.ndarray:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from .._codec.space import Space
 from .._core.blocks import spans
 from .._core.keys import Key, missing_key
-from .._engines.engine import Engine, Rows
+from .._engines.engine import Engine, Pick, Rows, Search
+from .._engines.found import Found, best_of
 from .key_tables import KeyTable, Strings, key_table
 from .metadata import Metadata, stacked
 
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
 class Segment:
     """Rows that were stored together. Removed ones stay, marked, until the segment is merged."""
 
+    engine: Engine
     rows: Rows
     keys: KeyTable
     metadata: Metadata | None
@@ -36,11 +40,19 @@ class Segment:
         return np.arange(len(self.rows)) if self.alive is None else np.flatnonzero(self.alive)
 
 
+class Candidates(NamedTuple):
+    """The rows that may be hits: how to search them, and how many they are."""
+
+    search: Search
+    size: int
+
+
 @dataclass(frozen=True)
 class Contents:
-    """Rows are numbered through the segments in turn, removed ones included."""
+    """Rows are numbered through the segments in turn, removed ones included. Segments may differ
+    in their engines, but not in metric or width."""
 
-    engine: Engine
+    engine: Engine  # the one that stores new rows, and under which they are all saved
     segments: tuple[Segment, ...]
 
     @cached_property
@@ -60,18 +72,28 @@ class Contents:
         return stacked([(len(segment.rows), segment.metadata) for segment in self.segments])
 
     @cached_property
-    def everything(self) -> tuple[Any, int]:
-        """What the engine searches when there is no filter, and how many rows that is."""
-        masks = [segment.alive for segment in self.segments]
-        return self.engine.select([segment.rows for segment in self.segments], masks), self.count
+    def everything(self) -> Candidates:
+        return self._candidates([segment.alive for segment in self.segments])
 
-    def only(self, passes: np.ndarray) -> tuple[Any, int]:
-        masks = [
-            own if segment.alive is None else own & segment.alive
-            for segment, own in zip(self.segments, np.split(passes, self.starts[1:-1]), strict=True)
+    def only(self, passes: np.ndarray) -> Candidates:
+        pairs = zip(self.segments, np.split(passes, self.starts[1:-1]), strict=True)
+        return self._candidates(
+            [own if segment.alive is None else own & segment.alive for segment, own in pairs]
+        )
+
+    def _candidates(self, masks: Sequence[np.ndarray | None]) -> Candidates:
+        groups: dict[int, tuple[Engine, list[Pick]]] = {}
+        for segment, mask, first in zip(self.segments, masks, self.starts.tolist(), strict=False):
+            picks = groups.setdefault(id(segment.engine), (segment.engine, []))[1]
+            picks.append(Pick(segment.rows, mask, first))
+        each = [
+            Candidates(engine.searcher(picks), sum(pick.count for pick in picks))
+            for engine, picks in groups.values()
         ]
-        count = sum(int(np.count_nonzero(mask)) for mask in masks)
-        return self.engine.select([segment.rows for segment in self.segments], masks), count
+        if len(each) == 1:
+            return each[0]
+        search = functools.partial(_search_each, self.engine.space, each)
+        return Candidates(search, sum(own.size for own in each))
 
     def live_rows(self) -> np.ndarray:
         pairs = zip(self.segments, self.starts, strict=False)
@@ -111,11 +133,10 @@ class Contents:
 
     def decode(self, rows: np.ndarray) -> np.ndarray:
         parts = [
-            (where, self.engine.decode(segment.rows, own))
-            for segment, where, own in self._by_segment(rows)
+            (where, segment.rows.decode(own)) for segment, where, own in self._by_segment(rows)
         ]
         if len(parts) <= 1:
-            return parts[0][1] if parts else self.engine.decode(self.segments[0].rows, rows)
+            return parts[0][1] if parts else self.segments[0].rows.decode(rows)
         out = np.empty((len(rows), self.engine.space.width), np.result_type(*(p for _, p in parts)))
         for where, part in parts:
             out[where] = part
@@ -154,27 +175,46 @@ class Contents:
         )
 
     def plus(self, segment: Segment) -> Contents:
-        """Segments of like size are merged, as in a counter: there are never more than about log n,
-        and a row is copied about log n times in all."""
+        """Segments of like size and one engine are merged, as in a counter: there are never more
+        than about log n, and a row is copied about log n times in all."""
         segments, size = [*self.segments, segment], len(segment.rows)
         first = len(segments) - 1
-        while first and segments[first - 1].count <= 2 * size:
+        while (
+            first
+            and segments[first - 1].engine is segment.engine
+            and segments[first - 1].count <= 2 * size
+        ):
             first -= 1
             size += segments[first].count
-        return Contents(self.engine, (*segments[:first], self._merged(segments[first:])))
+        return Contents(self.engine, (*segments[:first], _merged(segment.engine, segments[first:])))
 
     def compacted(self) -> Contents:
-        whole = self._merged(self.segments)
+        whole = _merged(self.engine, self.segments)
         return self if whole is self.segments[0] else Contents(self.engine, (whole,))
 
-    def _merged(self, segments: Sequence[Segment]) -> Segment:
-        if len(segments) == 1 and segments[0].alive is None:
-            return segments[0]
-        some = Contents(self.engine, tuple(segments))
-        rows = self.engine.merge(
-            [segment.rows for segment in segments], [segment.alive for segment in segments]
-        )
-        keys = np.concatenate([segment.keys.at(segment.live_rows()) for segment in segments])
-        table = some.metadata
-        metadata = None if table is None else Metadata(len(rows), table.take(some.live_rows()))
-        return Segment(rows, key_table(keys), metadata)
+
+def _search_each(
+    space: Space, groups: Sequence[Candidates], queries: np.ndarray, k: int, effort: float
+) -> Found:
+    founds = [search(queries, min(k, size), effort) for search, size in groups if size]
+    return best_of(space, founds, k)
+
+
+def _merged(engine: Engine, segments: Sequence[Segment]) -> Segment:
+    """Rows of another engine are decoded, and stored again."""
+    if len(segments) == 1 and segments[0].alive is None and segments[0].engine is engine:
+        return segments[0]
+    rows = engine.merge(
+        [
+            Pick(segment.rows, segment.alive)
+            if segment.engine is engine
+            else Pick(engine.store(segment.rows.decode(segment.live_rows())))
+            for segment in segments
+            if segment.engine is engine or segment.count
+        ]
+    )
+    keys = np.concatenate([segment.keys.at(segment.live_rows()) for segment in segments])
+    some = Contents(engine, tuple(segments))
+    table = some.metadata
+    metadata = None if table is None else Metadata(len(rows), table.take(some.live_rows()))
+    return Segment(engine, rows, key_table(keys), metadata)

@@ -21,13 +21,12 @@ from .._core.limits import check_shape
 from .._core.matrix import as_array, check_values, native_rows
 from .._core.model import check_same_model
 from .._core.vectors import Vectors
-from .._engines.engine import Found, empty_found
-from .._engines.exact import ExactEngine
+from .._engines.found import Found, empty_found
 from .._io import as_vectors
 from .._io.source import RowSink
 from .._kernels import native
 from . import analogy as analogies
-from .contents import Contents, Segment
+from .contents import Candidates, Contents, Segment
 from .hits import Hits
 from .key_tables import key_table, numbered
 from .metadata import completed, for_index, stacked
@@ -48,7 +47,7 @@ class Index:
         self.state = state
         self._writing = threading.Lock()
         self._checksums: dict[Path, str] = {}  # of the files that it was loaded from or saved to
-        self._last_filter: tuple[Contents, str, tuple[Any, int]] | None = None
+        self._last_filter: tuple[Contents, str, Candidates] | None = None
 
     def __len__(self) -> int:
         return self.state.contents.count
@@ -228,7 +227,9 @@ class Index:
                     [(len(segment.rows), segment.metadata) for segment in contents.segments]
                     + [(len(new), labels)]
                 )
-            segment = Segment(contents.engine.store(new.matrix), key_table(names), labels)
+            segment = Segment(
+                contents.engine, contents.engine.store(new.matrix), key_table(names), labels
+            )
             following = (
                 None if state.next_number is None else max(state.next_number, int(names.max()) + 1)
             )
@@ -298,7 +299,7 @@ class Index:
             return reranked(contents, originals, queries, rows, k, state.in_order)
         effort = effort if type(effort) is float and effort > 0 else positive("effort", effort)
         unfiltered = allow is None and (where is None or where == {})
-        selected, count = (
+        search, count = (
             contents.everything if unfiltered else self._filtered(contents, allow, where)
         )
         k = min(k, count)
@@ -307,9 +308,9 @@ class Index:
             return empty_found(len(queries), k)
         try:
             if len(queries) <= _QUERIES_AT_ONCE:
-                return contents.engine.search(selected, queries, k, effort)
+                return search(queries, k, effort)
             parts = spans(len(queries), 1, _QUERIES_AT_ONCE)
-            founds = [contents.engine.search(selected, queries[part], k, effort) for part in parts]
+            founds = [search(queries[part], k, effort) for part in parts]
         except native.UnusableValue:
             check_values(queries, "The queries")
             raise FormatError(
@@ -317,7 +318,7 @@ class Index:
             ) from None
         return np.concatenate([rows for rows, _ in founds]), np.concatenate([s for _, s in founds])
 
-    def _filtered(self, contents: Contents, allow: Any, where: Any) -> tuple[Any, int]:
+    def _filtered(self, contents: Contents, allow: Any, where: Any) -> Candidates:
         """A `where` that is asked again and again is worked out once."""
         with np.printoptions(threshold=2**62, floatmode="unique"):
             asked, last = repr(where), self._last_filter
@@ -393,7 +394,5 @@ def _keys_to_add(state: State, new: Vectors) -> np.ndarray:
 
 
 def _after_change(state: State, contents: Contents) -> State:
-    measured = dataclasses.replace(
-        state.measured, stale=not isinstance(contents.engine, ExactEngine)
-    )
+    measured = dataclasses.replace(state.measured, stale=not contents.engine.exact)
     return dataclasses.replace(state, contents=contents, measured=measured, in_order=False)

@@ -10,7 +10,7 @@ from .._core.blocks import sample_rows, take
 from .._core.errors import InputError
 from .._core.vectors import Vectors
 from .._engines.brute import true_scores
-from .._engines.engine import Found, best_of
+from .._engines.found import Found, best_of
 from .._planning.measurement import Measurement, measurement
 from .._planning.truth import ground_truth
 from .contents import Contents
@@ -73,8 +73,6 @@ def measure_again(
     truth = ground_truth(
         contents.engine.space, originals.matrix, questions, own, k, allowed=allowed
     )
-    selected = contents.everything[0]
-    recalls = truth.recalls(
-        lambda some, depth: source_of[contents.engine.search(selected, some, depth, 1.0)[0]]
-    )
+    search = contents.everything.search
+    recalls = truth.recalls(lambda some, depth: source_of[search(some, depth, 1.0)[0]])
     return replace(measurement(recalls, truth.k, queries is not None, old.target), note=old.note)

@@ -79,7 +79,7 @@ def pack(
     rng = np.random.default_rng(random_state)
     space = fit_space(source.matrix, sample_rows(count, min(2048, 2**24 // width), rng), metric)
     engine, rows, measured = _store(Job(space, source.matrix, asked, k, rng), target, budget)
-    contents = Contents(engine, (Segment(rows, table, for_index(source.metadata)),))
+    contents = Contents(engine, (Segment(engine, rows, table, for_index(source.metadata)),))
     following = count if source.labels.keys is None else None
     index = Index(
         State(contents, measured, source.model, following, features=source.origin.features)
@@ -127,14 +127,14 @@ def _store(job: Job, target: float | None, budget: int | None) -> tuple[Engine, 
     elif target is not None:
         try:
             plan = plan_for_recall(job, target)
-            return plan.engine, plan.part, plan.measured
+            return plan.engine, plan.stored, plan.measured
         except Unpackable as reason:
             note = f"The vectors are stored exactly: {reason}."
             notify(note)
     elif budget is not None:
         if budget < job.matrix.shape[1] * job.matrix.dtype.itemsize:
             plan = plan_for_budget(job, budget)
-            return plan.engine, plan.part, plan.measured
+            return plan.engine, plan.stored, plan.measured
         note = f"The vectors fit whole in {budget:,} bytes."
     engine = plan_exact(job.space, job.matrix, job.rng, budget)
     return engine, engine.store(job.matrix), Measurement(k=job.k, target=target, note=note)

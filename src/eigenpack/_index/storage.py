@@ -40,7 +40,7 @@ class State:
 
     def quality(self) -> Quality:
         engine, segments = self.contents.engine, self.contents.segments
-        each = engine.row_bytes(segments[0].rows)
+        each = segments[0].rows.row_bytes
         padding = size_of(segments[0].rows.arrays) - each * len(segments[0].rows)
         fixed = PAGE + size_of(engine.arrays) + engine.space.mean.nbytes + padding
         fixed += sum(map(len, self.features or ())) + len(self.features or ())
@@ -60,7 +60,7 @@ class State:
             count=self.contents.count,
             width=engine.space.width,
             metric=engine.space.metric,
-            exact=isinstance(engine, ExactEngine),
+            exact=engine.exact,
             **asdict(self.measured),
             squared_error=engine.info.get("error", 0.0),
             bytes_per_vector=each,
@@ -110,7 +110,7 @@ def from_file(saved: Saved) -> State:
         raise ValueError(f"{len(features):,} names for {width:,} columns")
     low, high = info["measured"]["recall_interval"]
     return State(
-        Contents(engine, (Segment(rows, keys, metadata),)),
+        Contents(engine, (Segment(engine, rows, keys, metadata),)),
         Measurement(**{**info["measured"], "recall_interval": (float(low), float(high))}),
         as_model(info["model"]),
         info["next_number"],

@@ -1,12 +1,9 @@
 """The only importer of the extension. EIGENPACK_KERNELS overrides its choice of instruction set."""
 
 import os
-from importlib import import_module
-from typing import Any
 
 from .._core.errors import one_of
-
-native: Any = import_module("._native", __name__)
+from . import _native as native
 
 if _wanted := os.environ.get("EIGENPACK_KERNELS"):
     native.select_kernels(one_of("EIGENPACK_KERNELS", _wanted, native.supported_kernels()))

@@ -14,6 +14,7 @@ from .._codec.training import CodecFamily, cell_count, fit_family, sample_size
 from .._core.blocks import take
 from .._core.container import size_of
 from .._core.progress import track
+from .._engines.engine import Pick
 from .._engines.packed import Effort, PackedEngine, PackedRows, pack_rows
 from .measurement import Measurement, measurement
 from .truth import GroundTruth, Search, ground_truth, interval
@@ -29,7 +30,7 @@ _ATTEMPTS = 5
 @dataclass(frozen=True)
 class Plan:
     engine: PackedEngine
-    part: PackedRows
+    stored: PackedRows
     measured: Measurement
 
 
@@ -72,13 +73,13 @@ class Job:
 
 def plan_for_budget(job: Job, budget: int) -> Plan:
     family, asked = job.prepare(1600, budget)
-    engine, part = pack_rows(family.codec(budget), job.matrix, "Encoding")
+    engine, stored = pack_rows(family.codec(budget), job.matrix, "Encoding")
     truth = job.truth(asked)
-    tuning = len(truth) * 3 // 8 if len(part) >= _SMALL and len(truth) >= 200 else 0
+    tuning = len(truth) * 3 // 8 if len(stored) >= _SMALL and len(truth) >= 200 else 0
     if tuning:
-        engine = _tuned(engine, part, truth[:tuning], lambda recalls: True)
-    recalls = truth[tuning:].recalls(_searcher(engine, part))
-    return Plan(engine, part, measurement(recalls, truth.k, job.queries is not None, None))
+        engine = _tuned(engine, stored, truth[:tuning], lambda recalls: True)
+    recalls = truth[tuning:].recalls(_searcher(engine, stored))
+    return Plan(engine, stored, measurement(recalls, truth.k, job.queries is not None, None))
 
 
 def plan_for_recall(job: Job, target: float) -> Plan:
@@ -109,17 +110,17 @@ def plan_for_recall(job: Job, target: float) -> Plan:
             raise Unpackable(
                 f"for a recall of {target:g}, the codes and their model would be no smaller"
             )
-        engine, part = pack_rows(codec, job.matrix, "Encoding")
-        recalls = tuning.recalls(_searcher(engine, part))
+        engine, stored = pack_rows(codec, job.matrix, "Encoding")
+        recalls = tuning.recalls(_searcher(engine, stored))
         shortfall = -surplus(recalls)
         if shortfall <= 0:
             if count >= _SMALL:
-                engine = _tuned(engine, part, tuning, lambda recalls: surplus(recalls) >= 0)
+                engine = _tuned(engine, stored, tuning, lambda recalls: surplus(recalls) >= 0)
             truth = job.truth(checks.pop(0) if len(checks) > 1 else checks[0])
-            recalls = truth.recalls(_searcher(engine, part))
+            recalls = truth.recalls(_searcher(engine, stored))
             measured = measurement(recalls, truth.k, job.queries is not None, target)
             if measured.recall_interval[0] >= target:
-                return Plan(engine, part, measured)
+                return Plan(engine, stored, measured)
             shortfall = target - measured.recall_interval[0]
         log.info("%d bytes a vector fall %.4f short of the target", budget, shortfall)
         if budget >= most:
@@ -128,13 +129,13 @@ def plan_for_recall(job: Job, target: float) -> Plan:
         misses = max(1 - float(recalls.mean()), 1e-4)
         step = _bytes_for(family, budget, misses, misses - shortfall - allowance / 2) - budget
         budget = min(most, budget + max(1, math.ceil(step)) * 2**attempt)
-        del engine, part
+        del engine, stored
     raise Unpackable(f"no code reached a recall of {target:g}")
 
 
-def _searcher(engine: PackedEngine, part: PackedRows) -> Search:
-    selected = engine.select([part], [None])
-    return lambda queries, k: engine.search(selected, queries, k, 1.0)[0]
+def _searcher(engine: PackedEngine, stored: PackedRows) -> Search:
+    search = engine.searcher([Pick(stored)])
+    return lambda queries, k: search(queries, k, 1.0)[0]
 
 
 def _bytes_for(family: CodecFamily, budget: int, misses: float, wanted: float) -> float:
@@ -177,22 +178,27 @@ def _fewest_bytes(
 
 
 def _tuned(
-    engine: PackedEngine, part: PackedRows, truth: GroundTruth, holds: Callable[[np.ndarray], bool]
+    engine: PackedEngine,
+    stored: PackedRows,
+    truth: GroundTruth,
+    holds: Callable[[np.ndarray], bool],
 ) -> PackedEngine:
     """The least effort that loses little against a full scan, and for which `holds` stays true."""
 
     def with_effort(share: float, margin: float) -> PackedEngine:
         return replace(engine, effort=Effort(share, margin, truth.k + (truth.own_rows is not None)))
 
-    full = float(truth.recalls(_searcher(engine, part)).mean())
+    full = float(truth.recalls(_searcher(engine, stored)).mean())
     allowance = min(_MOST_LOSS, max(0.15 * (1 - full), 0.0005))
 
     def passes(candidate: PackedEngine, part_of_allowance: float) -> bool:
-        recalls = truth.recalls(_searcher(candidate, part))
+        recalls = truth.recalls(_searcher(candidate, stored))
         return full - recalls.mean() <= part_of_allowance * allowance and holds(recalls)
 
     widest = engine.effort.margin
-    share = _least(lambda value: passes(with_effort(value, widest), 0.75), 256 / len(part), 1.0, 6)
+    share = _least(
+        lambda value: passes(with_effort(value, widest), 0.75), 256 / len(stored), 1.0, 6
+    )
     margin = _least(lambda value: passes(with_effort(share, value), 1.0), 1.2, widest, 4)
     return with_effort(share, margin)
 

@@ -12,16 +12,16 @@ struct CellTerms {
     float offset, offset_step, gain_step;
 };
 
-// The rows of a segment that a search may return.
+// The rows that a search may return.
 struct Selection {
     std::vector<uint16_t> positions;  // a bit each
     std::vector<uint32_t> counts;     // for each cell
 };
 
-class Segment {
+class PackedRows {
 public:
-    Segment(const Codec& codec, View<uint8_t> tags, size_t rows, View<uint8_t> heads,
-            View<uint8_t> tails);
+    PackedRows(const Codec& codec, View<uint8_t> tags, size_t rows, View<uint8_t> heads,
+               View<uint8_t> tails);
 
     size_t begin(size_t cell) const { return starts_[cell]; }
     size_t end(size_t cell) const { return starts_[cell + 1]; }

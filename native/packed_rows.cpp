@@ -1,4 +1,4 @@
-#include "segment.h"
+#include "packed_rows.h"
 
 #include <cstring>
 
@@ -18,8 +18,8 @@ uint32_t whole(float value, uint32_t highest) {
 
 }  // namespace
 
-Segment::Segment(const Codec& codec_in, View<uint8_t> tags, size_t count, View<uint8_t> heads,
-                 View<uint8_t> tails)
+PackedRows::PackedRows(const Codec& codec_in, View<uint8_t> tags, size_t count, View<uint8_t> heads,
+                       View<uint8_t> tails)
     : codec(codec_in),
       rows(count),
       tags_(tags),
@@ -51,15 +51,15 @@ Segment::Segment(const Codec& codec_in, View<uint8_t> tags, size_t count, View<u
     }
 }
 
-uint32_t Segment::tag(size_t row) const {
+uint32_t PackedRows::tag(size_t row) const {
     return read_little(tags_.data + row * tag_bytes_, tag_bytes_);
 }
 
-uint32_t Segment::row_at(size_t position) const {
+uint32_t PackedRows::row_at(size_t position) const {
     return read_little(&order_[position * order_bytes_], order_bytes_);
 }
 
-void Segment::copy_code(size_t position, uint8_t* __restrict out) const {
+void PackedRows::copy_code(size_t position, uint8_t* __restrict out) const {
     const size_t head = codec.head, tail = codec.code_bytes - head;
     const uint8_t* column = heads_.data + position / kTile * kTile * head + position % kTile;
     for (size_t i = 0; i < head; i += 4, column += 4 * kTile) {
@@ -70,7 +70,7 @@ void Segment::copy_code(size_t position, uint8_t* __restrict out) const {
     std::copy_n(tails_.data + position * tail, tail, out + head);
 }
 
-void Segment::prefetch(size_t position) const {
+void PackedRows::prefetch(size_t position) const {
     const size_t tail = codec.code_bytes - codec.head;
     for (size_t at = 0; at < tail + 63; at += 64)
         __builtin_prefetch(tails_.data + position * tail + at);
@@ -80,7 +80,7 @@ void Segment::prefetch(size_t position) const {
 // The scan estimates a key as |query - centre|^2 - 2 gain (query - centre) . head + |row -
 // centre|^2, so that its error shrinks with the query's distance from the centre. The offset is the
 // part of that which does not depend on the query. Under dot there is none.
-void Segment::prepare(size_t cell) const {
+void PackedRows::prepare(size_t cell) const {
     const size_t first = begin(cell), count = end(cell) - first;
     const View<float>& gains = codec.arrays.gains;
     std::vector<uint32_t> terms(count);
@@ -133,7 +133,7 @@ void Segment::prepare(size_t cell) const {
     ready_[cell].store(true, std::memory_order_release);
 }
 
-Selection Segment::select(View<bool> allowed) const {
+Selection PackedRows::select(View<bool> allowed) const {
     require(allowed.size == rows, "mask");
     Selection selection{std::vector<uint16_t>(pieces(rows, kTile)),
                         std::vector<uint32_t>(codec.cells)};
@@ -147,7 +147,7 @@ Selection Segment::select(View<bool> allowed) const {
     return selection;
 }
 
-void Segment::decode(View<int64_t> wanted, float* out) const {
+void PackedRows::decode(View<int64_t> wanted, float* out) const {
     Buffer<uint8_t> code(codec.code_bytes + 4);
     Buffer<float> levels(codec.width);
     for (size_t i = 0; i < wanted.size; ++i, out += codec.width) {

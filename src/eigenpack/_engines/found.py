@@ -1,0 +1,36 @@
+"""Lists of rows with their scores, one list for each query."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._codec.space import Space
+
+# Rows and scores, each (queries, k), best first. A list that is shorter than the longest ends in
+# NO_ROW, with scores of NaN.
+Found = tuple[np.ndarray, np.ndarray]
+NO_ROW = -1
+
+
+def empty_found(queries: int, k: int) -> Found:
+    return np.empty((queries, k), np.int64), np.empty((queries, k))
+
+
+def best_of(space: Space, founds: Sequence[Found], k: int) -> Found:
+    """The best k of several results. Ties go to the one that is listed first."""
+    rows, scores = (np.concatenate(sides, axis=1) for sides in zip(*founds, strict=True))
+    order = np.argsort(space.keys(scores), axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(rows, order, 1), np.take_along_axis(scores, order, 1)
+
+
+def kept(found: Found, keep: np.ndarray) -> Found:
+    """Each list with only the places that `keep` marks, so that the lists may differ in length."""
+    order = np.argsort(~keep, axis=1, kind="stable")[:, : keep.sum(axis=1).max(initial=0)]
+    rows, scores, keep = (np.take_along_axis(side, order, 1) for side in (*found, keep))
+    return np.where(keep, rows, NO_ROW), np.where(keep, scores, np.nan)
+
+
+def lengths(found: Found) -> np.ndarray:
+    return np.asarray(np.count_nonzero(found[0] != NO_ROW, axis=1))

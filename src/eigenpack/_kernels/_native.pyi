@@ -1,0 +1,100 @@
+"""The extension's types. Results are written into arrays that the caller allocates."""
+
+import enum
+from collections.abc import Sequence
+
+from numpy import ndarray
+
+class UnusableValue(ValueError): ...
+
+def supported_kernels() -> list[str]: ...
+def select_kernels(name: str, /) -> None: ...
+def selected_kernels() -> str: ...
+
+class Metric(enum.Enum):
+    cosine = 0
+    dot = 1
+    euclidean = 2
+
+class Space:
+    def __init__(self, metric: Metric, mean: ndarray, scale: float) -> None: ...
+    def place(self, rows: ndarray, out: ndarray, threads: int) -> None: ...
+
+def kmeans(
+    points: ndarray, centres: ndarray, labels: ndarray, rounds: int, threads: int
+) -> None: ...
+
+class Codec:
+    def __init__(self, space: Space, arrays: dict[str, ndarray], /) -> None: ...
+
+class Encoder:
+    def __init__(self, codec: Codec, /) -> None: ...
+    def encode(
+        self, rows: ndarray, cells: ndarray, codes: ndarray, fits: ndarray, threads: int
+    ) -> None: ...
+
+class Selection: ...
+
+class PackedRows:
+    def __init__(self, codec: Codec, tags: ndarray, heads: ndarray, tails: ndarray) -> None: ...
+    def select(self, allowed: ndarray) -> Selection: ...
+    def decode(self, rows: ndarray, out: ndarray) -> None: ...
+
+class Pick:
+    def __init__(self, rows: PackedRows, selection: Selection | None, first: int) -> None: ...
+
+def search_packed(
+    codec: Codec,
+    picks: Sequence[Pick],
+    queries: ndarray,
+    budget: float,
+    margin: float,
+    rows: ndarray,
+    scores: ndarray,
+    threads: int,
+    /,
+) -> None: ...
+
+class Sketcher:
+    def __init__(self, space: Space, basis: ndarray) -> None: ...
+    def sketch(self, rows: ndarray, values: ndarray, terms: ndarray, threads: int) -> None: ...
+    def search(
+        self,
+        raw: ndarray,
+        values: ndarray,
+        terms: ndarray,
+        allowed: ndarray,
+        queries: ndarray,
+        rows: ndarray,
+        scores: ndarray,
+        threads: int,
+        /,
+    ) -> int: ...
+
+def score_rows(
+    space: Space, raw: ndarray, queries: ndarray, rows: ndarray, scores: ndarray, threads: int, /
+) -> None: ...
+def count_stripe(
+    tokens: ndarray,
+    vocabulary: int,
+    stripe: int,
+    window: int,
+    x_max: float,
+    exponent: float,
+    seed: int,
+    starts: ndarray,
+    /,
+) -> ndarray: ...
+def glove_round(
+    state: ndarray, rates: ndarray, tiles: list[ndarray], partners: ndarray, threads: int
+) -> float: ...
+def sparse_times(
+    starts: ndarray,
+    places: ndarray,
+    values: ndarray,
+    dense: ndarray,
+    left: ndarray,
+    right: ndarray,
+    out: ndarray,
+    threads: int,
+) -> None: ...
