@@ -234,7 +234,12 @@ class Index:
                 None if state.next_number is None else max(state.next_number, int(names.max()) + 1)
             )
             changed = contents.without(old[old >= 0]).plus(segment)
-            self.state = _after_change(dataclasses.replace(state, next_number=following), changed)
+            history = state.history.after_adding(
+                len(new), contents.engine.misfit(segment.rows), False
+            )
+            self.state = _after_change(
+                dataclasses.replace(state, next_number=following, history=history), changed
+            )
         return names
 
     def remove(self, keys: Any) -> None:
@@ -242,6 +247,7 @@ class Index:
         with self._writing:
             state = self.state
             if len(rows := state.contents.rows_of(as_keys(keys))):
+                state = dataclasses.replace(state, history=state.history.after_removing(len(rows)))
                 self.state = _after_change(state, state.contents.without(rows))
 
     def measure(self, originals: Any, *, queries: Any = None, k: int | None = None) -> Quality:
@@ -259,7 +265,8 @@ class Index:
             measured = measure_again(
                 state.contents, source, asked, k, state.measured, state.in_order
             )
-            self.state = dataclasses.replace(state, measured=measured)
+            history = state.history.after_measuring(state.contents.count, False)
+            self.state = dataclasses.replace(state, measured=measured, history=history)
         return self.quality
 
     def save(self, path: PathLike) -> None:

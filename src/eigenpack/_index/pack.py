@@ -22,6 +22,7 @@ from .._io import as_vectors
 from .._planning.measurement import Measurement
 from .._planning.planner import Job, Unpackable, plan_for_budget, plan_for_recall
 from .contents import Contents, Segment
+from .history import History
 from .index import Index
 from .key_tables import key_table, numbered
 from .metadata import for_index
@@ -82,7 +83,14 @@ def pack(
     contents = Contents(engine, (Segment(engine, rows, table, for_index(source.metadata)),))
     following = count if source.labels.keys is None else None
     index = Index(
-        State(contents, measured, source.model, following, features=source.origin.features)
+        State(
+            contents,
+            measured,
+            History(count),
+            source.model,
+            following,
+            features=source.origin.features,
+        )
     )
 
     quality, raw = index.quality, count * width * source.matrix.dtype.itemsize

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .._core.results import Result, Table, byte_size
+from .._core.results import Result, Table, byte_size, share
+
+_FEW_COPIES = 0.01  # a smaller share of the rows is not worth a line of the text
 
 
 @dataclass(frozen=True)
@@ -15,15 +17,24 @@ class Quality(Result):
     ----------
     recall, recall_interval : float, (float, float)
         The share of the true `k` nearest neighbours that search returns, and its 95% interval.
+        They are the last that were measured, and apply only if `unknown_because` is empty.
+    unknown_because : str
+        Why that figure does not apply: over 5% of the rows have changed since, added rows fit
+        badly, or the rows had been packed before. `Index.measure` renews the figure.
+    measured_count : int
+        The rows that the index held when it was measured; 0 if its file does not say.
     queries, query_count : str, int
         What it was measured on: "user" (those given as `queries=`), "rows" (of the collection),
         or "none" (an exact index needs no measuring).
     target : float or None
         The recall that was asked for.
     stale : bool
-        Whether rows were added or removed since. `Index.measure` renews the figure.
+        Whether any rows were added or removed since.
     note : str
-        Why the vectors were stored exactly, if that was not asked for.
+        What `pack` has to say of its choice, such as why the vectors were stored exactly.
+    copies, near_copies : float
+        The share of the rows that repeat an earlier one (under cosine, up to scale), and the
+        estimated share that have a near copy or a sibling. Both are 0 if nothing was measured.
     squared_error : float
         Of the stored vectors when first packed, as a share of the collection's variance.
     bytes_per_vector, fixed_bytes, file_bytes : int
@@ -47,26 +58,41 @@ class Quality(Result):
     bytes_per_vector: int
     fixed_bytes: int
     file_bytes: int
+    unknown_because: str = ""
+    measured_count: int = 0
+    copies: float = 0.0
+    near_copies: float = 0.0
 
     def _parts(self) -> list[str | Table]:
-        lines: list[str | Table] = [
+        return [
             f"{self.count:,} vectors, {self.width:,} wide, by {self.metric}",
             f"size    {self.bytes_per_vector:,} bytes a vector and {byte_size(self.fixed_bytes)} "
             f"fixed; the whole file is {byte_size(self.file_bytes)} "
             f"(as float32 the vectors take {byte_size(4 * self.count * self.width)})",
+            *self._recall_lines(),
+            *([f"copies  {text}"] if (text := copies_text(self)) else []),
+            *([self.note] if self.note else []),
         ]
-        if self.exact:
-            return [*lines, f"recall  1: stored exactly, nothing is lost. {self.note}".strip()]
+
+    def _recall_lines(self) -> list[str]:
+        if self.unknown_because:
+            return [
+                f"recall  {not_known_text(self)}",
+                f"why     {self.unknown_because}",
+                "Renew it from the original vectors with measure (info --measure).",
+            ]
+        if loses_nothing(self):
+            return ["recall  1: stored exactly, nothing is lost."]
         low, high = self.recall_interval
         source = (
             "of your queries" if self.queries == "user" else "rows of the collection as queries"
         )
-        lines += [
+        error = f"; the squared error is {self.squared_error:.1%} of the variance"
+        lines = [
             f"recall  {self.recall:.3f} of the true {self.k} nearest (95% interval {low:.3f} to "
             f"{high:.3f}{f', target {self.target:g}' if self.target else ''}), "
             f"on {self.query_count:,} {source}",
-            f"lost    {1 - self.recall:.1%} of those neighbours; the squared error is "
-            f"{self.squared_error:.1%} of the variance",
+            f"lost    {1 - self.recall:.1%} of those neighbours{'' if self.exact else error}",
         ]
         if self.queries == "rows":
             lines.append(
@@ -74,6 +100,27 @@ class Quality(Result):
             )
         if self.stale:
             lines.append(
-                "Stale: rows were added or removed since. Renew it with measure (info --measure)."
+                "Stale: a few rows were added or removed since. "
+                "Renew it with measure (info --measure)."
             )
         return lines
+
+
+def loses_nothing(quality: Quality) -> bool:
+    """An exact index can still fall short of the originals, if its rows were packed before."""
+    return quality.exact and quality.recall == 1 and not quality.unknown_because
+
+
+def not_known_text(quality: Quality) -> str:
+    rows = f", on {quality.measured_count:,} rows" if quality.measured_count else ""
+    return f"not known; last measured {quality.recall:.3f}{rows}"
+
+
+def copies_text(quality: Quality) -> str:
+    """Empty if there are few."""
+    parts = []
+    if quality.copies >= _FEW_COPIES:
+        parts.append(f"{share(quality.copies)} of the rows repeat an earlier one")
+    if quality.near_copies >= _FEW_COPIES:
+        parts.append(f"about {quality.near_copies:.0%} of the rows have a near copy or a sibling")
+    return "; ".join(parts)

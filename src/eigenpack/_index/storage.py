@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import numpy as np
 
 from .._codec.codec import Codec
 from .._codec.space import Space
+from .._core.accepted import Json
 from .._core.container import Saved, prefixed, section, size_of
 from .._core.features import names_from_arrays, names_to_arrays
 from .._core.limits import MAX_INDEX_WIDTH
@@ -20,11 +20,14 @@ from .._engines.exact import ExactEngine
 from .._engines.packed import Effort, PackedEngine
 from .._planning.measurement import Measurement
 from .contents import Contents, Segment
+from .history import History
 from .key_tables import open_key_table
 from .metadata import Metadata
 from .quality import Quality
 
 KIND = "index"
+# Release 0.1.0 refuses a field under "measured" that it does not know, so these lie beside it.
+_BESIDE_MEASURED = ("copies", "near_copies")
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class State:
 
     contents: Contents
     measured: Measurement
+    history: History
     model: Model | None
     next_number: int | None  # the next row's key, if the index numbers its rows
     in_order: bool = True  # it holds exactly the rows first packed
@@ -62,6 +66,8 @@ class State:
             metric=engine.space.metric,
             exact=engine.exact,
             **asdict(self.measured),
+            unknown_because=self.history.unknown_because(self.measured.stale),
+            measured_count=self.history.measured_count,
             squared_error=engine.info.get("error", 0.0),
             bytes_per_vector=each,
             fixed_bytes=fixed,
@@ -69,14 +75,18 @@ class State:
         )
 
 
-def to_file(state: State) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def to_file(state: State) -> tuple[dict[str, Json], dict[str, np.ndarray]]:
     """The contents must be compacted."""
     engine, (segment,) = state.contents.engine, state.contents.segments
+    measured = asdict(state.measured)
+    beside = {name: measured.pop(name) for name in _BESIDE_MEASURED}
     info = {
         "metric": engine.space.metric,
         "scale": engine.space.scale,
         **engine.info,
-        "measured": asdict(state.measured),
+        "measured": measured,
+        **beside,
+        "history": asdict(state.history),
         "model": model_record(state.model),
         "next_number": state.next_number,
         "in_order": state.in_order,
@@ -108,12 +118,27 @@ def from_file(saved: Saved) -> State:
     metadata = Metadata(len(rows), arrays["metadata"]) if "metadata" in arrays else None
     if (features := names_from_arrays(arrays)) and len(features) != width:
         raise ValueError(f"{len(features):,} names for {width:,} columns")
-    low, high = info["measured"]["recall_interval"]
+    measured = _measurement(info)
     return State(
         Contents(engine, (Segment(engine, rows, keys, metadata),)),
-        Measurement(**{**info["measured"], "recall_interval": (float(low), float(high))}),
+        measured,
+        _history(info.get("history", {"measured_count": 0 if measured.stale else len(rows)})),
         as_model(info["model"]),
         info["next_number"],
         bool(info["in_order"]),
         features,
     )
+
+
+def _measurement(info: dict[str, Json]) -> Measurement:
+    low, high = info["measured"]["recall_interval"]
+    beside = {name: float(info.get(name, 0)) for name in _BESIDE_MEASURED}
+    return Measurement(
+        **{**info["measured"], **beside, "recall_interval": (float(low), float(high))}
+    )
+
+
+def _history(record: dict[str, Json]) -> History:
+    """Fields that it lacks take their defaults, and unknown ones are passed over."""
+    defaults = asdict(History(0))
+    return History(**{name: type(v)(record.get(name, v)) for name, v in defaults.items()})

@@ -21,6 +21,8 @@ class Measurement:
     target: float | None = None
     stale: bool = False
     note: str = ""
+    copies: float = 0.0  # the share of rows that repeat an earlier one; under cosine, up to scale
+    near_copies: float = 0.0  # the estimated share of rows with a near copy or a sibling
 
 
 def measurement(recalls: np.ndarray, k: int, given: bool, target: float | None) -> Measurement:

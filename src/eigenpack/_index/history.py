@@ -1,0 +1,53 @@
+"""What has happened to an index since its recall was measured, and whether that still applies."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from .._engines.engine import Misfit
+
+# The share of the rows that may come and go before the recall is not known. More keeps the figure
+# for longer, and lets it stray further from the truth.
+_MOST_CHANGED = 0.05
+# The share by which added rows may raise the index's squared error, with the same trade.
+_MOST_EXCESS = 0.05
+
+
+@dataclass(frozen=True)
+class History:
+    measured_count: int  # the rows that the index held; 0 if its file does not say
+    changed: int = 0  # rows added, replaced or removed since
+    excess: float = 0.0  # the sum of the added rows' `Misfit.excess`
+    misfit: bool = False  # some rows were added that fit badly
+    lossy_rows: bool = False  # it was given rows that a packed index had decoded
+    lossy_truth: bool = False  # such rows were taken for the originals, in finding true neighbours
+
+    def after_removing(self, count: int) -> History:
+        return replace(self, changed=self.changed + count)
+
+    def after_adding(self, count: int, misfit: Misfit, lossy: bool) -> History:
+        return History(
+            self.measured_count,
+            self.changed + count,
+            self.excess + float(misfit.excess),
+            self.misfit or bool(misfit.bad),
+            self.lossy_rows or lossy,
+            self.lossy_truth or lossy,
+        )
+
+    def after_measuring(self, count: int, lossy: bool) -> History:
+        return History(count, lossy_rows=self.lossy_rows, lossy_truth=lossy)
+
+    def unknown_because(self, stale: bool) -> str:
+        """Empty if the figure applies. `stale` says that changes can have moved it."""
+        reasons = []
+        if self.lossy_truth:
+            reasons.append("rows that were packed before stand in for the originals")
+        if stale and not self.measured_count:
+            reasons.append("rows were added or removed since, and the file does not say how many")
+        elif stale and self.changed > _MOST_CHANGED * self.measured_count:
+            rows = "row was" if self.changed == 1 else "rows were"
+            reasons.append(f"{self.changed:,} {rows} added or removed since")
+        if self.misfit or self.excess > _MOST_EXCESS * self.measured_count > 0:
+            reasons.append("the added rows fit the index worse than those first packed")
+        return "; ".join(reasons)
