@@ -209,8 +209,10 @@ def _sparse_times(rows: Any, dense: np.ndarray, left: np.ndarray, right: np.ndar
     if spare := -width % 8:
         dense, right = np.pad(dense, ((0, 0), (0, spare))), np.pad(right, (0, spare))
     out = np.empty((rows.shape[0], len(right)))
-    parts = (np.ascontiguousarray(part, np.float64) for part in (rows.data, dense, left, right))
-    native.sparse_times(rows.indptr, rows.indices, *parts, out, thread_count())
+    values, dense, left, right = (
+        np.ascontiguousarray(part, np.float64) for part in (rows.data, dense, left, right)
+    )
+    native.sparse_times(rows.indptr, rows.indices, values, dense, left, right, out, thread_count())
     return out[:, :width]
 
 
