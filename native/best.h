@@ -42,6 +42,20 @@ private:
     std::vector<Entry> heap_;
 };
 
+// Rows that a query must do without: those whose group is in its list. Empty hides none.
+struct Hidden {
+    View<int32_t> groups;
+    View<int64_t> lists;
+    size_t width = 0;
+
+    bool hides(size_t query, size_t row) const {
+        if (!width) return false;
+        require(row < groups.size, "hidden");
+        const int64_t* list = lists.data + query * width;
+        return std::find(list, list + width, groups[row]) != list + width;
+    }
+};
+
 // Where a search writes k rows and scores for each query.
 struct Results {
     size_t k;

@@ -1,5 +1,7 @@
 // The extension module. Python allocates every result; _kernels/ is the only caller.
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -21,6 +23,15 @@ Results results(const Out<int64_t>& rows, const Out<double>& scores, size_t quer
     require(rows.ndim() == 2, "output");
     const size_t k = rows.shape(1);
     return {k, sized(rows, queries * k), sized(scores, queries * k)};
+}
+
+using HiddenArrays = std::optional<std::pair<In<int32_t>, In<int64_t>>>;
+
+Hidden hidden(const HiddenArrays& arrays, size_t queries) {
+    if (!arrays) return {};
+    const auto& [groups, lists] = *arrays;
+    require(lists.ndim() == 2 && lists.shape(0) == queries, "hidden");
+    return {view(groups), view(lists), lists.shape(1)};
 }
 
 void bind_space(nb::module_& m) {
@@ -131,12 +142,14 @@ void bind_packed(nb::module_& m) {
     m.def(
         "search_packed",
         [](const Codec& codec, const std::vector<Pick>& picks, const AnyMatrix& queries,
-           double budget, double margin, const Out<int64_t>& rows, const Out<double>& scores,
-           size_t threads) {
-            search_packed(codec, picks, matrix(queries), {budget, margin}, threads,
+           double budget, double margin, const HiddenArrays& hide, const Out<int64_t>& rows,
+           const Out<double>& scores, size_t threads) {
+            search_packed(codec, picks, matrix(queries), {budget, margin},
+                          hidden(hide, queries.shape(0)), threads,
                           results(rows, scores, queries.shape(0)));
         },
-        Unlocked());
+        nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
+        nb::arg(), nb::arg(), Unlocked());
 }
 
 void bind_exact(nb::module_& m) {

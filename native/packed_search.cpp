@@ -55,11 +55,12 @@ struct Waiting {
 
 class Worker {
 public:
-    Worker(const Codec& codec, const std::vector<Pick>& picks, Effort effort, size_t batch,
-           Results results)
+    Worker(const Codec& codec, const std::vector<Pick>& picks, Effort effort, const Hidden& hidden,
+           size_t batch, Results results)
         : codec_(codec),
           picks_(picks),
           effort_(effort),
+          hidden_(hidden),
           results_(results),
           metric_(codec.space.metric),
           width_(codec.width),
@@ -91,7 +92,7 @@ public:
                                  width_, keys_.data(), key_stride_);
         for (size_t q = 0; q < count; ++q) {
             point_ = &rotated_[q * width_];
-            query_ = queries[q];
+            query_ = queries[q], number_ = first + q;
             const bool complete = width_ >= codec_.space.width();
             query_.outside =
                 complete ? 0 : std::max(0.f, query_.outside - squared_length(point_, width_));
@@ -231,8 +232,9 @@ private:
         packed.copy_code(position, code_.data());
         const float key =
             codec_.key(code_.data(), cell, packed.gain_at(position), point_, query_.outside, 0);
-        if (!(key > best_.threshold()))
-            best_.offer(key, picks_[pick].first + packed.row_at(position));
+        if (key > best_.threshold()) return;
+        const uint32_t row = picks_[pick].first + packed.row_at(position);
+        if (!hidden_.hides(number_, row)) best_.offer(key, row);
     }
 
     double score(double key) const {
@@ -253,6 +255,7 @@ private:
     const Codec& codec_;
     const std::vector<Pick>& picks_;
     const Effort effort_;
+    const Hidden& hidden_;
     const Results results_;
     const Metric metric_;
     const size_t width_, key_stride_;
@@ -267,13 +270,14 @@ private:
     Likely likely_[kStretch];
     const float* point_ = nullptr;
     Query query_{};
+    size_t number_ = 0;
     Pair lookup_{};
 };
 
 }  // namespace
 
 void search_packed(const Codec& codec, const std::vector<Pick>& picks, const Matrix& queries,
-                   Effort effort, size_t threads, Results results) {
+                   Effort effort, const Hidden& hidden, size_t threads, Results results) {
     require(queries.width == codec.space.width() && results.k > 0, "queries");
     for (const auto& [packed, selection, first] : picks) {
         require(&packed->codec == &codec, "packed");
@@ -283,7 +287,7 @@ void search_packed(const Codec& codec, const std::vector<Pick>& picks, const Mat
     }
     const size_t batch = std::clamp<size_t>(pieces(queries.rows, threads), 1, kBatch);
     run_ranges(queries.rows, batch, threads, [&] {
-        return [&, worker = Worker(codec, picks, effort, batch, results)](
+        return [&, worker = Worker(codec, picks, effort, hidden, batch, results)](
                    size_t first, size_t count) mutable { worker.search(queries, first, count); };
     });
 }

@@ -19,6 +19,6 @@ struct Effort {
 
 // At least k rows must be selected.
 void search_packed(const Codec& codec, const std::vector<Pick>& picks, const Matrix& queries,
-                   Effort effort, size_t threads, Results results);
+                   Effort effort, const Hidden& hidden, size_t threads, Results results);
 
 }  // namespace eigenpack

@@ -215,6 +215,18 @@ def test_an_exact_index_does_not_follow_the_callers_array():
     np.testing.assert_array_equal(index.decode().matrix, before)
 
 
+@pytest.mark.parametrize("in_memory", [100, 2**28])
+def test_an_exact_index_does_not_follow_the_file(tmp_path, monkeypatch, in_memory):
+    monkeypatch.setattr("eigenpack._io.source.IN_MEMORY", in_memory)
+    rows, path = clustered(3000, 8), tmp_path / "m.npy"
+    np.save(path, rows)
+    index = ep.pack(path, exact=True)
+    index.add(path)
+    for other in (-rows, rows[:1]):
+        np.save(path, other)
+        np.testing.assert_array_equal(index.decode().matrix, np.concatenate([rows, rows]))
+
+
 def test_a_query_of_another_width_or_model_is_refused():
     index = ep.pack(ep.Vectors(clustered(50, 8), model="first"), exact=True)
     with pytest.raises(ep.InputError, match=r"9 wide.*8 wide"):
@@ -271,7 +283,9 @@ def test_results_do_not_depend_on_threads_and_load_nothing_heavy(tmp_path):
     np.save(tmp_path / "rows.npy", clustered(3000, 24))
     script = (
         "import sys, eigenpack as ep; ep.pack('rows.npy', bytes_per_vector=8).save('a.epk');"
-        "print(ep.load('a.epk').search('rows.npy').keys.sum());"
+        "hits = ep.load('a.epk').search('rows.npy');"
+        "sys.stdout.buffer.write(open('a.epk', 'rb').read());"
+        "sys.stdout.buffer.write(hits.keys.tobytes() + hits.scores.tobytes());"
         "from eigenpack._cli import build; build();"
         "assert not {'sklearn', 'torch', 'plotly', 'dask', 'scipy', 'pyarrow'} & set(sys.modules)"
     )

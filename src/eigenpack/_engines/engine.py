@@ -39,10 +39,23 @@ class Pick:
         return len(self.rows) if self.mask is None else int(np.count_nonzero(self.mask))
 
 
+class Hidden(NamedTuple):
+    """Rows that a query must do without, as if they had never been stored. For measuring."""
+
+    groups: np.ndarray  # int32: for each row, as the results number it, the group that it is in
+    lists: np.ndarray  # int64: for each query, the groups that it may not find
+
+
+def hiding(groups: np.ndarray, lists: np.ndarray | None) -> Hidden | None:
+    return None if lists is None else Hidden(groups, lists)
+
+
 class Search(Protocol):
     """Serves any number of calls. k is at least 1, and at most the number of rows picked."""
 
-    def __call__(self, queries: np.ndarray, k: int, effort: float, /) -> Found: ...
+    def __call__(
+        self, queries: np.ndarray, k: int, effort: float, hidden: Hidden | None = None, /
+    ) -> Found: ...
 
 
 class Misfit(NamedTuple):

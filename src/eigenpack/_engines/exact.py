@@ -10,13 +10,14 @@ import numpy as np
 
 from .._codec.space import Space
 from .._core.accepted import Json
-from .._core.blocks import map_blocks
+from .._core.blocks import map_blocks, spans
 from .._core.container import Arrays
 from .._core.matrix import is_dask, native_rows
+from .._io.source import RowSink
 from .._kernels import TERMS
 from .brute import Sketcher, true_neighbours
-from .engine import Misfit, Pick, Rows, Search
-from .found import Found, best_of
+from .engine import Hidden, Misfit, Pick, Rows, Search
+from .found import Found, among, best_of, empty_found, kept
 
 # A filter that passes less than this share is served by gathering the rows that pass.
 _SPARSE = 0.03
@@ -68,12 +69,16 @@ class ExactEngine:
         return self._rows(arrays)
 
     def store(self, matrix: np.ndarray) -> ExactRows:
-        """Rows that the caller could change are copied; a read-only mapped file stays on disk."""
+        """A copy, since the caller may change an array or rewrite a file. That of a large mapped
+        file is a temporary file."""
+        if isinstance(matrix, np.memmap) and len(matrix):
+            sink = RowSink("The vectors")
+            for span in spans(*matrix.shape):
+                sink.append(np.array(matrix[span]))
+            return self._with_sketch(sink.matrix())
         raw = native_rows(np.asarray(matrix))
-        on_disk = isinstance(matrix, np.memmap) and not matrix.flags.writeable
-        if not on_disk and not is_dask(matrix) and np.may_share_memory(raw, matrix):
-            raw = raw.copy()
-        return self._with_sketch(raw)
+        shared = not is_dask(matrix) and np.may_share_memory(raw, matrix)
+        return self._with_sketch(raw.copy() if shared else raw)
 
     def _with_sketch(self, raw: np.ndarray) -> ExactRows:
         if not self.sketched or not len(raw):
@@ -84,21 +89,30 @@ class ExactEngine:
 
     def merge(self, picks: Sequence[Pick]) -> ExactRows:
         """Rows of different types are all widened to one that holds each."""
-        kept = [
+        parts = [
             pick.rows.arrays["raw"][slice(None) if pick.mask is None else pick.mask]
             for pick in picks
         ]
-        narrow = kept[0].dtype
+        narrow = parts[0].dtype
         with np.errstate(all="ignore"):
-            fits = all(np.array_equal(rows.astype(narrow), rows) for rows in kept[1:])
+            fits = all(np.array_equal(rows.astype(narrow), rows) for rows in parts[1:])
         return self._with_sketch(
-            np.concatenate(kept, dtype=narrow if fits else None, casting="unsafe")
+            np.concatenate(parts, dtype=narrow if fits else None, casting="unsafe")
         )
 
     def searcher(self, picks: Sequence[Pick]) -> Search:
         return functools.partial(self._search, [pick for pick in picks if pick.count])
 
-    def _search(self, picks: list[Pick], queries: np.ndarray, k: int, effort: float) -> Found:
+    def _search(
+        self,
+        picks: list[Pick],
+        queries: np.ndarray,
+        k: int,
+        effort: float,
+        hidden: Hidden | None = None,
+    ) -> Found:
+        if hidden is not None:
+            return self._search_past(picks, queries, k, hidden)
         founds = []
         for pick in picks:
             arrays, depth = pick.rows.arrays, min(k, pick.count)
@@ -108,3 +122,17 @@ class ExactEngine:
                 rows, scores = true_neighbours(self.space, arrays["raw"], queries, depth, pick.mask)
             founds.append((rows + pick.first, scores))
         return founds[0] if len(founds) == 1 else best_of(self.space, founds, k)
+
+    def _search_past(self, picks: list[Pick], queries: np.ndarray, k: int, hidden: Hidden) -> Found:
+        """Looks ever deeper, for the queries whose best rows are hidden."""
+        rows, scores = empty_found(len(queries), k)
+        left, depth = np.arange(len(queries)), k + hidden.lists.shape[1]
+        while len(left):
+            found = self._search(picks, queries[left], depth, 1.0)
+            visible = ~among(hidden.groups[found[0]], hidden.lists[left])
+            if (done := visible.sum(axis=1) >= k).any():
+                rows[left[done]], scores[left[done]] = (s[done, :k] for s in kept(found, visible))
+            if found[0].shape[1] < depth and not done.all():
+                raise ValueError("fewer rows than k")
+            left, depth = left[~done], 4 * depth
+        return rows, scores

@@ -32,5 +32,12 @@ def kept(found: Found, keep: np.ndarray) -> Found:
     return np.where(keep, rows, NO_ROW), np.where(keep, scores, np.nan)
 
 
+def among(rows: np.ndarray, lists: np.ndarray) -> np.ndarray:
+    """Whether each query's rows are in that query's list."""
+    offsets = np.arange(len(rows))[:, None] << 32
+    listed = np.append(np.sort(lists, axis=1) + offsets, len(rows) << 32)
+    return np.asarray(listed[np.searchsorted(listed, rows + offsets)] == rows + offsets)
+
+
 def lengths(found: Found) -> np.ndarray:
     return np.asarray(np.count_nonzero(found[0] != NO_ROW, axis=1))

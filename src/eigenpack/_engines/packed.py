@@ -19,7 +19,7 @@ from .._core.errors import notify
 from .._core.threads import thread_count
 from .._io.source import IN_MEMORY, RowSink
 from .._kernels import TILE, native, padded
-from .engine import Misfit, Pick, Rows, Search
+from .engine import Hidden, Misfit, Pick, Rows, Search
 from .found import Found, empty_found
 
 # More hits than were measured need more rows scanned, by this power: higher is slower and surer.
@@ -119,7 +119,13 @@ class PackedEngine:
         return functools.partial(self._search, handles, sum(len(pick.rows) for pick in picks))
 
     def _search(
-        self, picks: list[native.Pick], total: int, queries: np.ndarray, k: int, effort: float
+        self,
+        picks: list[native.Pick],
+        total: int,
+        queries: np.ndarray,
+        k: int,
+        effort: float,
+        hidden: Hidden | None = None,
     ) -> Found:
         # Only selected rows count as scanned, so a filter widens the search as far as it must.
         measured = self.effort
@@ -128,7 +134,7 @@ class PackedEngine:
         margin = measured.margin * effort**0.2 + 0.3 * math.log2(max(effort, 1))
         rows, scores = found = empty_found(len(queries), k)
         native.search_packed(
-            self.codec.handle, picks, queries, budget, margin, rows, scores, thread_count()
+            self.codec.handle, picks, queries, budget, margin, hidden, rows, scores, thread_count()
         )
         return found
 

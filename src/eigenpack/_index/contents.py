@@ -13,7 +13,7 @@ import numpy as np
 from .._codec.space import Space
 from .._core.blocks import spans
 from .._core.keys import Key, missing_key
-from .._engines.engine import Engine, Pick, Rows, Search
+from .._engines.engine import Engine, Hidden, Pick, Rows, Search
 from .._engines.found import Found, best_of
 from .key_tables import KeyTable, Strings, key_table
 from .metadata import Metadata, stacked
@@ -194,9 +194,14 @@ class Contents:
 
 
 def _search_each(
-    space: Space, groups: Sequence[Candidates], queries: np.ndarray, k: int, effort: float
+    space: Space,
+    groups: Sequence[Candidates],
+    queries: np.ndarray,
+    k: int,
+    effort: float,
+    hidden: Hidden | None = None,
 ) -> Found:
-    founds = [search(queries, min(k, size), effort) for search, size in groups if size]
+    founds = [search(queries, min(k, size), effort, hidden) for search, size in groups if size]
     return best_of(space, founds, k)
 
 

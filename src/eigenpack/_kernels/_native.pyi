@@ -49,6 +49,7 @@ def search_packed(
     queries: ndarray,
     budget: float,
     margin: float,
+    hidden: tuple[ndarray, ndarray] | None,
     rows: ndarray,
     scores: ndarray,
     threads: int,
