@@ -139,6 +139,8 @@ KINDS: dict[str, Callable[[], Task]] = {
     "heavy-tail-dot": heavy_tail,
     "overlap-75": passages,
     "overlap-75-shuffled": lambda: passages(shuffle=True),
+    "overlap-50-shuffled": lambda: passages(step=2, shuffle=True),
+    "overlap-25-shuffled": lambda: passages(step=3, shuffle=True),
     "overlap-25": lambda: passages(step=3),
 }
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._codec.space import fit_space
 from .._core.blocks import sample_rows, take
+from .._planning.copies import no_copies
 from .._planning.truth import GroundTruth, ground_truth
 from .pairs import Side
 
@@ -28,7 +29,7 @@ class Neighbours:
 
     def kept_by(self, other: Neighbours) -> np.ndarray:
         """For each query, the share of the other's neighbours that are as near as these, here."""
-        rows = self.side.rows[np.column_stack([other.asked, other.places])]
+        rows = self.side.rows[other.places]
         return self.truth.recalls(lambda *_: rows)
 
 
@@ -46,5 +47,7 @@ def neighbours(
     space = fit_space(matrix, sample_rows(len(matrix), 1024), metric)
     allowed = None if len(side) == len(matrix) else place_of >= 0
     queries = take(matrix, own) if queries is None else queries
-    truth = ground_truth(space, matrix, queries, own, k, allowed=allowed)
+    truth = ground_truth(
+        space, matrix, no_copies(len(matrix), allowed), queries, k, 1, own[:, None]
+    )
     return Neighbours(side, asked, place_of[truth.rows[:, : truth.k]], truth)

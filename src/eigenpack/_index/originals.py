@@ -6,14 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._core.blocks import sample_rows, take
 from .._core.errors import InputError
 from .._core.vectors import Vectors
 from .._engines.brute import true_scores
+from .._engines.engine import hiding
 from .._engines.found import Found, best_of
+from .._planning.copies import find_copies
 from .._planning.measurement import Measurement, measurement
-from .._planning.truth import ground_truth
+from .._planning.questions import Questions
 from .contents import Contents
+
+_QUERIES = 2000  # for measuring again: more narrow the interval, and take longer
 
 
 def original_rows(
@@ -66,13 +69,15 @@ def measure_again(
     allowed = np.zeros(len(originals), bool)
     allowed[sources] = True
 
+    space, matrix = contents.engine.space, originals.matrix
+    copies = find_copies(space, matrix, allowed)
     # The seed is not packing's, so these are not the queries on which the effort was chosen.
-    asked = sample_rows(len(sources if queries is None else queries), 2000, seed=2**31 + 1)
-    own = sources[asked] if queries is None else None
-    questions = take(originals.matrix, sources[asked]) if queries is None else take(queries, asked)
-    truth = ground_truth(
-        contents.engine.space, originals.matrix, questions, own, k, allowed=allowed
-    )
-    search = contents.everything.search
-    recalls = truth.recalls(lambda some, depth: source_of[search(some, depth, 1.0)[0]])
-    return replace(measurement(recalls, truth.k, queries is not None, old.target), note=old.note)
+    rng = np.random.default_rng(2**31 + 1)
+    questions = Questions(space, matrix, copies, queries, k, _QUERIES, rng)
+    search, groups = contents.everything.search, copies.first_of[source_of]
+
+    def answer(some: np.ndarray, depth: int, lists: np.ndarray | None) -> np.ndarray:
+        return np.asarray(source_of[search(some, depth, 1.0, hiding(groups, lists))[0]])
+
+    measured = measurement(questions, questions.draw(questions.count), answer, old.target)
+    return replace(measured, note=old.note) if contents.engine.exact else measured

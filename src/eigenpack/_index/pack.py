@@ -129,20 +129,22 @@ def _sample_queries(source: Vectors, queries: Any) -> np.ndarray:
 
 
 def _store(job: Job, target: float | None, budget: int | None) -> tuple[Engine, Rows, Measurement]:
-    note = ""
+    note, plan = "", None
     if target == 1:
         note = "Only exact storage has a recall of 1."
     elif target is not None:
         try:
             plan = plan_for_recall(job, target)
-            return plan.engine, plan.stored, plan.measured
         except Unpackable as reason:
-            note = f"The vectors are stored exactly: {reason}."
-            notify(note)
+            notify(note := f"The vectors are stored exactly: {reason}.")
+    elif budget is not None and budget < job.matrix.shape[1] * job.matrix.dtype.itemsize:
+        plan = plan_for_budget(job, budget)
     elif budget is not None:
-        if budget < job.matrix.shape[1] * job.matrix.dtype.itemsize:
-            plan = plan_for_budget(job, budget)
-            return plan.engine, plan.stored, plan.measured
         note = f"The vectors fit whole in {budget:,} bytes."
+    if plan is not None:
+        if plan.measured.note:
+            notify(plan.measured.note)
+        return plan.engine, plan.stored, plan.measured
     engine = plan_exact(job.space, job.matrix, job.rng, budget)
-    return engine, engine.store(job.matrix), Measurement(k=job.k, target=target, note=note)
+    measured = Measurement(k=job.k, target=target, note=note, copies=job.copies.share)
+    return engine, engine.store(job.matrix), measured

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from .truth import interval
+from .questions import MADE_UP, Questions, Trial
+from .truth import Answer, interval
 
 
 @dataclass(frozen=True)
@@ -25,8 +24,18 @@ class Measurement:
     near_copies: float = 0.0  # the estimated share of rows with a near copy or a sibling
 
 
-def measurement(recalls: np.ndarray, k: int, given: bool, target: float | None) -> Measurement:
-    span = interval(recalls, k) if k else (1.0, 1.0)
+def measurement(
+    questions: Questions, trial: Trial, answer: Answer, target: float | None
+) -> Measurement:
+    recalls = trial.recalls(answer)
     return Measurement(
-        float(recalls.mean()), span, k, "user" if given else "rows", len(recalls), target
+        float(recalls.mean()),
+        interval(recalls, trial.k) if trial.k else (1.0, 1.0),
+        trial.k,
+        "user" if questions.given else "rows",
+        len(recalls),
+        target,
+        note=MADE_UP if questions.made_up else "",
+        copies=questions.copies.share,
+        near_copies=questions.near_copies,
     )

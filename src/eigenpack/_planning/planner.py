@@ -6,6 +6,7 @@ import logging
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,17 +15,27 @@ from .._codec.training import CodecFamily, cell_count, fit_family, sample_size
 from .._core.blocks import take
 from .._core.container import size_of
 from .._core.progress import track
-from .._engines.engine import Pick
+from .._engines.engine import Pick, hiding
 from .._engines.packed import Effort, PackedEngine, PackedRows, pack_rows
+from .copies import Copies, find_copies
 from .measurement import Measurement, measurement
-from .truth import GroundTruth, Search, ground_truth, interval
+from .questions import Questions, Trial
+from .truth import Answer, interval
 
 log = logging.getLogger("eigenpack")
 
 _SMALL = 10_000  # rows: a smaller collection is all trained on, and all scanned
 _MOST_LOSS = 0.008  # of recall, that the default effort may give up for speed
-_POOL_VALUES = 30_000_000
-_ATTEMPTS = 5
+_LOSS_SHARE = 0.15  # nor more than this share of the misses that the code itself causes
+_POOL_VALUES = 30_000_000  # in the rows on which sizes are tried: more is slower, and surer
+_ATTEMPTS = 5  # to encode the whole collection, before it is stored exactly
+# Queries that choose the bytes, and that check them. More narrow the interval, which saves bytes.
+_QUERIES, _QUERIES_NEAR_ONE = 2000, 4000
+_BUDGET_QUERIES, _BUDGET_TUNING_SHARE, _FEWEST_TO_TUNE = 1600, 3 / 8, 200
+# The tuning queries must clear the bar by this share of their interval's reach, so that the
+# checking ones, which are another draw, will probably clear it too. Each failure adds half again.
+_CUSHION, _WIDEST_REACH = 0.5, 0.012
+_FEWEST_SCANNED, _LEAST_MARGIN = 256, 1.2  # the lowest effort that is tried
 
 
 @dataclass(frozen=True)
@@ -46,64 +57,73 @@ class Job:
     k: int
     rng: np.random.Generator
 
-    def prepare(self, questions: int, budget: int | None) -> tuple[CodecFamily, np.ndarray]:
-        """Train, and draw the queries: the user's, or rows that the training did not see."""
-        count, width = self.matrix.shape
-        cells = cell_count(count, budget)
-        wanted = sample_size(cells, width)
-        drawn = self.rng.choice(count, min(count, wanted + questions), replace=False)
-        if self.queries is not None:
-            asked = self.rng.permutation(len(self.queries))[:questions]
-            training = drawn[:wanted]
-        elif count < _SMALL:
-            asked, training = drawn[:questions], drawn
-        else:
-            asked, training = np.split(drawn, [min(questions, count * 2 // 5)])
-        for _ in track([None], "Finding cells and directions"):
-            family = fit_family(
-                self.space, self.space.place(self.matrix, np.sort(training)), cells, self.rng
-            )
-        return family, asked
+    @cached_property
+    def copies(self) -> Copies:
+        return find_copies(self.space, self.matrix)
 
-    def truth(self, asked: np.ndarray, beyond: int = 1) -> GroundTruth:
-        source = self.matrix if self.queries is None else self.queries
-        own = asked if self.queries is None else None
-        return ground_truth(self.space, self.matrix, take(source, asked), own, self.k, beyond)
+    def questions(self, wanted: int) -> Questions:
+        large = len(self.matrix) >= _SMALL
+        return Questions(
+            self.space, self.matrix, self.copies, self.queries, self.k, wanted, self.rng, large
+        )
+
+    def train(self, questions: Questions, budget: int | None) -> CodecFamily:
+        """On distinct rows, and not on those that stand in for queries."""
+        rows = self.copies.distinct
+        cells = cell_count(len(rows), budget)
+        if questions.held_out is not None:
+            rows = np.setdiff1d(rows, questions.held_out, assume_unique=True)
+        size = min(len(rows), sample_size(cells, self.space.width))
+        points = self.space.place(self.matrix, np.sort(self.rng.choice(rows, size, replace=False)))
+        for _ in track([None], "Finding cells and directions"):
+            family = fit_family(self.space, points, cells, self.rng)
+        return family
+
+    def tunes(self, questions: Questions) -> bool:
+        """Cells that were fitted to the queries would flatter a partial scan."""
+        return len(self.matrix) >= _SMALL and questions.held_out is not None
+
+    def answer(self, engine: PackedEngine, stored: PackedRows) -> Answer:
+        search, groups = engine.searcher([Pick(stored)]), self.copies.first_of
+        return lambda queries, k, lists: search(queries, k, 1.0, hiding(groups, lists))[0]
 
 
 def plan_for_budget(job: Job, budget: int) -> Plan:
-    family, asked = job.prepare(1600, budget)
-    engine, stored = pack_rows(family.codec(budget), job.matrix, "Encoding")
-    truth = job.truth(asked)
-    tuning = len(truth) * 3 // 8 if len(stored) >= _SMALL and len(truth) >= 200 else 0
-    if tuning:
-        engine = _tuned(engine, stored, truth[:tuning], lambda recalls: True)
-    recalls = truth[tuning:].recalls(_searcher(engine, stored))
-    return Plan(engine, stored, measurement(recalls, truth.k, job.queries is not None, None))
+    questions = job.questions(_BUDGET_QUERIES)
+    engine, stored = pack_rows(job.train(questions, budget).codec(budget), job.matrix, "Encoding")
+    count = questions.count
+    if job.tunes(questions) and count >= _FEWEST_TO_TUNE:
+        tuning = questions.draw(int(count * _BUDGET_TUNING_SHARE))
+        engine, count = _tuned(job, engine, stored, tuning, lambda _: True), count - len(tuning)
+    measured = measurement(questions, questions.draw(count), job.answer(engine, stored), None)
+    return Plan(engine, stored, measured)
 
 
 def plan_for_recall(job: Job, target: float) -> Plan:
     count, width = job.matrix.shape
     raw_bytes = count * width * job.matrix.dtype.itemsize
-    size = 2000 if target < 0.995 else 4000
-    family, asked = job.prepare(4 * size, None)
-    size = min(size, len(asked) // 2)
+    questions = job.questions(2 * (_QUERIES if target < 0.995 else _QUERIES_NEAR_ONE))
+    size = questions.count // 2
     if size < 2 or interval(np.ones(size), min(job.k, count))[0] < target:
-        source = "rows" if job.queries is None else "queries"
-        raise Unpackable(f"{len(asked):,} {source} are too few to show a recall of {target:g}")
-    tuning = job.truth(asked[:size], beyond=max(20, job.k))
-    checks = [asked[start : start + size] for start in range(size, len(asked) - size + 1, size)]
-    # The tuning queries must clear the bar by enough that the checking ones, which are another
-    # draw, will probably clear it too.
-    cushion = 0.5
+        source = (
+            "queries"
+            if questions.given
+            else "rows"
+            if questions.count == count
+            else "distinct rows"
+        )
+        raise Unpackable(f"{questions.count:,} {source} are too few to show a recall of {target:g}")
+    family = job.train(questions, None)
+    tuning, check = questions.draw(size), None
+    cushion = _CUSHION
 
     def surplus(recalls: np.ndarray) -> float:
         mean, low = recalls.mean(), interval(recalls, tuning.k, size)[0]
-        return float(low - min(cushion * (mean - low), 0.006 * cushion / 0.5) - target)
+        return float(low - cushion * min(mean - low, _WIDEST_REACH) - target)
 
-    allowance = min(_MOST_LOSS, 0.1 * (1 - target)) if count >= _SMALL else 0.0
+    allowance = min(_MOST_LOSS, 0.1 * (1 - target)) if job.tunes(questions) else 0.0
     most = min(family.most_bytes, raw_bytes // count)
-    budget = _fewest_bytes(family, tuning, lambda recalls: surplus(recalls) - allowance, most)
+    budget = _fewest_bytes(job, family, tuning, lambda recalls: surplus(recalls) - allowance, most)
     for attempt in range(_ATTEMPTS):
         codec = family.codec(budget)
         if size_of(codec.arrays) + count * budget >= raw_bytes:
@@ -111,31 +131,25 @@ def plan_for_recall(job: Job, target: float) -> Plan:
                 f"for a recall of {target:g}, the codes and their model would be no smaller"
             )
         engine, stored = pack_rows(codec, job.matrix, "Encoding")
-        recalls = tuning.recalls(_searcher(engine, stored))
-        shortfall = -surplus(recalls)
+        recalls = tuning.recalls(job.answer(engine, stored))
+        shortfall, misses = -surplus(recalls), 1 - float(recalls.mean())
         if shortfall <= 0:
-            if count >= _SMALL:
-                engine = _tuned(engine, stored, tuning, lambda recalls: surplus(recalls) >= 0)
-            truth = job.truth(checks.pop(0) if len(checks) > 1 else checks[0])
-            recalls = truth.recalls(_searcher(engine, stored))
-            measured = measurement(recalls, truth.k, job.queries is not None, target)
+            if job.tunes(questions):
+                engine = _tuned(job, engine, stored, tuning, lambda r: surplus(r) >= 0, recalls)
+            check = questions.draw(size) if check is None else questions.redraw(size) or check
+            measured = measurement(questions, check, job.answer(engine, stored), target)
             if measured.recall_interval[0] >= target:
                 return Plan(engine, stored, measured)
-            shortfall = target - measured.recall_interval[0]
+            shortfall, misses = target - measured.recall_interval[0], 1 - measured.recall
         log.info("%d bytes a vector fall %.4f short of the target", budget, shortfall)
         if budget >= most:
             break
-        cushion += 0.25
-        misses = max(1 - float(recalls.mean()), 1e-4)
+        cushion += _CUSHION / 2
+        misses = max(misses, 1e-4)
         step = _bytes_for(family, budget, misses, misses - shortfall - allowance / 2) - budget
         budget = min(most, budget + max(1, math.ceil(step)) * 2**attempt)
         del engine, stored
     raise Unpackable(f"no code reached a recall of {target:g}")
-
-
-def _searcher(engine: PackedEngine, stored: PackedRows) -> Search:
-    search = engine.searcher([Pick(stored)])
-    return lambda queries, k: search(queries, k, 1.0)[0]
 
 
 def _bytes_for(family: CodecFamily, budget: int, misses: float, wanted: float) -> float:
@@ -145,22 +159,31 @@ def _bytes_for(family: CodecFamily, budget: int, misses: float, wanted: float) -
 
 
 def _fewest_bytes(
-    family: CodecFamily, truth: GroundTruth, surplus: Callable[[np.ndarray], float], most: int
+    job: Job, family: CodecFamily, trial: Trial, surplus: Callable[[np.ndarray], float], most: int
 ) -> int:
     """Tries each size on a pool of the queries' nearest rows, which hold nearly all mistakes."""
-    room = max(_POOL_VALUES // family.space.width, truth.rows.shape[1] * 100)
-    if len(truth.matrix) > room:
-        truth = truth[: room // truth.rows.shape[1]]
-    own = [] if truth.own_rows is None else [truth.own_rows]
-    pool_rows = np.unique(np.concatenate([truth.rows.ravel(), *own]))
-    pool = take(truth.matrix, pool_rows)
+    each = sum(kind.rows.shape[1] for kind in trial.kinds)
+    room = max(_POOL_VALUES // family.space.width, 100 * each)
+    if len(job.copies.distinct) > room:
+        trial = trial[: room // each]
+    pool_rows = np.unique(np.concatenate([kind.rows.ravel() for kind in trial.kinds]))
+    pool, groups = take(job.matrix, pool_rows), pool_rows.astype(np.int32)
+    depth = min(trial.k, *(kind.rows.shape[1] for kind in trial.kinds))
+
+    def recalls_at(budget: int) -> np.ndarray:
+        engine, stored = pack_rows(family.codec(budget), pool)
+        search = engine.searcher([Pick(stored)])
+        return trial.recalls(
+            lambda queries, k, lists: job.copies.repeated(
+                pool_rows[search(queries, depth, 1.0, hiding(groups, lists))[0]], k
+            )
+        )
 
     low, high = 1, most  # low falls short; high is the least that is not known to
     budget = min(max(2, round(0.2 / float(family.variances @ family.variances + 1e-9))), most)
     tried: list[tuple[int, float]] = []
     for _ in track(range(12), "Choosing the size"):
-        search = _searcher(*pack_rows(family.codec(budget), pool))
-        recalls = truth.recalls(lambda queries, k: pool_rows[search(queries, k)])  # noqa: B023
+        recalls = recalls_at(budget)
         spare, misses = surplus(recalls), max(1 - float(recalls.mean()), 1e-5)
         log.debug("%d bytes a vector give a recall near %.4f", budget, 1 - misses)
         low, high = (low, budget) if spare >= 0 else (budget, high)
@@ -178,28 +201,30 @@ def _fewest_bytes(
 
 
 def _tuned(
+    job: Job,
     engine: PackedEngine,
     stored: PackedRows,
-    truth: GroundTruth,
+    trial: Trial,
     holds: Callable[[np.ndarray], bool],
+    full_scan: np.ndarray | None = None,
 ) -> PackedEngine:
     """The least effort that loses little against a full scan, and for which `holds` stays true."""
 
     def with_effort(share: float, margin: float) -> PackedEngine:
-        return replace(engine, effort=Effort(share, margin, truth.k + (truth.own_rows is not None)))
+        return replace(engine, effort=Effort(share, margin, trial.k))
 
-    full = float(truth.recalls(_searcher(engine, stored)).mean())
-    allowance = min(_MOST_LOSS, max(0.15 * (1 - full), 0.0005))
+    if full_scan is None:
+        full_scan = trial.recalls(job.answer(engine, stored))
+    full = float(full_scan.mean())
+    allowance = min(_MOST_LOSS, max(_LOSS_SHARE * (1 - full), 0.0005))
 
     def passes(candidate: PackedEngine, part_of_allowance: float) -> bool:
-        recalls = truth.recalls(_searcher(candidate, stored))
+        recalls = trial.recalls(job.answer(candidate, stored))
         return full - recalls.mean() <= part_of_allowance * allowance and holds(recalls)
 
-    widest = engine.effort.margin
-    share = _least(
-        lambda value: passes(with_effort(value, widest), 0.75), 256 / len(stored), 1.0, 6
-    )
-    margin = _least(lambda value: passes(with_effort(share, value), 1.0), 1.2, widest, 4)
+    widest, fewest = engine.effort.margin, _FEWEST_SCANNED / len(stored)
+    share = _least(lambda value: passes(with_effort(value, widest), 0.75), fewest, 1.0, 6)
+    margin = _least(lambda value: passes(with_effort(share, value), 1.0), _LEAST_MARGIN, widest, 4)
     return with_effort(share, margin)
 
 

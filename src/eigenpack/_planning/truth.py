@@ -10,78 +10,97 @@ import numpy as np
 
 from .._codec.space import Space
 from .._engines.brute import true_neighbours, true_scores
+from .._engines.found import NO_ROW, among, kept
+from .copies import Copies
 
-Search = Callable[[np.ndarray, int], np.ndarray]  # queries and k to rows of the matrix
+# From queries, k, and the first rows that each query may not find, to rows of the matrix.
+Answer = Callable[[np.ndarray, int, np.ndarray | None], np.ndarray]
+
+_TIE = 1e-12  # relative: scores this close differ only by the order of a sum
 
 
 @dataclass(frozen=True)
 class GroundTruth:
-    """Queries with their true neighbours, best first, some way past the k-th."""
+    """Queries with their true neighbours, best first, some way past the k-th. A row and its copies
+    are listed once, as the first of them."""
 
     space: Space
     matrix: np.ndarray
+    copies: Copies
     k: int
     queries: np.ndarray
-    own_rows: np.ndarray | None  # for queries that are rows, and must not count themselves
+    hidden: np.ndarray | None  # for each query, the first rows that it may not find
     rows: np.ndarray
     keys: np.ndarray
+    repeats: int = 1  # so many queries in a row are forms of one question
 
     def __len__(self) -> int:
-        return len(self.queries)
+        return len(self.queries) // self.repeats
 
-    def __getitem__(self, part: slice) -> GroundTruth:
-        own = None if self.own_rows is None else self.own_rows[part]
+    def __getitem__(self, part: slice | np.ndarray) -> GroundTruth:
+        at = np.arange(len(self.queries)).reshape(-1, self.repeats)[part].ravel()
+        hidden = None if self.hidden is None else self.hidden[at]
         return replace(
-            self,
-            queries=self.queries[part],
-            own_rows=own,
-            rows=self.rows[part],
-            keys=self.keys[part],
+            self, queries=self.queries[at], hidden=hidden, rows=self.rows[at], keys=self.keys[at]
         )
 
-    def recalls(self, search: Search) -> np.ndarray:
-        """For each query, the share of its hits that score as well as its true k-th neighbour."""
+    def without(self, hidden: np.ndarray | None, beyond: int) -> GroundTruth:
+        """With these rows hidden instead, and shorter lists. It searches again only for the
+        queries whose lists run out."""
+        rows, keys = self.rows, self.keys
+        if hidden is not None:
+            rows, keys = kept((rows, keys), ~among(rows, hidden))
+        rows, keys = rows[:, : self.k + beyond].copy(), keys[:, : self.k + beyond].copy()
+        short = (rows == NO_ROW).any(axis=1)
+        if hidden is not None and (short.any() or rows.shape[1] < min(self.k, self.rows.shape[1])):
+            short |= rows.shape[1] < self.k
+            place = self.space, self.matrix, self.copies, self.queries[short]
+            again = ground_truth(*place, self.k, beyond, hidden[short])
+            if short.all():
+                return again
+            depth = min(rows.shape[1], again.rows.shape[1])
+            rows, keys = rows[:, :depth], keys[:, :depth]
+            rows[short], keys[short] = again.rows[:, :depth], again.keys[:, :depth]
+            return replace(self, k=again.k, hidden=hidden, rows=rows, keys=keys)
+        return replace(self, hidden=self.hidden if hidden is None else hidden, rows=rows, keys=keys)
+
+    def recalls(self, answer: Answer) -> np.ndarray:
+        """For each question, the share of its hits that score as well as its k-th neighbour."""
         if self.k == 0:
             return np.ones(len(self))
-        hits = search(self.queries, self.k + (self.own_rows is not None))
-        hits = np.take_along_axis(hits, _others(hits, self.own_rows), 1)
-        last = self.keys[:, self.k - 1, None]
-        bar = last + 1e-12 * np.abs(last)
-        offsets = np.arange(len(self))[:, None] << 32
-        good = np.isin(hits + offsets, (self.rows + offsets)[self.keys <= bar])
+        hits = self.copies.first_of[answer(self.queries, self.k, self.hidden)]
+        kth = (np.cumsum(self.copies.counts[self.rows], axis=1) >= self.k).argmax(axis=1)
+        last = np.take_along_axis(self.keys, kth[:, None], 1)
+        bar = last + _TIE * np.abs(last)
+        good = among(hits, np.where(self.keys <= bar, self.rows, NO_ROW))
         # Where the ties run past the end of the list, the hits themselves have to be scored.
         unsure = (self.keys[:, -1] <= bar[:, 0]) & ~good.all(axis=1)
         if unsure.any():
             scores = true_scores(self.space, self.matrix, self.queries[unsure], hits[unsure])
             good[unsure] = self.space.keys(scores) <= bar[unsure]
-        return np.asarray(good.mean(axis=1))
+        return np.asarray(good.reshape(len(self), -1).mean(axis=1))
 
 
 def ground_truth(
     space: Space,
     matrix: np.ndarray,
+    copies: Copies,
     queries: np.ndarray,
-    own_rows: np.ndarray | None,
     k: int,
     beyond: int = 1,
-    allowed: np.ndarray | None = None,
+    hidden: np.ndarray | None = None,
 ) -> GroundTruth:
-    depth = k + beyond + (own_rows is not None)
+    """k falls to the fewest rows that any query may find."""
+    most_hidden = 0 if hidden is None else hidden.shape[1]
     rows, scores = true_neighbours(
-        space, matrix, queries, depth, allowed, "Finding true neighbours"
+        space, matrix, queries, k + beyond + most_hidden, copies.mask, "Finding true neighbours"
     )
-    others = _others(rows, own_rows)
-    rows, scores = np.take_along_axis(rows, others, 1), np.take_along_axis(scores, others, 1)
-    return GroundTruth(
-        space, matrix, min(k, rows.shape[1]), queries, own_rows, rows, space.keys(scores)
-    )
-
-
-def _others(rows: np.ndarray, own_rows: np.ndarray | None) -> np.ndarray:
-    """The places of all but the query's own row, or of all but the last where that is absent."""
-    if own_rows is None:
-        return np.broadcast_to(np.arange(rows.shape[1]), rows.shape)
-    return np.argsort(rows == own_rows[:, None], axis=1, kind="stable")[:, :-1]
+    if hidden is not None:
+        visible = ~among(rows, hidden)
+        depth = min(k + beyond, visible.sum(axis=1).min())
+        rows, scores = (side[:, :depth] for side in kept((rows, scores), visible))
+    k = min(k, int(copies.counts[rows].sum(axis=1).min()))
+    return GroundTruth(space, matrix, copies, k, queries, hidden, rows, space.keys(scores))
 
 
 def interval(recalls: np.ndarray, k: int, count: int | None = None) -> tuple[float, float]:

@@ -1,0 +1,165 @@
+"""The queries that recall is measured on: the user's, or rows that stand in for new ones."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._codec.space import Space, unit_rows
+from .._core.blocks import take
+from .._engines.found import NO_ROW
+from .copies import Copies
+from .families import Families, find_families
+from .truth import Answer, GroundTruth, ground_truth
+
+_BEYOND = 20  # true neighbours listed past the k-th: the rows that a code mistakes for them
+_MOST_HELD_OUT = 0.4  # of the distinct rows: the rest must train the codec
+_FEWEST_HELD_OUT = 1000  # stand-ins: with fewer, it is better to use all and to scan every row
+_FEWEST_STAND_INS = 200  # with fewer outside the crowds, queries are made up
+_SOME_CROWDED = 0.05  # from this share, the rows are also measured as they come
+# Among copies a query finds all of its neighbours or none, so each stand-in is asked several
+# times, moved by this share of its neighbours' distance. Further is steadier, and less like a row.
+_MOVE = 0.3
+_MOST_REPEATS = 16
+_MIXED = 16  # rows in a random direction: with fewer, one of them would help the query
+MADE_UP = (
+    "Most rows lie in tight groups of near copies, so they cannot stand in for new queries. "
+    "Recall was also measured on mixtures of rows, and the lower figure counts. "
+    "Real queries, given as queries= (--queries), may need fewer bytes."
+)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One or more kinds of query. The kind that fares worst gives the recall."""
+
+    kinds: tuple[GroundTruth, ...]
+
+    def __len__(self) -> int:
+        return len(self.kinds[0])
+
+    def __getitem__(self, part: slice) -> Trial:
+        return Trial(tuple(kind[part] for kind in self.kinds))
+
+    @property
+    def k(self) -> int:
+        return self.kinds[0].k
+
+    def recalls(self, answer: Answer) -> np.ndarray:
+        return min((kind.recalls(answer) for kind in self.kinds), key=np.mean)
+
+
+class Questions:
+    """Up to `wanted` queries, to be drawn in parts, and as many again in reserve.
+
+    With `hold_out`, the stand-ins and their families leave enough other rows to train on, if they
+    can: `held_out` then lists them.
+    """
+
+    def __init__(
+        self,
+        space: Space,
+        matrix: np.ndarray,
+        copies: Copies,
+        queries: np.ndarray | None,
+        k: int,
+        wanted: int,
+        rng: np.random.Generator,
+        hold_out: bool = False,
+    ) -> None:
+        self.space, self.matrix, self.copies, self.k, self.rng = space, matrix, copies, k, rng
+        self.queries, self.given = queries, queries is not None
+        self.near_copies, self.made_up = 0.0, False
+        self.held_out: np.ndarray | None = np.empty(0, np.int64)  # None: training sees the queries
+        source = copies.distinct if queries is None else np.arange(len(queries))
+        self._waiting = rng.choice(source, min(2 * wanted, len(source)), replace=False)
+        self.count = min(wanted, len(source))
+        if queries is None:
+            self._survey(wanted, hold_out)
+
+    def _survey(self, wanted: int, hold_out: bool) -> None:
+        self._taken = np.zeros(len(self.matrix) + 1, bool)  # the last place takes NO_ROW
+        self._plain = seen = self._next_families(wanted)
+        self._ready = self._one_for_each_family(seen)
+        self.near_copies = float(np.mean(seen.crowded | seen.kin.any(axis=1)))
+        kin = float(seen.kin.sum(axis=1).mean())
+        self._both = seen.crowded.mean() >= _SOME_CROWDED or kin >= self.k / 2
+        self.made_up = seen.crowded.mean() > 0.5 and len(self._ready) < _FEWEST_STAND_INS
+        if self.made_up:
+            self._ready = seen
+
+        members = seen.rows[:, None] if self.made_up else self._ready.members
+        room = int(_MOST_HELD_OUT * len(self.copies.distinct))
+        fitting = np.count_nonzero(np.cumsum((members != NO_ROW).sum(axis=1)) <= room)
+        self.held_out = None
+        if hold_out and fitting >= min(_FEWEST_HELD_OUT, wanted):
+            self._ready, held = self._ready[:fitting], np.setdiff1d(members[:fitting], NO_ROW)
+            self._waiting = self._waiting[: room - len(held)]
+            self.held_out = np.union1d(held, self._waiting)
+        self.count = len(self._ready)
+        alike = (1 + kin) / (1 - self.copies.share)
+        self._repeats = min(int(alike + 0.25), _MOST_REPEATS, max(4, 4 * wanted // self.count))
+
+    def draw(self, count: int) -> Trial:
+        """The next of the `self.count` queries."""
+        if self.queries is not None:
+            rows, self._waiting = np.split(self._waiting, [count])
+            return Trial((self._truth(take(self.queries, rows)),))
+        asked, self._ready = self._ready[:count], self._ready[count:]
+        plain, self._plain = self._plain[:count], self._plain[count:]
+        return self._trial(asked, plain)
+
+    def redraw(self, count: int) -> Trial | None:
+        """From the reserve; None if too few are left."""
+        if len(self._waiting) < count:
+            return None
+        if self.queries is not None:
+            return self.draw(count)
+        plain = self._next_families(count)
+        asked = plain if self.made_up else self._one_for_each_family(plain)
+        return self._trial(asked, plain) if 2 * len(asked) >= count else None
+
+    def _trial(self, asked: Families, plain: Families) -> Trial:
+        new = self._truth(self._mixtures(len(asked), True)) if self.made_up else self._as_new(asked)
+        return Trial((new, plain.near.without(None, _BEYOND)) if self._both else (new,))
+
+    def _next_families(self, count: int) -> Families:
+        rows, self._waiting = np.split(self._waiting, [count])
+        return find_families(self.space, self.matrix, self.copies, rows, self.k)
+
+    def _one_for_each_family(self, families: Families) -> Families:
+        """Members of a family ask one question, and would make the interval look narrow."""
+        chosen = ~families.crowded
+        for place, members in enumerate(families.members):
+            chosen[place] &= not self._taken[members[0]]
+            self._taken[members] |= chosen[place]
+        return families[np.flatnonzero(chosen)]
+
+    def _truth(self, queries: np.ndarray, hidden: np.ndarray | None = None) -> GroundTruth:
+        beyond = max(_BEYOND, self.k)
+        return ground_truth(self.space, self.matrix, self.copies, queries, self.k, beyond, hidden)
+
+    def _as_new(self, asked: Families) -> GroundTruth:
+        repeats = self._repeats
+        if repeats == 1 or not asked.near.k:
+            return asked.near.without(asked.members, max(_BEYOND, self.k))
+        rows, ends = self._points(asked.rows), self._points(asked.near.rows[:, -1])
+        reach = np.linalg.norm(rows if self.space.metric == "dot" else rows - ends, axis=1)
+        moves = unit_rows(self._mixtures(repeats * len(rows), False))
+        moved = rows.repeat(repeats, 0) + _MOVE * reach.repeat(repeats)[:, None] * moves
+        return replace(self._truth(moved, asked.members.repeat(repeats, 0)), repeats=repeats)
+
+    def _points(self, rows: np.ndarray) -> np.ndarray:
+        values = take(self.matrix, rows)
+        return unit_rows(values) if self.space.metric == "cosine" else values.astype(np.float64)
+
+    def _mixtures(self, count: int, about_mean: bool) -> np.ndarray:
+        """Random points with the rows' covariance, about their mean or about the origin."""
+        rows = self._points(self.rng.choice(self.copies.distinct, min(count, 2048)))
+        mean = rows.mean(axis=0)
+        mixed = np.zeros((count, self.space.width))
+        for _ in range(_MIXED):
+            signs = self.rng.choice([-1, 1], (count, 1)) / _MIXED**0.5
+            mixed += (rows[self.rng.integers(len(rows), size=count)] - mean) * signs
+        return np.asarray(mixed + mean if about_mean else mixed)
