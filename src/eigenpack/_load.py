@@ -86,7 +86,11 @@ def load_index(path: PathLike) -> Index:
 def edit(path: PathLike) -> Iterator[Index]:
     """Lock an index's file, load it, and save it when the block ends without an error.
 
-    Processes and threads that edit one file take turns, so none loses another's changes.
+    Processes and threads that edit one file take turns, so none loses another's changes. A process
+    that is forked inside the block does not hold the lock.
+
+    Raises FileNotFoundError if there is no such file, FormatError if it is damaged, and InputError
+    if it holds something other than an index.
     """
     with locked(existing(path)):
         index = load_index(path)

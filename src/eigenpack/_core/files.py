@@ -55,12 +55,25 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
         os.close(folder)
 
 
-_held: set[tuple[int, Path]] = set()
+_held: set[tuple[int, Path]] = set()  # by which thread, and on what
+_markers: set[BinaryIO] = set()  # open, whether held or waited for
+
+
+def _forget_locks() -> None:
+    """A lock belongs to an open file, which a forked child shares with its parent."""
+    for stream in _markers:
+        stream.close()
+    _markers.clear()
+    _held.clear()
+
+
+os.register_at_fork(after_in_child=_forget_locks)
 
 
 @contextmanager
 def locked(path: PathLike) -> Iterator[None]:
-    """Exclude other threads and processes that lock this path. A thread may nest its own locks."""
+    """Exclude other threads and processes that lock this path. A thread may nest its own locks.
+    A process that is forked meanwhile does not hold the lock."""
     target = destination(path)
     owner = (threading.get_ident(), target)
     if owner in _held:
@@ -68,8 +81,7 @@ def locked(path: PathLike) -> Iterator[None]:
         return
     marker = target.with_name(f".{target.name[:200]}.lock")
     while True:
-        with open(marker, "ab") as stream:
-            fcntl.flock(stream, fcntl.LOCK_EX)
+        with _flocked(marker) as stream:
             current = None
             with suppress(FileNotFoundError):
                 current = marker.stat()
@@ -80,6 +92,20 @@ def locked(path: PathLike) -> Iterator[None]:
             try:
                 yield
             finally:
-                _held.remove(owner)
-                marker.unlink(missing_ok=True)
+                if not stream.closed:  # as it is in a forked child
+                    _held.remove(owner)
+                    marker.unlink(missing_ok=True)
             return
+
+
+@contextmanager
+def _flocked(marker: Path) -> Iterator[BinaryIO]:
+    with open(marker, "ab", buffering=0) as stream:
+        _markers.add(stream)
+        try:
+            fcntl.flock(stream, fcntl.LOCK_EX)
+            yield stream
+        finally:
+            _markers.discard(stream)
+            if not stream.closed:  # closing would not release it while a child shares the file
+                fcntl.flock(stream, fcntl.LOCK_UN)
