@@ -8,7 +8,9 @@ MatrixLike: TypeAlias = Any
 VectorsLike: TypeAlias = Any
 # A key or a sequence of them: strings or integers. `as_keys` checks it.
 KeysLike: TypeAlias = Any
-# An Arrow table, a data frame or a dict of columns. `as_metadata` checks it.
+# A table, a data frame, a dict of columns or a dict for each row. `as_metadata` checks it.
 MetadataLike: TypeAlias = Any
+# A dict from columns of metadata to values, or to operators with values. `as_tests` checks it.
+WhereLike: TypeAlias = Any
 # What `json` writes and reads: the settings in a saved file's header, and what `--json` prints.
 Json: TypeAlias = Any

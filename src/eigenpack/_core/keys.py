@@ -2,24 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any
+import string
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
+from .accepted import KeysLike
 from .errors import InputError, listing
 from .limits import MAX_KEY_LENGTH
+from .matrix import is_instance
 
 Key = str | int
 
+# Keys that are compared with a missing one. More finds more distant spellings, and takes longer.
+SUGGESTION_POOL = 2000
+_LONGEST_SPELLED = 64  # characters; a longer key is no word, and has too many near spellings
 
-def as_keys(keys: Any) -> np.ndarray:
-    """A lone key counts as a list of one."""
+
+@runtime_checkable
+class _ArrayLike(Protocol):
+    def __array__(self) -> np.ndarray: ...
+
+
+def is_one_key(value: object) -> bool:
+    return isinstance(value, str | int | np.integer) or is_instance(value, "uuid", "UUID")
+
+
+def as_keys(keys: KeysLike) -> np.ndarray:
+    """A lone key counts as a list of one, and a UUID as its text."""
     if isinstance(keys, str | bytes) or not isinstance(keys, Iterable):
         keys = [keys]
-    if hasattr(keys, "to_pylist"):
+    if is_instance(keys, "pyarrow", "Array") or is_instance(keys, "pyarrow", "ChunkedArray"):
         keys = keys.to_pylist()
-    elif hasattr(keys, "__array__"):
+    elif not isinstance(keys, list) and isinstance(keys, np.ndarray | _ArrayLike):
         keys = np.asarray(keys)
         if keys.ndim != 1:
             raise InputError(f"The keys have the shape {keys.shape}; expected one key a row.")
@@ -35,16 +52,25 @@ def as_keys(keys: Any) -> np.ndarray:
             raise InputError(
                 "An integer key exceeds 64 signed bits. Pass the keys as text."
             ) from None
-    if not all(issubclass(kind, str) for kind in kinds):
+    if not all(issubclass(kind, str) or kind.__name__ == "UUID" for kind in kinds):
         names = " and ".join(sorted(kind.__name__ for kind in kinds))
         raise InputError(f"The keys are of type {names}; expected all strings or all integers.")
+    keys = keys if kinds == {str} else [str(key) for key in keys]
     longest = max(keys, key=len)
     if len(longest) > MAX_KEY_LENGTH:
         raise InputError(
             f"The key {longest[:30]!r}... has {len(longest):,} characters; "
             f"the limit is {MAX_KEY_LENGTH:,}. Keep long text as metadata."
         )
-    return np.array(keys if kinds == {str} else [str(key) for key in keys], object)
+    return np.array(keys, object)
+
+
+def is_key_among(key: object, find: Callable[[np.ndarray], np.ndarray]) -> bool:
+    """Whether `find` gives it a row. What could not be a key is not one of them."""
+    try:
+        return is_one_key(key) and bool(find(as_keys(key))[0] >= 0)
+    except InputError:
+        return False
 
 
 def repeats(keys: np.ndarray) -> np.ndarray:
@@ -68,30 +94,46 @@ def check_distinct(keys: np.ndarray) -> None:
         )
 
 
-def missing_key(key: Any, known: Iterable[Key]) -> KeyError:
-    """The error for an unknown key, with close spellings among the known ones."""
+def missing_key(
+    key: Key | np.generic,
+    known: Iterable[Key],
+    find: Callable[[np.ndarray], np.ndarray] | None = None,
+) -> KeyError:
+    """The error for an unknown key, with close spellings: from the first few known keys, and from
+    those one slip away, for which `find` gives a row or -1. Neither reads all the keys."""
     import difflib
-    from itertools import islice
 
     key = key.item() if isinstance(key, np.generic) else key
-    names = list(islice(known, 500_000))
+    names = list(islice(known, SUGGESTION_POOL))
     if names and isinstance(key, str) != isinstance(names[0], str):
         kind = "strings" if isinstance(names[0], str) else "integers"
         return KeyError(
             f"There is no key {key!r}: the keys are {kind}, such as {listing(names, 2)}."
         )
     close: list[str] = []
-    if isinstance(key, str) and len(key) <= 64:
+    if names and isinstance(key, str) and len(key) <= _LONGEST_SPELLED:
         folded = key.lower()
         similar = {
             name.lower(): name
-            for name in reversed(names)
-            if isinstance(name, str) and abs(len(name) - len(key)) <= 2
+            for name in map(str, reversed(names))
+            if abs(len(name) - len(key)) <= 2
+            and (name[:1].lower() == folded[:1] or name[-2:].lower() == folded[-2:])
         }
-        ends = [name for name in similar if name[:1] == folded[:1] or name[-2:] == folded[-2:]]
-        close = [
-            similar[name] for name in difflib.get_close_matches(folded, ends[-30_000:], 3, 0.7)
-        ]
+        if find is not None:
+            slips = np.array(sorted(_slips(key)), object)
+            similar |= {name.lower(): name for name in slips[find(slips) >= 0]}
+        close = [similar[name] for name in difflib.get_close_matches(folded, similar, 3, 0.7)]
     return KeyError(
         f"There is no key {key!r}." + (f" Did you mean {listing(close)}?" if close else "")
     )
+
+
+def _slips(key: str) -> set[str]:
+    """In another letter case, or with one character dropped, added, changed or swapped."""
+    letters = {*string.ascii_lowercase, *string.digits, *" -_", *key}
+    found = {key.lower(), key.upper(), key.title(), key.capitalize(), key.strip()}
+    for place in range(len(key) + 1):
+        left, right = key[:place], key[place:]
+        found |= {left + right[1:], left + right[1:2] + right[:1] + right[2:]}
+        found |= {left + letter + rest for letter in letters for rest in (right, right[1:])}
+    return found

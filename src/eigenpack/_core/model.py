@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
+from .accepted import Json
 from .errors import InputError
 
 TOKEN_TABLE = " (token table)"  # after a name: not the space in which that model embeds texts
@@ -27,7 +27,7 @@ class Model(str):
         return f"{self} at revision {self.revision[:12]}" if self.revision else str(self)
 
 
-def as_model(value: Any) -> Model | None:
+def as_model(value: Json) -> Model | None:
     """From a name, or from what `model_record` gives."""
     if value is None or isinstance(value, Model):
         return value
@@ -38,7 +38,7 @@ def as_model(value: Any) -> Model | None:
     raise InputError(f"model is {value!r}; expected the name of what made the vectors.")
 
 
-def model_record(model: Model | None) -> dict[str, Any] | None:
+def model_record(model: Model | None) -> dict[str, Json] | None:
     if model is None:
         return None
     return {"name": str(model), "revision": model.revision, "prompts": model.prompts}
@@ -52,4 +52,19 @@ def check_same_model(found: Model | None, expected: Model | None, what: str) -> 
         raise InputError(
             f"{what} come from the model {found.describe()}; expected {expected.describe()}. "
             "Embed them with that model, or map them across with align."
+        )
+
+
+def check_same_documents(found: Model | None, expected: Model | None, what: str) -> None:
+    """For rows of one collection, which must share the document prompt as well. A bare name says
+    nothing of prompts."""
+    check_same_model(found, expected, what)
+    if found is None or expected is None:
+        return
+    known = all(model.revision or model.prompts for model in (found, expected))
+    given, wanted = (model.prompts.get("document", "") for model in (found, expected))
+    if known and given != wanted:
+        raise InputError(
+            f"{what} were embedded with the document prompt {given!r}; expected {wanted!r}. "
+            "Embed them with that prompt (--document-prompt)."
         )

@@ -12,12 +12,12 @@ import numpy as np
 from .accepted import KeysLike, MatrixLike, MetadataLike
 from .blocks import take
 from .errors import InputError
-from .keys import Key, as_keys, check_distinct, missing_key
+from .keys import Key, as_keys, check_distinct, is_key_among, is_one_key, missing_key
 from .matrix import as_matrix
+from .metadata import as_metadata
 from .model import as_model
 
 if TYPE_CHECKING:
-    import pyarrow as pa
     from numpy.typing import DTypeLike
 
 
@@ -28,6 +28,7 @@ class Origin:
     features: list[str] | None = None  # the columns' names, when read from a table
     item_shape: tuple[int, ...] | None = None  # of one row, if rows are images
     key_name: str | None = None  # of the column that held the keys
+    lossy: bool = False  # they were decoded from a packed index, and so are not the originals
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,7 @@ class Labels:
     def rows(self, keys: np.ndarray) -> np.ndarray:
         rows = self.find(keys)
         if (rows < 0).any():
-            raise missing_key(keys[rows < 0][0], self.row_of)
+            raise missing_key(keys[rows < 0][0], self.row_of, self.find)
         return rows
 
 
@@ -63,10 +64,22 @@ class Vectors:
     matrix : array of shape (n, d)
         Not copied, so a memory-mapped file stays on disk.
     keys : n distinct strings or integers, optional
-        The row numbers by default.
-    metadata : Arrow table, data frame or dict of columns, optional
+        The row numbers by default. A UUID is taken as its text.
+    metadata : Arrow table, data frame, dict of columns or list of n dicts, optional
+        In a dict of columns, a lone value stands for every row.
     model : str, optional
         What made the vectors. Vectors of different models are never searched against each other.
+
+    Attributes
+    ----------
+    matrix, keys, model
+    metadata : Arrow table of n rows, or None
+
+    Raises
+    ------
+    InputError
+        If the matrix is not rows of real numbers, keys repeat or are of mixed kinds, or keys or
+        metadata are not one a row.
     """
 
     def __init__(
@@ -79,7 +92,7 @@ class Vectors:
     ) -> None:
         self.matrix = as_matrix(matrix)
         self.model = as_model(model)
-        self.metadata = as_metadata(metadata)
+        self.metadata = as_metadata(metadata, len(self))
         self.labels = Labels(len(self), None if keys is None else as_keys(keys))
         self.origin = Origin()
         for name, part in (("keys", self.labels.keys), ("rows of metadata", self.metadata)):
@@ -90,6 +103,7 @@ class Vectors:
 
     @property
     def keys(self) -> np.ndarray:
+        """Of shape (n,): int64, or objects for strings."""
         return np.arange(len(self)) if self.labels.keys is None else self.labels.keys
 
     def __len__(self) -> int:
@@ -99,12 +113,13 @@ class Vectors:
         return iter(self.keys.tolist())
 
     def __contains__(self, key: object) -> bool:
-        return isinstance(key, str | int | np.integer) and self.labels.find(as_keys(key))[0] >= 0
+        return is_key_among(key, self.labels.find)
 
     def __getitem__(self, key: KeysLike) -> np.ndarray:
-        """The vector of a key, or the matrix of a list of keys."""
+        """The vector of a key, of shape (d,), or the matrix of a list of m keys, (m, d). Raises
+        KeyError for a key that is not there."""
         found = take(self.matrix, self.labels.rows(as_keys(key)))
-        return found[0] if isinstance(key, str | int | np.integer) else found
+        return found[0] if is_one_key(key) else found
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.matrix, dtype=dtype, copy=copy)
@@ -121,17 +136,6 @@ class Vectors:
 def same_rows(vectors: Vectors, matrix: MatrixLike, model: str | None = None) -> Vectors:
     """Other vectors for the same keys and metadata."""
     other = Vectors(matrix, metadata=vectors.metadata, model=model)
-    other.labels, other.origin.key_name = vectors.labels, vectors.origin.key_name
+    other.labels = vectors.labels
+    other.origin = Origin(key_name=vectors.origin.key_name, lossy=vectors.origin.lossy)
     return other
-
-
-def as_metadata(metadata: MetadataLike) -> pa.Table | None:
-    if metadata is None:
-        return None
-    import pyarrow as pa
-
-    try:
-        table = metadata if isinstance(metadata, pa.Table) else pa.table(metadata)
-    except (pa.ArrowException, TypeError, ValueError) as error:
-        raise InputError(f"The metadata is not a table of equally long columns: {error}") from None
-    return table.replace_schema_metadata() if table.num_columns else None

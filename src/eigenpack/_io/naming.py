@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from .._core.errors import InputError, listing
-from .._core.vectors import Vectors, as_metadata, same_rows
+from .._core.metadata import as_metadata
+from .._core.vectors import Vectors, same_rows
 from .source import Source
 
 KEY_NAMES = ("key", "id", "_id", "uuid", "word", "token", "vocab")  # the first present is the key
@@ -101,6 +102,6 @@ def with_column(vectors: Vectors, name: object, keep: bool) -> Vectors:
         if vectors.metadata is None
         else {n: vectors.metadata[n] for n in vectors.metadata.column_names}
     )
-    changed.metadata = as_metadata(table | {name: vectors.matrix[:, place]})
+    changed.metadata = as_metadata(table | {name: vectors.matrix[:, place]}, len(vectors))
     changed.origin.features = [features[column] for column in others]
     return changed
