@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import glob
 import os
 from collections.abc import Sequence
@@ -118,8 +119,6 @@ def as_vectors(source: Any, *, keys: Any = None, metadata: Any = None) -> Vector
         metadata=vectors.metadata if metadata is None else metadata,
         model=vectors.model,
     )
-    relabelled.origin.features, relabelled.origin.item_shape = (
-        vectors.origin.features,
-        vectors.origin.item_shape,
-    )
+    key_name = vectors.origin.key_name if keys is None else None
+    relabelled.origin = dataclasses.replace(vectors.origin, key_name=key_name)
     return relabelled

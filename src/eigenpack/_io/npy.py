@@ -93,7 +93,8 @@ def _mapped(stream: Any, source: Source) -> np.ndarray:
 def write(vectors: Vectors, path: PathLike, kind: str) -> None:
     dtype = native_rows(np.empty(0, vectors.matrix.dtype)).dtype
     header = {"descr": dtype.str, "fortran_order": False, "shape": vectors.matrix.shape}
-    labelled = vectors.labels.keys is not None or vectors.metadata is not None or vectors.model
+    noted = vectors.model or vectors.origin.lossy
+    labelled = vectors.labels.keys is not None or vectors.metadata is not None or noted
     with writing(path) as stream:
         layout.write_array_header_1_0(stream, header)
         for _, block in row_blocks(vectors):

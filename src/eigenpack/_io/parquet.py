@@ -60,4 +60,5 @@ def read_labels(path: Path, matrix: np.ndarray, fingerprint: str) -> Vectors | N
     )
     vectors = Vectors(matrix, keys=keys, metadata=rest, model=note["model"])
     vectors.origin.key_name = note["key"] or None
+    vectors.origin.lossy = bool(note.get("lossy"))
     return vectors

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from .._core.blocks import spans
 from .._core.errors import InputError, listing
-from .._core.model import check_same_model
+from .._core.model import check_same_documents
 from .._core.vectors import Vectors
 from .formats import format_of, known_format, module_of
 from .npy import BESIDE
@@ -66,9 +66,9 @@ def _joined(name: str, sources: list[Source], parts: Iterator[Vectors]) -> Vecto
     first = next(parts)
     if len(sources) == 1:
         return first
-    sink, keys, tables = RowSink(name), [], []
+    sink, keys, tables, lossy = RowSink(name), [], [], False
     for source, part in zip(sources, chain([first], parts), strict=True):
-        check_same_model(part.model, first.model, f"The vectors of {source}")
+        check_same_documents(part.model, first.model, f"The vectors of {source}")
         same = (part.labels.keys is None, part.metadata is None) == (
             first.labels.keys is None,
             first.metadata is None,
@@ -84,6 +84,7 @@ def _joined(name: str, sources: list[Source], parts: Iterator[Vectors]) -> Vecto
             sink.append(part.matrix[span][:, order])
         keys.append(part.keys)
         tables.append(part.metadata)
+        lossy |= part.origin.lossy
     if any(some.dtype == object for some in keys):
         keys = [np.array([str(key) for key in some.tolist()], object) for some in keys]
     vectors = Vectors(
@@ -95,4 +96,5 @@ def _joined(name: str, sources: list[Source], parts: Iterator[Vectors]) -> Vecto
         model=first.model,
     )
     vectors.origin.features, vectors.origin.key_name = first.origin.features, first.origin.key_name
+    vectors.origin.lossy = lossy
     return vectors

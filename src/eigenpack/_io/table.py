@@ -76,9 +76,11 @@ def from_arrow(name: object, batches: Iterator[Batch], options: Options) -> Vect
     except (ValueError, AttributeError, TypeError):
         raise InputError(f"{name} is damaged: the notes in its schema cannot be read.") from None
     kinds = {c: "other" if c in index else _kind(first.table[c]) for c in first.table.column_names}
-    return from_batches(
+    vectors = from_batches(
         name, kinds, chain([first], batches), options, index=index, model=ours.get("model")
     )
+    vectors.origin.lossy = bool(ours.get("lossy"))
+    return vectors
 
 
 def _is_list(kind: pa.DataType) -> bool:
@@ -266,7 +268,8 @@ def labels_of(vectors: Vectors) -> tuple[pa.Table, dict[str, Any]]:
     key = vectors.labels.keys is not None and unused_name(vectors.origin.key_name or "key", names)
     if key:
         names, columns = [key, *names], [pa.array(vectors.keys), *columns]
-    return pa.table(columns, names=names), {"key": key, "model": model_record(vectors.model)}
+    note = {"key": key, "model": model_record(vectors.model), "lossy": vectors.origin.lossy}
+    return pa.table(columns, names=names), note
 
 
 def to_tables(vectors: Vectors) -> Iterator[pa.Table]:
