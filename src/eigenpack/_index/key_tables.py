@@ -1,16 +1,22 @@
-"""Keys as an index stores them. No table is unpacked to be used, so opening one takes no time."""
+"""Keys as an index stores them. No table is unpacked to be used, so opening one takes no time.
+
+The first look-up sorts the rows by a hash of their keys, and every look-up bisects that order.
+"""
 
 from __future__ import annotations
 
 import zlib
 from dataclasses import dataclass
-from functools import reduce
-from operator import or_
+from functools import cached_property
 
 import numpy as np
 
 from .._core.container import Arrays
 from .._core.errors import InputError
+
+_ROW_BITS = np.uint64(32)  # an entry of an order is a hash, and below it a row
+_ROW_MASK = np.uint64(2**32 - 1)
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio: Fibonacci hashing
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,9 @@ class Runs:
             return np.asarray(rows + firsts[0])
         run = np.searchsorted(starts, rows, "right") - 1
         return np.asarray(rows - starts[run] + firsts[run])
+
+    def counts_from(self, first: int) -> bool:
+        return len(self.arrays["firsts"]) == 1 and int(self.arrays["firsts"][0]) == first
 
     def find(self, keys: np.ndarray) -> np.ndarray:
         firsts, starts = self.arrays["firsts"], self.arrays["rows"]
@@ -47,7 +56,11 @@ class Integers:
         return np.asarray(self.arrays["values"][rows])
 
     def find(self, keys: np.ndarray) -> np.ndarray:
-        return _confirm(self, keys, np.flatnonzero(np.isin(self.arrays["values"], keys)))
+        return _find(self, keys, _integer_hashes(keys))
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        return _order(_integer_hashes(self.arrays["values"]))
 
 
 @dataclass(frozen=True)
@@ -64,13 +77,11 @@ class Strings:
         return np.array(keys, object).reshape(rows.shape)
 
     def find(self, keys: np.ndarray) -> np.ndarray:
-        wanted = _hashes([key.encode(errors="replace") for key in keys.tolist()])
-        hashes = self.arrays["hashes"]
-        if 0 < len(wanted) <= 16:
-            return _confirm(self, keys, np.flatnonzero(reduce(or_, (hashes == h for h in wanted))))
-        seen = np.zeros(2**22, bool)
-        seen[wanted >> 10] = True
-        return _confirm(self, keys, np.flatnonzero(seen[hashes >> 10]))
+        return _find(self, keys, _hashes([key.encode(errors="replace") for key in keys.tolist()]))
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        return _order(self.arrays["hashes"])
 
 
 KeyTable = Runs | Integers | Strings
@@ -80,12 +91,31 @@ def _hashes(encoded: list[bytes]) -> np.ndarray:
     return np.fromiter(map(zlib.crc32, encoded), np.uint32, len(encoded))
 
 
-def _confirm(table: KeyTable, keys: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The row of each key, or -1, given some rows that include all of theirs."""
-    if not len(rows):
-        return np.full(len(keys), -1)
-    row_of = dict(zip(table.at(rows).tolist(), rows.tolist(), strict=True))
-    return np.array([row_of.get(key, -1) for key in keys.tolist()], np.int64)
+def _integer_hashes(keys: np.ndarray) -> np.ndarray:
+    return np.asarray((keys.astype(np.uint64) * _GOLDEN) >> _ROW_BITS)
+
+
+def _order(hashes: np.ndarray) -> np.ndarray:
+    entries = hashes.astype(np.uint64)
+    entries <<= _ROW_BITS
+    entries |= np.arange(len(entries), dtype=np.uint32)
+    entries.sort()
+    return entries
+
+
+def _find(table: Integers | Strings, keys: np.ndarray, hashes: np.ndarray) -> np.ndarray:
+    """The row of each key, or -1. Every row with a key's hash is compared with it."""
+    order, lowest = table.order, hashes.astype(np.uint64) << _ROW_BITS
+    firsts = order.searchsorted(lowest)
+    counts = order.searchsorted(lowest | _ROW_MASK, "right") - firsts
+    found = np.full(len(keys), -1)
+    if counts.any():
+        asked = np.arange(len(keys)).repeat(counts)
+        places = np.arange(len(asked)) + (firsts + counts - counts.cumsum())[asked]
+        rows = (order[places] & _ROW_MASK).astype(np.int64)
+        same = table.at(rows) == keys[asked]
+        found[asked[same]] = rows[same]
+    return found
 
 
 def numbered(first: int, count: int) -> Runs:
@@ -104,7 +134,7 @@ def key_table(keys: np.ndarray) -> KeyTable:
         return Strings({"text": text, "offsets": narrow, "hashes": _hashes(encoded)})
     if len(keys) and (keys[1:] > keys[:-1]).all():
         starts = np.flatnonzero(np.append(True, np.diff(keys) != 1))
-        if 2 * len(starts) < len(keys):
+        if len(starts) == 1 or 2 * len(starts) < len(keys):
             return Runs({"firsts": keys[starts], "rows": np.append(starts, len(keys))})
     return Integers({"values": keys.copy()})
 
