@@ -339,9 +339,9 @@ class Index:
             rows = contents.find(keys)
             passes[rows[rows >= 0]] = True
         if where is not None and where != {}:
-            from .filters import passing
+            from .filters import as_tests, passing
 
-            passes &= passing(contents.metadata, where)
+            passes &= passing(contents.metadata, as_tests(where))
         selection = contents.only(passes)
         if allow is None:
             self._last_filter = (contents, asked, selection)
