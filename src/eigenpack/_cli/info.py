@@ -34,9 +34,9 @@ def run(
     thing = load(path)
     if not isinstance(thing, Index):
         return show(getattr(thing, "summary_", thing), as_json)
-    lines, table = [str(thing.quality)], thing.state.contents.metadata
+    lines, metadata = [str(thing.quality)], thing.state.contents.metadata
     if thing.state.model:
         lines.append(f"model   {printable(thing.state.model.describe())}")
-    if table is not None:
-        lines.append(f"columns {printable(', '.join(table.column_names))}")
+    if metadata is not None:
+        lines.append(f"columns {printable(', '.join(metadata.schema.names))}")
     show(thing.quality, as_json, "\n".join(lines))

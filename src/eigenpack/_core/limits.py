@@ -6,6 +6,7 @@ MAX_ROWS = 2**31 - 1
 MAX_WIDTH = 2**20
 MAX_INDEX_WIDTH = 2**15  # a sum of this many products of two bytes still fits 32 bits
 MAX_KEY_LENGTH = 2**16
+MAX_MEASURED_K = 1000  # the longest list of neighbours whose recall is measured
 MAX_VALUE = 1e30  # so that float32 holds any decoded value; kMaxValue in native/space.h
 
 

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any
+import math
 
 import numpy as np
 
 from .._codec.space import unit_rows
+from .._core.accepted import KeysLike
 from .._core.blocks import spans
 from .._core.errors import InputError
-from .._core.keys import as_keys
+from .._core.keys import as_keys, is_one_key
 from .._engines.found import Found, empty_found, kept, lengths
 from .contents import Contents
 
 METHODS = ("add", "mul")
+_FLOOR = np.float32(1e-6)  # under the divisor of "mul": more lets a negative key count for less
+_BLOCK_VALUES = 2**23  # scores held at once by "mul": more take more memory, and fewer more calls
 
 
-def key_lists(keys: Any) -> tuple[np.ndarray, bool]:
+def key_lists(keys: KeysLike) -> tuple[np.ndarray, bool]:
     """Keys as (questions, terms), and whether they were given as a batch."""
-    items: list[Any] = [keys] if isinstance(keys, str | int | np.integer) else list(keys)
-    if not items or isinstance(items[0], str | int | np.integer):
+    items = [keys] if is_one_key(keys) else list(keys)
+    if not items or is_one_key(items[0]):
         return as_keys(items)[None], False
     if len({len(item) for item in items}) > 1:
         raise InputError("The analogies of one batch must all have the same number of keys.")
@@ -49,16 +52,11 @@ def multiplied(contents: Contents, inputs: np.ndarray, positives: int, k: int) -
     words = unit_rows(contents.decode(distinct)).astype(np.float32)
     live = contents.live_rows()
     rows, scores = empty_found(len(inputs), 0)
-    for span in spans(len(live), max(len(inputs), *words.shape), 2**23):
+    for span in spans(len(live), max(len(inputs), *words.shape), _BLOCK_VALUES):
         near = (1 + words @ unit_rows(contents.decode(live[span])).astype(np.float32).T) / 2
-        above: Any = np.float32(1)
-        below: Any = np.float32(1)
-        for term in range(inputs.shape[1]):
-            if term < positives:
-                above = above * near[terms[:, term]]
-            else:
-                below = below * near[terms[:, term]]
-        block = np.asarray(above / (below + np.float32(1e-6)))
+        above = math.prod(near[term] for term in terms.T[:positives])
+        below = math.prod(near[term] for term in terms.T[positives:])
+        block = np.asarray(above / (below + _FLOOR))
         depth = min(k, block.shape[1])
         top = np.argpartition(block, -depth, axis=1)[:, -depth:]
         rows = np.concatenate([rows, live[span][top]], axis=1)

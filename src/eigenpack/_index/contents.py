@@ -6,20 +6,20 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._codec.space import Space
-from .._core.blocks import spans
-from .._core.keys import Key, missing_key
+from .._core.keys import SUGGESTION_POOL, Key, missing_key
 from .._engines.engine import Engine, Hidden, Pick, Rows, Search
 from .._engines.found import Found, best_of
-from .key_tables import KeyTable, Strings, key_table
-from .metadata import Metadata, stacked
+from .key_tables import KeyTable, Runs, Strings, key_table
+from .metadata import Columns, Metadata
 
-if TYPE_CHECKING:
-    import pyarrow as pa
+# A segment is merged with those after it once it is at most this many times their size. More
+# leaves fewer segments to search, and copies each row more often.
+_MERGE_RATIO = 2
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,11 @@ class Segment:
     @cached_property
     def count(self) -> int:
         return len(self.rows) if self.alive is None else int(np.count_nonzero(self.alive))
+
+    @cached_property
+    def key_bound(self) -> int:
+        """One more than the largest key, where keys are integers."""
+        return int(self.keys.at(self.live_rows()).max(initial=-1)) + 1
 
     def live_rows(self) -> np.ndarray:
         return np.arange(len(self.rows)) if self.alive is None else np.flatnonzero(self.alive)
@@ -63,13 +68,29 @@ class Contents:
     def starts(self) -> np.ndarray:
         return np.cumsum([0, *(len(segment.rows) for segment in self.segments)])
 
+    @cached_property
+    def width(self) -> int:
+        return self.engine.space.width
+
+    @cached_property
+    def keys_are_rows(self) -> bool:
+        """Whether each row's key is its number here, so that no table need be read."""
+        pairs = zip(self.segments, self.starts.tolist(), strict=False)
+        return all(isinstance(own.keys, Runs) and own.keys.counts_from(at) for own, at in pairs)
+
     @property
     def text_keys(self) -> bool:
         return isinstance(self.segments[0].keys, Strings)
 
     @cached_property
-    def metadata(self) -> pa.Table | None:
-        return stacked([(len(segment.rows), segment.metadata) for segment in self.segments])
+    def metadata(self) -> Columns | None:
+        each = tuple(segment.metadata for segment in self.segments)
+        return Columns(self.starts, each) if any(each) else None
+
+    @cached_property
+    def recent_filter(self) -> dict[str, Candidates]:
+        """The last `where` that was asked of these rows, by its text."""
+        return {}
 
     @cached_property
     def everything(self) -> Candidates:
@@ -115,16 +136,20 @@ class Contents:
     def rows_of(self, keys: np.ndarray) -> np.ndarray:
         rows = self.find(keys)
         if (rows < 0).any():
-            raise missing_key(keys[rows < 0][0], self.iter_keys())
+            raise missing_key(keys[rows < 0][0], self._first_keys(), self.find)
         return rows
 
-    def iter_keys(self) -> Iterator[Key]:
-        rows = self.live_rows()
-        for span in spans(len(rows), 1, 2**16):
-            yield from self.keys_at(rows[span]).tolist()
+    def _first_keys(self) -> Iterator[Key]:
+        """Those among the first few rows of each segment."""
+        for segment in self.segments:
+            rows = np.arange(min(len(segment.rows), SUGGESTION_POOL))
+            live = rows if segment.alive is None else rows[segment.alive[rows]]
+            yield from segment.keys.at(live).tolist()
 
     def keys_at(self, rows: np.ndarray) -> np.ndarray:
-        if len(self.segments) == 1:
+        if self.keys_are_rows:
+            return rows.copy()
+        if len(self.segments) == 1 or rows.max(initial=0) < self.starts[1]:
             return self.segments[0].keys.at(rows)
         keys = np.empty(rows.shape, object if self.text_keys else np.int64)
         for segment, where, own in self._by_segment(rows):
@@ -137,26 +162,15 @@ class Contents:
         ]
         if len(parts) <= 1:
             return parts[0][1] if parts else self.segments[0].rows.decode(rows)
-        out = np.empty((len(rows), self.engine.space.width), np.result_type(*(p for _, p in parts)))
+        out = np.empty((len(rows), self.width), np.result_type(*(p for _, p in parts)))
         for where, part in parts:
             out[where] = part
         return out
 
-    def metadata_at(self, rows: np.ndarray) -> pa.Table | None:
-        """Null for a row of -1. It reads only those rows, however large the index."""
-        places, parts = np.full(len(rows), -1), list[tuple[int, Metadata | None]]()
-        for segment, where, own in self._by_segment(rows[rows >= 0]):
-            if segment.metadata:
-                first = sum(count for count, _ in parts)
-                places[np.flatnonzero(rows >= 0)[where]] = first + np.arange(len(own))
-                parts.append((len(own), Metadata(len(own), segment.metadata.table.take(own))))
-        table = stacked(parts)
-        return None if table is None else table.take(np.ma.masked_less(places, 0))
-
     def _by_segment(self, rows: np.ndarray) -> Iterator[tuple[Segment, np.ndarray, np.ndarray]]:
         """Each segment that holds some of the rows, which of them, and their numbers within it."""
         owners = np.searchsorted(self.starts, rows, "right") - 1
-        for owner in np.unique(owners).tolist():
+        for owner in np.flatnonzero(np.bincount(owners.ravel())).tolist():
             where = owners == owner
             yield self.segments[owner], where, rows[where] - self.starts[owner]
 
@@ -182,7 +196,7 @@ class Contents:
         while (
             first
             and segments[first - 1].engine is segment.engine
-            and segments[first - 1].count <= 2 * size
+            and segments[first - 1].count <= _MERGE_RATIO * size
         ):
             first -= 1
             size += segments[first].count
@@ -220,6 +234,5 @@ def _merged(engine: Engine, segments: Sequence[Segment]) -> Segment:
     )
     keys = np.concatenate([segment.keys.at(segment.live_rows()) for segment in segments])
     some = Contents(engine, tuple(segments))
-    table = some.metadata
-    metadata = None if table is None else Metadata(len(rows), table.take(some.live_rows()))
-    return Segment(engine, rows, key_table(keys), metadata)
+    table = some.metadata.at(some.live_rows()) if some.metadata else None
+    return Segment(engine, rows, key_table(keys), Metadata.of(table))

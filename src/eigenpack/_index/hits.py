@@ -3,29 +3,56 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._core.accepted import Json
 from .._core.results import Result, Table, plain
-from .contents import Contents
+from .metadata import Columns, Metadata
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+_SHOWN = 60  # hits that are printed: about a screen
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, init=False)
 class Hits(Result):
-    """`keys` and `scores`, best first: of shape (queries, k), or (k,) for one 1-D query."""
+    """The rows that a search found, best first.
+
+    It holds none of the index's vectors or keys, and reads metadata only when asked, as that was
+    at the search. Pickled, it holds only its own rows' metadata.
+
+    Attributes
+    ----------
+    keys : array of shape (queries, k), or (k,) for one 1-D query
+        int64, or objects for strings.
+    scores : float64 array of the same shape
+        Similarities under cosine and dot, and distances under euclidean.
+    """
 
     keys: np.ndarray
     scores: np.ndarray
-    _contents: Contents = field(repr=False)
-    _rows: np.ndarray = field(repr=False)
+    _source: Columns | None = field(repr=False)
+    _rows: np.ndarray = field(repr=False)  # each hit's, in the source
 
-    def _metadata(self) -> pa.Table | None:
-        table = self._contents.metadata
-        return None if table is None else table.take(self._rows.ravel())
+    def __init__(
+        self, keys: np.ndarray, scores: np.ndarray, _source: Columns | None, _rows: np.ndarray
+    ) -> None:
+        own = self.__dict__  # several times as fast as a frozen dataclass sets its fields
+        own["keys"] = keys
+        own["scores"] = scores
+        own["_source"] = _source
+        own["_rows"] = _rows
+
+    def __reduce__(self) -> tuple[type[Hits], tuple[object, ...]]:
+        own = Metadata.of(self._metadata())
+        source = Columns(np.array([0, own.count]), (own,)) if own else None
+        return Hits, (self.keys, self.scores, source, np.arange(own.count if own else 0))
+
+    def _metadata(self, limit: int | None = None) -> pa.Table | None:
+        return self._source.at(self._rows.ravel()[:limit]) if self._source else None
 
     def _columns(self) -> dict[str, np.ndarray]:
         places = np.indices(self.keys.shape).reshape(self.keys.ndim, -1)
@@ -37,18 +64,27 @@ class Hits(Result):
         }
 
     def to_arrow(self) -> pa.Table:
-        """A row a hit: its query's number (for a batch), rank, key, score and metadata."""
+        """A row a hit: its query's number (for a batch), rank, key, score and metadata.
+
+        A column of metadata with one of those names is called `metadata.key`, and so on.
+        Raises FormatError if the metadata in the index's file is damaged.
+        """
+        return self._arrow(None)
+
+    def _arrow(self, limit: int | None) -> pa.Table:
         import pyarrow as pa
 
-        table = pa.table(self._columns())
-        if (metadata := self._metadata()) is not None:
+        table = pa.table({name: column[:limit] for name, column in self._columns().items()})
+        if (metadata := self._metadata(limit)) is not None:
             for name, column in zip(metadata.column_names, metadata.columns, strict=True):
                 table = table.append_column(
                     f"metadata.{name}" if name in table.column_names else name, column
                 )
         return table
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Json]:
+        """What `--json` prints: "keys", "scores" and any "metadata", as lists of the same shape,
+        with a dict for each hit's metadata. Raises as `to_arrow` does."""
         found = super().to_dict()
         if (metadata := self._metadata()) is not None:
             found["metadata"] = plain(
@@ -57,13 +93,17 @@ class Hits(Result):
         return found
 
     def _table(self, limit: int | None = None) -> Table:
-        columns: dict[str, list[Any]] = {
-            name: c[:limit].tolist() for name, c in self._columns().items()
-        }
-        if self._contents.metadata is not None:
-            columns = self.to_arrow().slice(0, limit).to_pydict()
+        if self._source:
+            columns = self._arrow(limit).to_pydict()
+        else:  # which spares a command the import of Arrow
+            columns = {name: column[:limit].tolist() for name, column in self._columns().items()}
         return Table(list(columns), list(zip(*columns.values(), strict=True)))
 
     def _parts(self) -> list[str | Table]:
-        more = self.keys.size - 60
-        return [self._table(60), *([f"... and {more:,} more hits"] if more > 0 else [])]
+        more = self.keys.size - _SHOWN
+        return [self._table(_SHOWN), *([f"... and {more:,} more hits"] if more > 0 else [])]
+
+
+def every_hit(hits: Hits) -> Table:
+    """As hits print, with none left out."""
+    return hits._table()

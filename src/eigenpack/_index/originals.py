@@ -23,13 +23,9 @@ def original_rows(
     contents: Contents, originals: Vectors, rows: np.ndarray, in_order: bool
 ) -> np.ndarray:
     """Where the originals hold these rows of the index: by key, or, if they have no keys, by
-    place. `in_order` says that the index still holds exactly the rows first packed."""
+    place. `in_order` says that the index still holds exactly the rows first packed.
+    `as_originals` has checked that places will do."""
     if originals.labels.keys is None and in_order:
-        if len(originals) != contents.count:
-            raise InputError(
-                f"There are {len(originals):,} original vectors; expected the "
-                f"{contents.count:,} that were packed."
-            )
         return rows
     keys = contents.keys_at(rows).ravel()
     found = originals.labels.find(keys)

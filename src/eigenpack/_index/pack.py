@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import numbers
-from typing import Any
 
 import numpy as np
 
 from .._codec.space import METRICS, fit_space, survey
+from .._core.accepted import KeysLike, MetadataLike, VectorsLike
 from .._core.blocks import sample_rows
 from .._core.errors import InputError, notify, one_of, whole_number
 from .._core.features import in_order_of
-from .._core.limits import MAX_INDEX_WIDTH, check_shape
+from .._core.limits import MAX_INDEX_WIDTH, MAX_MEASURED_K, check_shape
 from .._core.matrix import check_values
 from .._core.model import check_same_model
 from .._core.results import byte_size
@@ -25,20 +25,25 @@ from .contents import Contents, Segment
 from .history import History
 from .index import Index
 from .key_tables import key_table, numbered
-from .metadata import for_index
-from .storage import State
+from .metadata import Metadata
+from .state import State
+
+_DEFAULT_RECALL = 0.95
+# The rows, and the values, from which the frame's centre and scale are taken. More are slower to
+# read, and neither number has to be exact.
+_FRAME_ROWS, _FRAME_VALUES = 2048, 2**24
 
 
 def pack(
-    vectors: Any,
+    vectors: VectorsLike,
     *,
-    keys: Any = None,
-    metadata: Any = None,
+    keys: KeysLike = None,
+    metadata: MetadataLike = None,
     metric: str = "cosine",
     recall: float | None = None,
     bytes_per_vector: int | None = None,
     exact: bool = False,
-    queries: Any = None,
+    queries: VectorsLike = None,
     k: int = 10,
     random_state: int | None = 0,
 ) -> Index:
@@ -64,9 +69,17 @@ def pack(
         collection stand in, and those are often easier.
     k : int
         Recall is the share of the true k nearest neighbours among the k returned.
+    random_state : int or None
+        Seeds the samples that packing draws.
+
+    Raises
+    ------
+    InputError
+        If the vectors are empty, too wide or not finite, keys repeat, keys or metadata are not one
+        a row, the queries are of another width or model, or more than one size is given.
     """
     one_of("metric", metric, METRICS)
-    k = whole_number("k", k, most=1000)
+    k = whole_number("k", k, most=MAX_MEASURED_K)
     target, budget = _size_asked(recall, bytes_per_vector, exact)
     source = as_vectors(vectors, keys=keys, metadata=metadata)
     count, width = source.matrix.shape
@@ -74,24 +87,16 @@ def pack(
     if not count:
         raise InputError("There are no vectors to pack.")
     table = numbered(0, count) if source.labels.keys is None else key_table(source.labels.keys)
+    labels = Metadata.of(source.metadata)
     asked = None if queries is None else _sample_queries(source, queries)
     survey(source, metric)
 
     rng = np.random.default_rng(random_state)
-    space = fit_space(source.matrix, sample_rows(count, min(2048, 2**24 // width), rng), metric)
+    sample = sample_rows(count, min(_FRAME_ROWS, _FRAME_VALUES // width), rng)
+    space = fit_space(source.matrix, sample, metric)
     engine, rows, measured = _store(Job(space, source.matrix, asked, k, rng), target, budget)
-    contents = Contents(engine, (Segment(engine, rows, table, for_index(source.metadata)),))
-    following = count if source.labels.keys is None else None
-    index = Index(
-        State(
-            contents,
-            measured,
-            History(count),
-            source.model,
-            following,
-            features=source.origin.features,
-        )
-    )
+    contents = Contents(engine, (Segment(engine, rows, table, labels),))
+    index = Index(_first_state(source, contents, measured))
 
     quality, raw = index.quality, count * width * source.matrix.dtype.itemsize
     if not quality.exact and quality.fixed_bytes + count * quality.bytes_per_vector > raw:
@@ -102,7 +107,23 @@ def pack(
     return index
 
 
-def _size_asked(recall: Any, budget: Any, exact: bool) -> tuple[float | None, int | None]:
+def _first_state(source: Vectors, contents: Contents, measured: Measurement) -> State:
+    origin = source.origin
+    return State(
+        contents,
+        measured,
+        History(len(source), lossy_rows=origin.lossy, lossy_truth=origin.lossy),
+        source.model,
+        next_number=len(source) if source.labels.keys is None else None,
+        keys_are_places=contents.keys_are_rows,
+        features=origin.features,
+        key_name=origin.key_name,
+    )
+
+
+def _size_asked(
+    recall: float | None, budget: int | None, exact: bool
+) -> tuple[float | None, int | None]:
     given = {"recall": recall is not None, "bytes_per_vector": budget is not None, "exact": exact}
     if sum(map(bool, given.values())) > 1:
         names = " and ".join(name for name, present in given.items() if present)
@@ -113,10 +134,10 @@ def _size_asked(recall: Any, budget: Any, exact: bool) -> tuple[float | None, in
         raise InputError(
             f"recall is {recall!r}; expected a share above 0 and at most 1, such as 0.95."
         )
-    return 0.95 if recall is None else float(recall), None
+    return _DEFAULT_RECALL if recall is None else float(recall), None
 
 
-def _sample_queries(source: Vectors, queries: Any) -> np.ndarray:
+def _sample_queries(source: Vectors, queries: VectorsLike) -> np.ndarray:
     sample = in_order_of(source.origin.features, as_vectors(queries))
     check_same_model(sample.model, source.model, "The queries")
     if sample.matrix.shape[1] != source.matrix.shape[1] or not len(sample):

@@ -15,6 +15,9 @@ class Quality(Result):
 
     Attributes
     ----------
+    count, width, metric, exact
+        The index holds `count` vectors of shape (width,), searched by `metric`; `exact` says that
+        they are stored as they were given.
     recall, recall_interval : float, (float, float)
         The share of the true `k` nearest neighbours that search returns, and its 95% interval.
         They are the last that were measured, and apply only if `unknown_because` is empty.

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 import numpy as np
 
 from .._codec.codec import Codec
 from .._codec.space import Space
 from .._core.accepted import Json
-from .._core.container import Saved, prefixed, section, size_of
+from .._core.container import Saved, prefixed, section
 from .._core.features import names_from_arrays, names_to_arrays
 from .._core.limits import MAX_INDEX_WIDTH
-from .._core.model import Model, as_model, model_record
-from .._core.tensors import PAGE
+from .._core.model import as_model, model_record
 from .._engines.brute import Sketcher
 from .._engines.engine import Engine
 from .._engines.exact import ExactEngine
@@ -23,56 +22,11 @@ from .contents import Contents, Segment
 from .history import History
 from .key_tables import open_key_table
 from .metadata import Metadata
-from .quality import Quality
+from .state import State
 
 KIND = "index"
 # Release 0.1.0 refuses a field under "measured" that it does not know, so these lie beside it.
 _BESIDE_MEASURED = ("copies", "near_copies")
-
-
-@dataclass(frozen=True)
-class State:
-    """All that a saved index holds."""
-
-    contents: Contents
-    measured: Measurement
-    history: History
-    model: Model | None
-    next_number: int | None  # the next row's key, if the index numbers its rows
-    in_order: bool = True  # it holds exactly the rows first packed
-    features: list[str] | None = None  # the columns' names, if it was packed from a table
-
-    def quality(self) -> Quality:
-        engine, segments = self.contents.engine, self.contents.segments
-        each = segments[0].rows.row_bytes
-        padding = size_of(segments[0].rows.arrays) - each * len(segments[0].rows)
-        fixed = PAGE + size_of(engine.arrays) + engine.space.mean.nbytes + padding
-        fixed += sum(map(len, self.features or ())) + len(self.features or ())
-        labels = sum(
-            (
-                size_of(segment.keys.arrays)
-                + (segment.metadata.stored.nbytes if segment.metadata else 0)
-            )
-            * segment.count
-            // max(1, len(segment.rows))
-            for segment in segments
-        )
-        if self.next_number is not None:  # row numbers are ours, not the user's keys
-            numbers = sum(size_of(segment.keys.arrays) for segment in segments)
-            fixed, labels = fixed + numbers, max(0, labels - numbers)
-        return Quality(
-            count=self.contents.count,
-            width=engine.space.width,
-            metric=engine.space.metric,
-            exact=engine.exact,
-            **asdict(self.measured),
-            unknown_because=self.history.unknown_because(self.measured.stale),
-            measured_count=self.history.measured_count,
-            squared_error=engine.info.get("error", 0.0),
-            bytes_per_vector=each,
-            fixed_bytes=fixed,
-            file_bytes=fixed + each * self.contents.count + labels,
-        )
 
 
 def to_file(state: State) -> tuple[dict[str, Json], dict[str, np.ndarray]]:
@@ -89,7 +43,9 @@ def to_file(state: State) -> tuple[dict[str, Json], dict[str, np.ndarray]]:
         "history": asdict(state.history),
         "model": model_record(state.model),
         "next_number": state.next_number,
+        "keys_are_places": state.keys_are_places,
         "in_order": state.in_order,
+        "key_name": state.key_name,
     }
     arrays = {"mean": engine.space.mean} | prefixed("model", engine.arrays)
     arrays |= prefixed("rows", segment.rows.arrays) | prefixed("keys", segment.keys.arrays)
@@ -125,8 +81,10 @@ def from_file(saved: Saved) -> State:
         _history(info.get("history", {"measured_count": 0 if measured.stale else len(rows)})),
         as_model(info["model"]),
         info["next_number"],
+        bool(info.get("keys_are_places", info["next_number"] is not None)),
         bool(info["in_order"]),
         features,
+        str(info.get("key_name") or "") or None,
     )
 
 

@@ -1,0 +1,88 @@
+"""Adding, removing and measuring again: each makes a new state from an old one."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._codec.space import survey
+from .._core.errors import InputError, listing
+from .._core.limits import check_shape
+from .._core.matrix import check_values
+from .._core.vectors import Vectors
+from .contents import Contents, Segment
+from .history import History
+from .key_tables import key_table
+from .metadata import Metadata
+from .originals import measure_again
+from .state import State
+
+_LARGEST_KEY = 2**63 - 1
+
+
+def added(state: State, new: Vectors, overwrite: bool) -> tuple[State, np.ndarray]:
+    """Also returns the new rows' keys."""
+    contents, engine = state.contents, state.contents.engine
+    if not len(new):
+        return state, contents.keys_at(np.empty(0, np.int64))
+    check_shape(int(contents.starts[-1]) + len(new), contents.width, "The index")
+    keys = _keys_to_add(state, new)
+    old = contents.find(keys)
+    if (old >= 0).any() and not overwrite:
+        raise InputError(
+            f"{np.count_nonzero(old >= 0):,} key(s) are already in the index: "
+            f"{listing(keys[old >= 0])}. Pass replace=True (--replace) to overwrite them."
+        )
+    survey(new, engine.space.metric)
+    table = contents.metadata.fitted(new.metadata, old) if contents.metadata else new.metadata
+    segment = Segment(engine, engine.store(new.matrix), key_table(keys), Metadata.of(table))
+    history = state.history.after_adding(len(new), engine.misfit(segment.rows), new.origin.lossy)
+    if state.next_number is not None:
+        state = replace(state, next_number=max(state.next_number, int(keys.max()) + 1))
+    return _changed(state, contents.without(old[old >= 0]).plus(segment), history), keys
+
+
+def removed(state: State, keys: np.ndarray) -> State:
+    rows = state.contents.rows_of(keys)
+    if not len(rows):
+        return state
+    left = state.contents.without(rows)
+    return _changed(state, left, state.history.after_removing(state.contents.count - left.count))
+
+
+def measured_again(state: State, originals: Vectors, queries: np.ndarray | None, k: int) -> State:
+    contents = state.contents
+    if not contents.count or (queries is not None and not len(queries)):
+        raise InputError("There is nothing to measure: the index or the queries are empty.")
+    survey(originals, "dot")
+    if queries is not None:
+        check_values(queries, "The queries")
+    measured = measure_again(contents, originals, queries, k, state.measured, state.in_order)
+    history = state.history.after_measuring(contents.count, originals.origin.lossy)
+    return replace(state, measured=measured, history=history)
+
+
+def _changed(state: State, contents: Contents, history: History) -> State:
+    state = replace(state, contents=contents, history=history, in_order=False)
+    return replace(state, measured=replace(state.measured, stale=state.lossy))
+
+
+def _keys_to_add(state: State, new: Vectors) -> np.ndarray:
+    kind = "strings" if state.contents.text_keys else "integers"
+    if new.labels.keys is not None:
+        if (new.labels.keys.dtype == object) != state.contents.text_keys:
+            raise InputError(
+                f"The added keys are such as {listing(new.keys, 2)}; this index's keys are {kind}."
+            )
+        return new.labels.keys
+    if state.next_number is None:
+        raise InputError(
+            f"The added vectors have no keys; this index's keys are {kind}. Give keys."
+        )
+    if state.next_number + len(new) - 1 > _LARGEST_KEY:
+        raise InputError(
+            f"The added vectors have no keys, and numbering them from {state.next_number} would "
+            f"pass the largest key, {_LARGEST_KEY}. Give keys."
+        )
+    return np.arange(len(new), dtype=np.int64) + state.next_number

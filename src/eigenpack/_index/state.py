@@ -1,0 +1,65 @@
+"""All that an index is at one moment, and what it says of its quality."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+
+from .._core.container import size_of
+from .._core.model import Model
+from .._core.tensors import PAGE
+from .._planning.measurement import Measurement
+from .contents import Contents
+from .history import History
+from .quality import Quality
+
+
+@dataclass(frozen=True)
+class State:
+    """All that a saved index holds."""
+
+    contents: Contents
+    measured: Measurement
+    history: History
+    model: Model | None
+    next_number: int | None  # the next row's key, if the index numbers its rows
+    keys_are_places: bool  # the rows first packed had the keys 0, 1, 2 and so on
+    in_order: bool = True  # it holds exactly the rows first packed
+    features: list[str] | None = None  # the columns' names, if it was packed from a table
+    key_name: str | None = None  # of the column that held the keys
+
+    @property
+    def lossy(self) -> bool:
+        """Whether the stored rows differ from the originals."""
+        return not self.contents.engine.exact or self.history.lossy_rows
+
+    def quality(self) -> Quality:
+        engine, segments = self.contents.engine, self.contents.segments
+        each = segments[0].rows.row_bytes
+        padding = size_of(segments[0].rows.arrays) - each * len(segments[0].rows)
+        fixed = PAGE + size_of(engine.arrays) + engine.space.mean.nbytes + padding
+        fixed += sum(map(len, self.features or ())) + len(self.features or ())
+        labels = sum(
+            (
+                size_of(segment.keys.arrays)
+                + (segment.metadata.stored.nbytes if segment.metadata else 0)
+            )
+            * segment.count
+            // max(1, len(segment.rows))
+            for segment in segments
+        )
+        if self.next_number is not None:  # row numbers are ours, not the user's keys
+            numbers = sum(size_of(segment.keys.arrays) for segment in segments)
+            fixed, labels = fixed + numbers, max(0, labels - numbers)
+        return Quality(
+            count=self.contents.count,
+            width=engine.space.width,
+            metric=engine.space.metric,
+            exact=engine.exact,
+            **asdict(self.measured),
+            unknown_because=self.history.unknown_because(self.measured.stale),
+            measured_count=self.history.measured_count,
+            squared_error=engine.info.get("error", 0.0),
+            bytes_per_vector=each,
+            fixed_bytes=fixed,
+            file_bytes=fixed + each * self.contents.count + labels,
+        )
