@@ -10,12 +10,18 @@ from .._core.progress import track
 from .._core.results import Table, byte_size, share
 from .._core.vectors import Vectors
 from .._index.pack import pack
-from .._index.quality import Quality
+from .._index.quality import Quality, copies_text, loses_nothing, not_known_text
 from .charts import chart, line
 from .page import Section
 
-_FEWEST, _SAMPLE = 1000, 20_000
+# The rows packed at each size, at least and at most, and the values among them at most. More give
+# a curve nearer to that of all the rows, and a slower report.
+_FEWEST, _SAMPLE, _SAMPLE_VALUES = 1000, 20_000, 2**23
+_NARROWEST, _WIDEST = 16, 1024  # below, there are no sizes to try; above, they grow no more
+_FEWEST_BYTES = 4  # of a size that is tried
+_ENOUGH = 0.9  # the recall whose size is given as a finding
 _BITS = (0.5, 1, 2, 3, 4, 6)  # for each coordinate
+_PACKED_BEFORE = "That is against rows that were packed before, and not against their originals."
 
 
 def index_findings(quality: Quality) -> list[str]:
@@ -26,8 +32,13 @@ def index_findings(quality: Quality) -> list[str]:
         "vectors alone take "
         f"{byte_size(4 * quality.count * quality.width)}."
     )
-    if quality.exact:
-        return [size, f"It is exact: nothing is lost. {quality.note}".strip()]
+    copies = copies_text(quality)
+    rest = [text for text in (copies and f"Copies: {copies}.", quality.note) if text]
+    if quality.unknown_because:
+        why = f"Its recall is {not_known_text(quality)}. That is because {quality.unknown_because}."
+        return [why, size, *rest]
+    if loses_nothing(quality):
+        return [size, "It is exact: nothing is lost.", *rest]
     low, high = quality.recall_interval
     asked = (
         "real queries"
@@ -39,7 +50,8 @@ def index_findings(quality: Quality) -> list[str]:
         f"Search finds {share(quality.recall)} of the true {quality.k} nearest by {quality.metric} "
         f"(95% interval {share(low)} to {share(high)}), measured on {quality.query_count:,} "
         f"{asked}.",
-        *["That figure is stale: rows were added or removed since."] * quality.stale,
+        *["That figure is stale: a few rows were added or removed since."] * quality.stale,
+        *rest,
     ]
 
 
@@ -47,7 +59,7 @@ def recall_against_bytes(
     rows: Vectors | None, metric: str, own: Quality | None = None
 ) -> list[Section]:
     """From packing a sample of the original rows at several sizes. `own` is an index's own
-    point."""
+    point, which is drawn only while its recall is known."""
     k = own.k if own else 10
     trials = [] if rows is None else _trials(rows, metric, k)
     traces, findings = [], []
@@ -66,16 +78,17 @@ def recall_against_bytes(
             "and asks with some of them."
         )
         text += " Among all the rows, the same recall may take more bytes or fewer." * sampled
-        if own is None and (enough := [trial for trial in trials if trial.recall >= 0.9]):
+        text += f" {_PACKED_BEFORE}" * rows.origin.lossy
+        if own is None and (enough := [trial for trial in trials if trial.recall >= _ENOUGH]):
             findings.append(
                 f"Packed to {enough[0].bytes_per_vector:,} bytes a vector, from "
                 f"{rows.matrix.shape[1] * rows.matrix.dtype.itemsize:,}, "
                 f"{'a sample keeps' if sampled else 'they keep'} {share(enough[0].recall)} of the "
-                f"true {k} nearest neighbours."
+                f"true {k} nearest neighbours.{f' {_PACKED_BEFORE}' * rows.origin.lossy}"
             )
     elif rows is not None:
         text = "The vectors are too few or too narrow to try other sizes on."
-    if own is not None and not own.exact:
+    if own is not None and not own.exact and not own.unknown_because:
         low, high = own.recall_interval
         bars = {"array": [high - own.recall], "arrayminus": [own.recall - low]}
         traces.append(
@@ -104,14 +117,15 @@ def recall_against_bytes(
 
 def _trials(rows: Vectors, metric: str, k: int) -> list[Quality]:
     count, width = rows.matrix.shape
-    if count < _FEWEST or width < 16:
+    if count < _FEWEST or width < _NARROWEST:
         return []
-    sample = take(rows.matrix, sample_rows(count, max(_FEWEST, min(_SAMPLE, 2**23 // width))))
-    budgets = sorted({max(4, round(bits * min(width, 1024) / 8)) for bits in _BITS})
+    sample = take(
+        rows.matrix, sample_rows(count, max(_FEWEST, min(_SAMPLE, _SAMPLE_VALUES // width)))
+    )
+    budgets = sorted({max(_FEWEST_BYTES, round(bits * min(width, _WIDEST) / 8)) for bits in _BITS})
     with warnings.catch_warnings():
-        warnings.simplefilter(
-            "ignore", Notice
-        )  # they would speak of the sample, and of no index of the user's
+        # They would speak of the sample, and of no index of the user's.
+        warnings.simplefilter("ignore", Notice)
         return [
             pack(sample, metric=metric, bytes_per_vector=size, k=k).quality
             for size in track(budgets, "Trying sizes", len(budgets))
