@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from ._core.container import interpreting, open_file, stated_checksum
 from ._core.errors import FormatError, InputError
 from ._core.files import PathLike, existing, locked
-from ._index.index import Index
+from ._index.index import Index, restore_index
 from ._io.formats import known_format
 
 T = TypeVar("T")
@@ -55,6 +55,8 @@ def load(path: PathLike, *, module: Any = None) -> Any:
             f"{remedy}."
         )
     with interpreting(path):
+        if saved.kind == "index":
+            return restore_index(saved, existing(path))
         return owner._restore(
             saved, existing(path), **({} if module is None else {"module": module})
         )

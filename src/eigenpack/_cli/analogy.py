@@ -2,7 +2,6 @@ from typing import Annotated
 
 import typer
 
-from .._index.hits import every_hit
 from .._load import load_index
 from .inputs import Effort, IndexPath, K, typed_keys
 from .output import Json, show
@@ -22,4 +21,4 @@ def run(
     index = load_index(path)
     first, second, third = typed_keys(index, [a, b, c])
     hits = index.analogy([second, third], [first], k, method=method, effort=effort)
-    show(hits, as_json, None if as_json else every_hit(hits))
+    show(hits, as_json, None if as_json else hits.__eigenpack_table__())

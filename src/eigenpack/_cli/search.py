@@ -6,7 +6,6 @@ import typer
 
 from .._core.errors import InputError
 from .._core.model import TOKEN_TABLE, Model, check_same_model
-from .._index.hits import every_hit
 from .._io.source import log
 from .._load import load_as, load_index
 from .inputs import Effort, IndexPath, K, read_lines, typed_keys
@@ -73,7 +72,7 @@ def run(
         hits = index.search(asked, k, **options)
     if not hits.keys.size and (where or allow):
         log.info("No row passes. Give each test its own --where; a choice is 'lang in en,de'.")
-    show(hits, as_json, None if as_json else every_hit(hits))
+    show(hits, as_json, None if as_json else hits.__eigenpack_table__())
 
 
 def _embedded(text: str, model: Model | None, recorder: Path) -> Any:

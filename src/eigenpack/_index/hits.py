@@ -92,7 +92,8 @@ class Hits(Result):
             )
         return found
 
-    def _table(self, limit: int | None = None) -> Table:
+    def __eigenpack_table__(self, limit: int | None = None) -> Table:
+        """As hits print. A command prints every one."""
         if self._source:
             columns = self._arrow(limit).to_pydict()
         else:  # which spares a command the import of Arrow
@@ -101,9 +102,7 @@ class Hits(Result):
 
     def _parts(self) -> list[str | Table]:
         more = self.keys.size - _SHOWN
-        return [self._table(_SHOWN), *([f"... and {more:,} more hits"] if more > 0 else [])]
-
-
-def every_hit(hits: Hits) -> Table:
-    """As hits print, with none left out."""
-    return hits._table()
+        return [
+            self.__eigenpack_table__(_SHOWN),
+            *([f"... and {more:,} more hits"] if more > 0 else []),
+        ]

@@ -126,10 +126,6 @@ class Index(Searchable):
             self._checksums[target] = save_file(target, KIND, *to_file(state))
             self.state = state
 
-    @classmethod
-    def _restore(cls, saved: Saved, path: Path) -> Index:
-        return cls(from_file(saved), {path.resolve(): saved.checksum})
-
     def __getstate__(self) -> tuple[Saved, dict[Path, str]]:
         """What its file would hold, since locks and native objects cannot travel."""
         with self._writing:
@@ -140,6 +136,10 @@ class Index(Searchable):
     def __setstate__(self, pickled: tuple[Saved, dict[Path, str]]) -> None:
         saved, checksums = pickled
         Index.__init__(self, from_file(saved), checksums)
+
+
+def restore_index(saved: Saved, path: Path) -> Index:
+    return Index(from_file(saved), {path.resolve(): saved.checksum})
 
 
 def _compacted(state: State) -> State:
