@@ -128,3 +128,20 @@ def test_vectors_under_another_document_prompt_are_refused():
     index.add(embedded(document="passage: ", query="query: "))
     index.add(embedded(revision=None))
     assert len(index) == 18
+
+
+@pytest.mark.parametrize("size", [{"exact": True}, {"bytes_per_vector": 12}])
+@pytest.mark.parametrize("keys", [None, range(5, 2005), [f"é{n}" for n in range(2000)]])
+def test_a_plain_query_is_answered_as_a_converted_one_is(size, keys):
+    rows = clustered(2000, 16).astype(np.float32)
+    index = ep.pack(rows, keys=keys, **size)
+    for _ in range(2):
+        for asked in (rows[7], rows[:1], rows[:3].astype(float), np.asfortranarray(rows)[7]):
+            plain = index.search(asked, 4, effort=2).to_dict()
+            assert plain == index.search(asked, np.int64(4), effort=2).to_dict()
+        index.remove(index.keys[0])
+    assert index.search(rows[7], k=1).keys[0] == index.keys[5]
+    with pytest.raises(ep.InputError, match="NaN at row 0, column 0"):
+        index.search(np.full(16, np.nan))
+    with pytest.raises(ep.InputError, match="15 wide"):
+        index.search(rows[0, :15])

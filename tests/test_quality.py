@@ -51,7 +51,7 @@ def test_changes_add_up_until_the_figure_no_longer_applies(tmp_path, cli):
 
 def test_a_bad_fit_ends_the_figure_at_once(tmp_path):
     index = packed(metric="euclidean")
-    with pytest.warns(ep.Notice, match="fit this index badly"):
+    with pytest.warns(UserWarning, match="fit this index badly"):
         index.add(odd := ROWS[:20] + 3 * ROWS.std())
     assert "fit" in reloaded(index, tmp_path / "a.epk").quality.unknown_because
     assert index.measure(np.concatenate([ROWS[:2000], odd])).unknown_because == ""

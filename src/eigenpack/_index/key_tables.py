@@ -71,10 +71,20 @@ class Strings:
         return len(self.arrays["hashes"])
 
     def at(self, rows: np.ndarray) -> np.ndarray:
-        text, offsets, flat = self.arrays["text"].data, self.arrays["offsets"], rows.ravel()
-        spans = zip(offsets[flat].tolist(), offsets[flat + 1].tolist(), strict=True)
-        keys = [str(text[begin:end], "utf-8", "replace") for begin, end in spans]
-        return np.array(keys, object).reshape(rows.shape)
+        text, offsets = self._views
+        keys = np.empty(rows.size, object)
+        keys[:] = [
+            str(text[offsets[row] : offsets[row + 1]], "utf-8", "replace")
+            for row in rows.ravel().tolist()
+        ]
+        return keys.reshape(rows.shape)
+
+    @cached_property
+    def _views(self) -> tuple[memoryview, memoryview]:
+        """Which give one item far sooner than an array does."""
+        offsets = self.arrays["offsets"]
+        plain = np.require(offsets, offsets.dtype.name, ["ALIGNED"])
+        return self.arrays["text"].data, plain.data
 
     def find(self, keys: np.ndarray) -> np.ndarray:
         return _find(self, keys, _hashes([key.encode(errors="replace") for key in keys.tolist()]))

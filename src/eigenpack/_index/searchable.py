@@ -110,7 +110,7 @@ class Searchable:
             and ((dtype := queries.dtype) is _FLOAT32 or dtype is _FLOAT64)
             and type(k) is int
             and 0 < k <= contents.count
-            and type(effort) is float
+            and (type(effort) is float or type(effort) is int)
             and effort > 0.0
             and queries.flags.c_contiguous
         ):
