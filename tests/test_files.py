@@ -122,3 +122,20 @@ def test_a_failed_save_leaves_the_old_file(saved, fault, code):
     with ep.edit(saved) as index:
         index.remove("k2")
     assert len(ep.load(saved)) == 399
+
+
+@pytest.mark.parametrize("name", ["a.bin", "a.npy", "a.txt", "a.safetensors", "a"])
+def test_a_saved_file_is_known_by_its_content(tmp_path, name):
+    index = ep.pack(LABELLED, metric="dot", exact=True)
+    index.save(path := tmp_path / name)
+    assert ep.compare(path, LABELLED).family == "identity"
+    assert ep.pack(path, exact=True).keys.tolist() == LABELLED.keys.tolist()
+    assert ep.evaluate(path) == ep.evaluate(index)
+    for source, format in ((path, None), (path, "csv"), (tmp_path / "a*", None)):
+        with pytest.raises(ep.InputError, match="is a saved index or model"):
+            ep.read(source, format=format)
+
+
+def test_importing_the_package_imports_no_library():
+    script = "import sys, eigenpack; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -1,11 +1,15 @@
 """Pack embeddings into the fewest bytes that keep their nearest neighbours, and search them."""
 
 from importlib import import_module
+from os import PathLike as _PathLike
 from typing import TYPE_CHECKING, Any
+
+from ._core.hooks import hooks as _hooks
 
 if TYPE_CHECKING:
     from ._core.errors import FormatError as FormatError
     from ._core.errors import InputError as InputError
+    from ._core.errors import Notice as Notice
     from ._core.vectors import Vectors as Vectors
     from ._geometry.align import Alignment as Alignment
     from ._geometry.align import align as align
@@ -39,6 +43,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "FormatError": "_core.errors",
     "InputError": "_core.errors",
+    "Notice": "_core.errors",
     "Vectors": "_core.vectors",
     "read": "_io",
     "write": "_io",
@@ -69,6 +74,15 @@ _NEURAL = {
     "Contrastive": "_learn.contrastive",
     "LinearAutoencoder": "_learn.linear_autoencoder",
 }
+
+
+def _load_saved(path: str | _PathLike[str]) -> object:
+    from ._load import load
+
+    return load(path)
+
+
+_hooks.load = _load_saved
 
 
 def __getattr__(name: str) -> Any:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from pathlib import Path
 from typing import Any, TypeVar
 
-from ._core.container import interpreting, open_file, stated_checksum
+from ._core.container import interpreting, is_saved, open_file
 from ._core.errors import FormatError, InputError
 from ._core.files import PathLike, existing, locked
 from ._index.index import Index, restore_index
@@ -60,16 +58,6 @@ def load(path: PathLike, *, module: Any = None) -> Any:
         return owner._restore(
             saved, existing(path), **({} if module is None else {"module": module})
         )
-
-
-def is_saved(source: Any) -> bool:
-    """Whether this is the path of something for `load`, and not for `read`."""
-    if (
-        not isinstance(source, str | os.PathLike)
-        or not (path := Path(source).expanduser()).is_file()
-    ):
-        return False
-    return path.suffix.lower() == ".epk" or stated_checksum(path) is not None
 
 
 def load_as(path: PathLike, kind: type[T]) -> T:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from .._core.container import stated_checksum
+from .._core.container import is_saved, stated_checksum
 from .._core.errors import InputError, notify
 from .._core.files import existing
 from .._core.model import Model, check_same_model
@@ -13,7 +13,7 @@ from .._core.vectors import Vectors
 from .._io import write
 from .._io.formats import format_of
 from .._io.images import image_files
-from .._load import is_saved, load
+from .._load import load
 from .inputs import Device, Output, Reader, check_output, reads_input
 from .output import Json, show
 

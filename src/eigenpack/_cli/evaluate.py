@@ -3,8 +3,9 @@ from typing import Annotated
 
 import typer
 
+from .._core.container import is_saved
 from .._geometry.evaluate import evaluate
-from .._load import is_saved, load
+from .._load import load
 from .inputs import Input, Reader, read_lines, reads_input
 from .output import Json, show
 

@@ -15,6 +15,7 @@ import typer
 
 from .._core.blocks import spans
 from .._core.cluster import as_dask, connected
+from .._core.container import is_saved
 from .._core.errors import InputError
 from .._core.files import destination, existing
 from .._core.keys import Key
@@ -24,7 +25,6 @@ from .._io import as_vectors, read
 from .._io.formats import known_format
 from .._io.source import Options, Source, reading
 from .._io.texts import Texts, read_texts
-from .._load import is_saved, load
 
 Input = Annotated[
     str,
@@ -88,7 +88,7 @@ class Reader:
     def __call__(self, source: str) -> Vectors:
         """An index is decoded, and a model of words gives its vectors."""
         if is_saved(source):
-            return as_vectors(load(source))
+            return as_vectors(source)
         vectors = read(source, format=self.format, **vars(self.options))
         return as_vectors(
             vectors, keys=None if self.keys is None else read_lines(self.keys, self.encoding)

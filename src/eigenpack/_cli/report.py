@@ -3,9 +3,10 @@ from typing import Annotated, Any
 
 import typer
 
+from .._core.container import is_saved
 from .._core.results import printable
 from .._io.images import image_files
-from .._load import is_saved, load
+from .._load import load
 from .inputs import Reader, check_output, check_page_output, reads_input, typed_keys
 from .output import Json, show
 

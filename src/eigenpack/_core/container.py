@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -52,6 +54,15 @@ def stated_checksum(path: PathLike) -> str | None:
     with open(path, "rb") as stream:
         opening = stream.read(_CHECKSUM.stop)
     return opening[_CHECKSUM].decode("latin-1") if opening[8:].startswith(_OPENING) else None
+
+
+def is_saved(source: object) -> bool:
+    """Whether this is the path of something for `load`, and not for `read`. The content decides,
+    whatever the name; a .epk file counts in any case, so that a damaged one is refused as such."""
+    if not isinstance(source, str | os.PathLike):
+        return False
+    path = Path(source).expanduser()
+    return path.is_file() and (path.suffix.lower() == ".epk" or stated_checksum(path) is not None)
 
 
 def open_file(path: PathLike) -> Saved:

@@ -23,7 +23,11 @@ class FormatError(ValueError):
 
 
 class Notice(UserWarning):
-    """Something was handled in a way that the user should know about."""
+    """Something was handled in a way that the user should know about.
+
+    Every warning of eigenpack's is of this class, so that one filter covers them all:
+    `warnings.simplefilter("ignore", eigenpack.Notice)`.
+    """
 
 
 def notify(message: str) -> None:

@@ -15,7 +15,7 @@ from .._core.files import PathLike, existing
 from .._core.results import Result, Table, share
 from .._index.analogy import METHODS
 from .._index.index import Index
-from .._io import as_vectors
+from .._io import as_vectors, opened
 from .._io.naming import with_column
 from . import structure
 from .fidelity import distance_figures
@@ -178,6 +178,7 @@ def evaluate(
     k, size = whole_number("k", k, most=1000), whole_number("vocabulary", vocabulary, 2)
     one_of("method", method, METHODS)
     tests = [existing(path) for path in (analogies, pairs) if path is not None]
+    vectors = opened(vectors)
     side = whole(with_column(as_vectors(vectors), labels, keep=False))
     sides = (
         (side,)

@@ -6,14 +6,17 @@ import dataclasses
 import glob
 import os
 from collections.abc import Sequence
-from importlib import import_module
 from typing import Any
 
+from .._core.accepted import KeysLike, MetadataLike, VectorsLike
+from .._core.container import is_saved
 from .._core.errors import InputError
 from .._core.files import PathLike, destination, existing
+from .._core.hooks import hooks
+from .._core.kinds import Store, Transformer, word_vectors_of
 from .._core.matrix import is_instance
 from .._core.vectors import Vectors
-from .formats import format_of, module_of, suffix_of
+from .formats import format_of, module_of
 from .source import Options, Source, reading
 
 _TABLES = (
@@ -94,16 +97,22 @@ def write(vectors: Any, path: PathLike, *, format: str | None = None) -> None:
     module_of(kind).write(as_vectors(vectors), path, kind)
 
 
-def as_vectors(source: Any, *, keys: Any = None, metadata: Any = None) -> Vectors:
+def opened(source: VectorsLike) -> VectorsLike:
+    """The index or model in a saved file. Anything else passes through."""
+    return hooks.load(source) if is_saved(source) else source
+
+
+def as_vectors(
+    source: VectorsLike, *, keys: KeysLike = None, metadata: MetadataLike = None
+) -> Vectors:
     """Whatever `read` takes, an index or a model of words, with these keys and metadata in place
     of its own."""
-    if isinstance(source, str | os.PathLike) and suffix_of(source) == ".epk":
-        source = import_module("eigenpack").load(source)
-    if is_instance(source, "eigenpack._index.index", "Index"):
+    source = opened(source)
+    if isinstance(source, Store):
         source = source.decode()
-    elif hasattr(source, "vectors_"):
-        source = source.vectors_
-    elif hasattr(source, "transform") and hasattr(source, "save"):
+    elif (words := word_vectors_of(source)) is not None:
+        source = words
+    elif isinstance(source, Transformer):
         raise InputError(
             f"This is a model ({type(source).__name__}); expected vectors. Make some with its "
             "transform, or `eigenpack embed`."

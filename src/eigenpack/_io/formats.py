@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .._core.container import stated_checksum
 from .._core.errors import InputError, one_of
 from .._core.files import PathLike
 
@@ -48,6 +49,8 @@ def known_format(path: PathLike) -> str | None:
 
 def format_of(path: PathLike, given: str | None, writing: bool = False) -> str:
     usable = [name for name, each in FORMATS.items() if each.writes or not writing]
+    if not writing and Path(path).is_file() and stated_checksum(path) is not None:
+        raise InputError(f"{path} is a saved index or model. Open it with load.")
     if given is not None:
         return one_of("format", given, usable)
     found = known_format(path)

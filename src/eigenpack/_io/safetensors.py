@@ -1,6 +1,5 @@
 """One matrix of a safetensors file, memory-mapped."""
 
-from .._core.errors import InputError
 from .._core.tensors import open_tensors
 from .._core.vectors import Vectors
 from .naming import choose_array
@@ -10,8 +9,6 @@ from .source import Source
 
 def read(source: Source) -> Vectors:
     file = open_tensors(source.path)
-    if file.notes.get("format") == "eigenpack":
-        raise InputError(f"{source} is a saved index or model. Open it with load.")
     shapes = {name: entry.get("shape") for name, entry in file.entries.items()}
     matrices = [
         name for name, shape in shapes.items() if isinstance(shape, list) and len(shape) >= 2

@@ -69,7 +69,7 @@ def _locate(name: str) -> tuple[Path, str]:
     like_a_name = re.fullmatch(r"(hf://)?(\w[\w.-]*/)?\w[\w.-]*", name) and not name.endswith(
         ".epk"
     )
-    if not like_a_name or ("/" in name and folder.parent.is_dir()):
+    if not like_a_name or folder.is_file() or ("/" in name and folder.parent.is_dir()):
         raise FileNotFoundError(errno.ENOENT, "No such model folder or file", name)
 
     from huggingface_hub import errors, snapshot_download, utils

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._codec.space import METRICS
 from .._core.blocks import sample_rows
+from .._core.container import is_saved
 from .._core.errors import InputError, one_of
 from .._core.files import PathLike, destination
 from .._core.keys import as_keys
@@ -27,7 +28,7 @@ from .._io.source import Options
 from .._io.texts import Texts, read_texts
 from .._linear.estimator import Estimator
 from .._linear.pca import PCA
-from .._load import is_saved, load
+from .._load import load
 from .comparison import comparison_sections
 from .export import export_map
 from .fits import losses, reconstructions

@@ -1,0 +1,18 @@
+"""The one way by which a lower folder calls a higher one. The package's root fills it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .files import PathLike
+
+
+class Hooks:
+    """Each function imports its folder when it is first called."""
+
+    load: Callable[[PathLike], object]  # opens a saved file of any kind
+
+
+hooks = Hooks()
