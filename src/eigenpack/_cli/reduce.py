@@ -69,6 +69,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Find a table's principal components, and write each row's codes."""
+    from .._linear.estimator import feature_names
     from .._linear.pca import PCA
     from .._linear.summary import main_features
 
@@ -105,7 +106,7 @@ def run(
     if model:
         text = f"The model, on the rows that it was fitted to (not on {source}):\n{text}"
     if varimax:
-        summary["varimax"] = turned = main_features(pca.varimax()[0], pca._feature_names())
+        summary["varimax"] = turned = main_features(pca.varimax()[0], feature_names(pca))
         rows = [
             (i, ", ".join(f"{printable(n)} {v:+.3g}" for n, v in each.items()))
             for i, each in enumerate(turned, 1)
@@ -140,7 +141,7 @@ def _refuse_gaps(vectors: Vectors) -> None:
 
 
 def _fit(pca: PCA, vectors: Vectors) -> None:
-    squares = pca.fit(vectors)._solution.column_squares
+    squares = pca.fit(vectors).decomposition_.solution.column_squares
     if vectors.origin.features and len(squares) > 2 and squares.max() > 0.9 * squares.sum():
         notify(
             f"The column {vectors.origin.features[int(squares.argmax())]!r} alone holds "
@@ -152,6 +153,8 @@ def _fit(pca: PCA, vectors: Vectors) -> None:
 def _result(
     pca: PCA, vectors: Vectors, reconstruct: bool, errors: bool, given_model: bool
 ) -> Vectors:
+    from .._linear.estimator import feature_names
+
     names = [f"pc{i + 1}" for i in range(pca.n_components_)]
     by_width = (
         not vectors.origin.features and vectors.matrix.shape[1] == len(names) != pca.n_features_in_
@@ -159,7 +162,7 @@ def _result(
     are_codes = reconstruct and given_model and (vectors.origin.features == names or by_width)
     result: Vectors = vectors if are_codes else pca.transform(vectors)
     if reconstruct:
-        result, names = pca.inverse_transform(result), pca._feature_names()
+        result, names = pca.inverse_transform(result), feature_names(pca)
     result.origin.features = names
     if errors:
         if are_codes:

@@ -12,8 +12,9 @@ from torch import nn
 from .._core.container import Arrays, prefixed, section
 from .._core.files import PathLike
 from .._linear import fitted
+from .._linear.estimator import copy_features
 from .._linear.missing import tail_energies
-from .._linear.pca import PCA
+from .._linear.pca import PCA, adopt
 from .._linear.rows import DenseRows
 from .._linear.solvers import Request, signed, solve
 from .autoencoder import Reconstructor
@@ -138,10 +139,9 @@ class LinearAutoencoder(Reconstructor):
         """The subspace that was learned, as ordered, orthonormal principal components."""
         check_is_fitted(self)
         pca = PCA(self._n_features_out, standardize=self.standardize)
-        pca.__dict__.update(
-            {name: value for name, value in vars(self).items() if name.endswith("_in_")}
-        )
-        return pca._adopt(self._ordered, np.dtype(np.float32), quiet=True)
+        copy_features(self, pca)
+        adopt(pca, self._ordered, np.dtype(np.float32))
+        return pca
 
     def _to_file(self) -> tuple[dict[str, Any], Arrays]:
         (info, arrays), (ordered, own) = super()._to_file(), fitted.to_file(self._ordered)

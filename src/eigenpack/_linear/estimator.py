@@ -25,6 +25,21 @@ def seed_from(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31))
 
 
+def fitted_names(estimator: Estimator) -> list[str] | None:
+    """The columns that it was fitted on, if they had names."""
+    names = vars(estimator).get("feature_names_in_")
+    return None if names is None else list(names)
+
+
+def feature_names(estimator: Estimator) -> list[str]:
+    """The same, or x0, x1 and so on."""
+    return fitted_names(estimator) or [f"x{i}" for i in range(estimator.n_features_in_)]
+
+
+def copy_features(source: Estimator, target: Estimator) -> None:
+    vars(target).update({n: v for n, v in vars(source).items() if n.endswith("_in_")})
+
+
 class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     _kind: ClassVar[str]
     n_features_in_: int
@@ -40,8 +55,8 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         }
         for name in ("device", "checkpoint"):  # they belong to the machine, not to the model
             info["parameters"].pop(name, None)
-        info["width"] = getattr(self, "n_features_in_", None)
-        names = names_to_arrays(list(getattr(self, "feature_names_in_", ())))
+        info["width"] = vars(self).get("n_features_in_")
+        names = names_to_arrays(fitted_names(self))
         save_file(path, self._kind, info, {**arrays, **names})
 
     @classmethod
@@ -64,7 +79,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def _rows(self, data: Any, *, reset: bool, sparse: bool = False) -> tuple[Any, Vectors | None]:
         """A checked matrix whose values are not yet read, and the `Vectors` it came in, if any."""
-        if not reset and not hasattr(self, "n_features_in_"):
+        if not reset and "n_features_in_" not in vars(self):
             check_is_fitted(self)
         ours = isinstance(data, Vectors | str | os.PathLike) or is_instance(
             data, "pyarrow", "Table"
@@ -92,7 +107,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             self.__dict__.pop("feature_names_in_", None)
             if names:
                 self.feature_names_in_ = np.array(names, object)
-        elif names and names != (known := list(getattr(self, "feature_names_in_", names))):
+        elif names and names != (known := fitted_names(self) or names):
             place = {name: column for column, name in enumerate(names)}
             if lacking := [name for name in known if name not in place]:
                 raise InputError(

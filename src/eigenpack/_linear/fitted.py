@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,22 @@ from .rows import Frame, Rows
 from .solvers import Solution
 
 
-def empty_directions(solution: Solution, dtype: np.dtype) -> np.ndarray:
+@dataclass(frozen=True)
+class Decomposition:
+    """All that a fitted PCA knows, in float64. Its public attributes follow from this."""
+
+    solution: Solution
+    dtype: np.dtype  # of the rows
+    variances: np.ndarray  # along each direction
+    empty: np.ndarray  # whether each direction holds only rounding
+
+    @classmethod
+    def of(cls, solution: Solution, dtype: np.dtype) -> Decomposition:
+        variances = solution.squares[: len(solution.directions)] / max(solution.count - 1, 1)
+        return cls(solution, dtype, variances, _empty_directions(solution, dtype))
+
+
+def _empty_directions(solution: Solution, dtype: np.dtype) -> np.ndarray:
     """Those whose variance is no more than the rounding of the input, or of the solver."""
     squares = solution.squares[: len(solution.directions)]
     sizes = (

@@ -16,7 +16,7 @@ from .._core.errors import InputError, listing, notify, one_of, positive
 from .._core.matrix import as_matrix, check_values, is_dask, working_type
 from .._core.vectors import Vectors, same_rows
 from . import fitted
-from .estimator import Estimator, seed_from
+from .estimator import Estimator, copy_features, feature_names, seed_from
 from .factor import Factor, State, merged
 from .missing import filled, noise_square, solve_with_gaps, tail_energies
 from .rank import as_wanted
@@ -65,6 +65,7 @@ class PCA(Estimator):
     """
 
     _kind = "pca"
+    decomposition_: fitted.Decomposition  # for the package's own modules
 
     def __init__(
         self,
@@ -103,7 +104,7 @@ class PCA(Estimator):
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "components_")
+        return "components_" in vars(self)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         matrix, _ = self._rows(X, reset=True, sparse=True)
@@ -116,21 +117,26 @@ class PCA(Estimator):
             if gappy
             else solve(rows_of(matrix, self.device), request)
         )
-        return self._adopt(solution, matrix.dtype)
+        adopt(self, solution, matrix.dtype)
+        _notify_degenerate(self)
+        return self
 
     @available_if(lambda self: SOLVERS.get(self.svd_solver) not in ("gram", "krylov"))
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Take in more rows. The result is the fit of all the rows so far, not an approximation."""
         first = not self.__sklearn_is_fitted__()
         matrix, _ = self._rows(X, reset=first, sparse=True)
-        self._request(None, matrix.shape[1])
-        earlier = None if first else self._state()
+        request = self._request(None, matrix.shape[1])
+        earlier = None if first else _state_of(self)
         rows = rows_of(matrix, self.device)
         unsquared = (
             self.svd_solver == "full" or rows.shape[1] > DIRECT or isinstance(earlier, Factor)
         )
         state = rows.factor() if unsquared else rows.moments(precise=True)
-        return self._adopt_state(state if earlier is None else merged(earlier, state), matrix.dtype)
+        _adopt_state(
+            self, state if earlier is None else merged(earlier, state), request, matrix.dtype
+        )
+        return self
 
     def merge(self, *others: PCA) -> PCA:
         """A new PCA, with this one's parameters, of all the rows that it and the others have
@@ -138,16 +144,16 @@ class PCA(Estimator):
         whole = clone(self)
         for other in (self, *others):
             check_is_fitted(other)
-            if other._feature_names() != self._feature_names():
+            if feature_names(other) != feature_names(self):
                 raise InputError(
                     "The fits are of different features: "
-                    f"{listing(other._feature_names())} ({other.n_features_in_:,}) "
-                    f"and {listing(self._feature_names())} ({self.n_features_in_:,})."
+                    f"{listing(feature_names(other))} ({other.n_features_in_:,}) "
+                    f"and {listing(feature_names(self))} ({self.n_features_in_:,})."
                 )
-        vars(whole).update({n: v for n, v in vars(self).items() if n.endswith("_in_")})
-        return whole._adopt_state(
-            functools.reduce(merged, (fit._state() for fit in (self, *others))), self._dtype
-        )
+        copy_features(self, whole)
+        state = functools.reduce(merged, map(_state_of, (self, *others)))
+        _adopt_state(whole, state, self._request(None, len(state.mean)), self.decomposition_.dtype)
+        return whole
 
     def transform(self, X: Any) -> Any:
         """Each row's codes: as `Vectors` for `Vectors` or a path, and lazily for a Dask array."""
@@ -162,7 +168,9 @@ class PCA(Estimator):
             raise InputError(
                 f"The codes are {codes.shape[1]:,} wide; expected {self.n_components_:,}."
             )
-        lengths = np.sqrt(self._variances) if self.whiten else np.ones(self.n_components_)
+        lengths = (
+            np.sqrt(self.decomposition_.variances) if self.whiten else np.ones(self.n_components_)
+        )
         weights = self._solution.directions * lengths[:, None] * self.scale_
         work = functools.partial(_expand, weights, self.mean_)
         rows = map_rows(
@@ -209,7 +217,7 @@ class PCA(Estimator):
 
     @property
     def loadings_(self) -> np.ndarray:
-        return np.asarray(self._solution.directions.T * np.sqrt(self._variances))
+        return np.asarray(self._solution.directions.T * np.sqrt(self.decomposition_.variances))
 
     @property
     def summary_(self) -> PCASummary:
@@ -218,9 +226,9 @@ class PCA(Estimator):
         return PCASummary(
             count,
             width,
-            self._variances.tolist(),
+            self.decomposition_.variances.tolist(),
             self.explained_variance_ratio_.tolist(),
-            main_features(self.loadings_, self._feature_names()),
+            main_features(self.loadings_, feature_names(self)),
             float(1 - self.tail_energy_[rank] / (self.tail_energy_[0] or 1)),
             float(self.tail_energy_[rank]),
             stored,
@@ -232,10 +240,9 @@ class PCA(Estimator):
     def _n_features_out(self) -> int:
         return self.n_components_
 
-    def _feature_names(self) -> list[str]:
-        return list(
-            getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)])
-        )
+    @property
+    def _solution(self) -> Solution:
+        return self.decomposition_.solution
 
     def _request(self, count: int | None, width: int) -> Request:
         one_of("missing", self.missing, ("error", "impute"))
@@ -260,69 +267,66 @@ class PCA(Estimator):
             filled(self._solution, matrix) if self._has_gaps(matrix) else matrix, self.device
         ), vectors
 
-    def _state(self) -> State:
-        if self._solution.state is None:
-            raise InputError(
-                f"A fit by the solver {self.solver_!r} keeps too little to be continued or merged. "
-                "Start with partial_fit, or fit with svd_solver='full'."
-            )
-        return self._solution.state
-
-    def _adopt_state(self, state: State, dtype: np.dtype) -> Self:
-        solution = from_state(state, self._request(None, len(state.mean)))
-        if solution.lost_by_squaring:
-            notify_lost(solution)
-        return self._adopt(solution, dtype)
-
-    def _adopt(self, solution: Solution, dtype: np.dtype, quiet: bool = False) -> Self:
-        rank, out = len(solution.directions), working_type(dtype)
-        self._solution, self._dtype = solution, dtype
-        self._variances = solution.squares[:rank] / max(solution.count - 1, 1)
-        self.solver_, self.n_components_, self.n_samples_ = solution.solver, rank, solution.count
-        self.mean_, self.scale_ = solution.frame.mean, solution.frame.scale
-        self.tail_energy_ = tail_energies(solution)
-        self.components_ = solution.directions.astype(out)
-        self.explained_variance_ = self._variances.astype(out)
-        self.explained_variance_ratio_ = (
-            solution.squares[:rank] / (self.tail_energy_[0] or 1)
-        ).astype(out)
-        self.singular_values_ = np.sqrt(solution.squares[:rank]).astype(out)
-        self.noise_variance_ = noise_square(solution) / max(solution.count - 1, 1)
-        self._empty = fitted.empty_directions(solution, dtype)
-        if not quiet and solution.count > 1:
-            self._notify_degenerate()
-        return self
-
     @property
     def _gains(self) -> np.ndarray:
         if not self.whiten:
             return np.ones(self.n_components_)
-        return np.asarray(~self._empty / np.sqrt(np.where(self._empty, 1, self._variances)))
-
-    def _notify_degenerate(self) -> None:
-        constant = np.flatnonzero(self._solution.column_squares == 0)
-        if len(constant) == self.n_features_in_:
-            notify("All rows are equal, so there is no variance: every code is 0.")
-            return
-        if self.standardize and len(constant):
-            notify(
-                f"The column(s) {listing(np.array(self._feature_names())[constant])} are "
-                "constant, and are left unscaled."
-            )
-        if self.whiten and self._empty.any():
-            notify(
-                f"Component(s) {listing(np.flatnonzero(self._empty) + 1)} hold no "
-                "variance; whitened, they give zeros."
-            )
+        empty = self.decomposition_.empty
+        return np.asarray(~empty / np.sqrt(np.where(empty, 1, self.decomposition_.variances)))
 
     def _to_file(self) -> tuple[dict[str, Any], Arrays]:
         info, arrays = fitted.to_file(self._solution)
-        return {**info, "dtype": self._dtype.name}, arrays
+        return {**info, "dtype": self.decomposition_.dtype.name}, arrays
 
     def _from_file(self, info: dict[str, Any], arrays: Arrays) -> None:
-        self._adopt(
-            fitted.from_file(info, arrays, self.n_features_in_), np.dtype(info["dtype"]), quiet=True
+        adopt(self, fitted.from_file(info, arrays, self.n_features_in_), np.dtype(info["dtype"]))
+
+
+def adopt(pca: PCA, solution: Solution, dtype: np.dtype) -> None:
+    """Make this the PCA's fit, as of rows of that type."""
+    rank, out = len(solution.directions), working_type(dtype)
+    pca.decomposition_ = fitted.Decomposition.of(solution, dtype)
+    pca.solver_, pca.n_components_, pca.n_samples_ = solution.solver, rank, solution.count
+    pca.mean_, pca.scale_ = solution.frame.mean, solution.frame.scale
+    pca.tail_energy_ = tail_energies(solution)
+    pca.components_ = solution.directions.astype(out)
+    pca.explained_variance_ = pca.decomposition_.variances.astype(out)
+    shares = solution.squares[:rank] / (pca.tail_energy_[0] or 1)
+    pca.explained_variance_ratio_ = shares.astype(out)
+    pca.singular_values_ = np.sqrt(solution.squares[:rank]).astype(out)
+    pca.noise_variance_ = noise_square(solution) / max(solution.count - 1, 1)
+
+
+def _adopt_state(pca: PCA, state: State, request: Request, dtype: np.dtype) -> None:
+    solution = from_state(state, request)
+    if solution.lost_by_squaring:
+        notify_lost(solution)
+    adopt(pca, solution, dtype)
+    if solution.count > 1:
+        _notify_degenerate(pca)
+
+
+def _state_of(pca: PCA) -> State:
+    if (state := pca.decomposition_.solution.state) is None:
+        raise InputError(
+            f"A fit by the solver {pca.solver_!r} keeps too little to be continued or merged. "
+            "Start with partial_fit, or fit with svd_solver='full'."
         )
+    return state
+
+
+def _notify_degenerate(pca: PCA) -> None:
+    constant = np.flatnonzero(pca.decomposition_.solution.column_squares == 0)
+    if len(constant) == pca.n_features_in_:
+        notify("All rows are equal, so there is no variance: every code is 0.")
+        return
+    if pca.standardize and len(constant):
+        notify(
+            f"The column(s) {listing(np.array(feature_names(pca))[constant])} are "
+            "constant, and are left unscaled."
+        )
+    if pca.whiten and len(empty := np.flatnonzero(pca.decomposition_.empty)):
+        notify(f"Component(s) {listing(empty + 1)} hold no variance; whitened, they give zeros.")
 
 
 def _expand(weights: np.ndarray, mean: np.ndarray, codes: np.ndarray, first_row: int) -> np.ndarray:

@@ -26,7 +26,7 @@ from .._io import as_vectors, read
 from .._io.naming import with_column
 from .._io.source import Options
 from .._io.texts import Texts, read_texts
-from .._linear.estimator import Estimator
+from .._linear.estimator import Estimator, feature_names, fitted_names
 from .._linear.pca import PCA
 from .._load import load
 from .comparison import comparison_sections
@@ -194,20 +194,24 @@ def _index(index: Index, data: Any) -> Subject:
 
 
 def _pca(pca: PCA, data: Any, color: str | None) -> Subject:
-    summary, names = pca.summary_, pca._feature_names()
+    summary, names = pca.summary_, feature_names(pca)
     table, *lines = summary._parts()
     findings = list(map(str, lines))
-    if named := hasattr(pca, "feature_names_in_"):
+    if named := fitted_names(pca):
         findings.append(
             f"The first component is mostly {', '.join(map(short, summary.main_features[0]))}."
         )
-    rows = None if data is None else _rows(data, names if named else None)
+    rows = None if data is None else _rows(data, named)
     shape = rows and rows.origin.item_shape
     weights = loadings(pca.loadings_, names)
     sections = [
         Section("", findings),
         spectrum(
-            pca._solution.squares, pca.tail_energy_, summary.count, summary.width, pca.n_components_
+            pca.decomposition_.solution.squares,
+            pca.tail_energy_,
+            summary.count,
+            summary.width,
+            pca.n_components_,
         ),
         *([] if shape else [dataclasses.replace(weights, tables=[table])]),  # type: ignore[list-item]
     ]
