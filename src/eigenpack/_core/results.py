@@ -84,6 +84,14 @@ def byte_size(count: float) -> str:
     return f"{count:.0f} bytes"
 
 
+@dataclasses.dataclass(frozen=True)
+class Shown:
+    """A result's lines and tables apart, for a page that places them itself."""
+
+    lines: list[str]
+    tables: list[Table]
+
+
 class Result:
     """A frozen dataclass that prints well, in a terminal and in a notebook."""
 
@@ -93,6 +101,13 @@ class Result:
 
     def __str__(self) -> str:
         return "\n".join(map(str, self._parts()))
+
+    def __eigenpack_shown__(self) -> Shown:
+        parts = self._parts()
+        return Shown(
+            [part for part in parts if isinstance(part, str) and part],
+            [part for part in parts if isinstance(part, Table)],
+        )
 
     def _repr_html_(self) -> str:
         parts = (

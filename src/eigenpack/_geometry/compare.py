@@ -9,7 +9,7 @@ import numpy as np
 
 from .._codec.space import METRICS
 from .._core.errors import InputError, one_of, whole_number
-from .._core.results import Result, Table, share, short
+from .._core.results import Result, Shown, Table, share, short
 from .._io import as_vectors
 from .maps import Joint, best_map, isometry_error, unexplained, whitener
 from .neighbours import Neighbours, neighbours, some_places
@@ -26,6 +26,11 @@ ALLOWED = {
 }
 _ROUNDING, _SAME, _NEARLY = 1e-6, 1e-3, 0.05
 _SUSPECTS, _CHANGED = 200, 20
+
+
+@dataclass(frozen=True)
+class ShownComparison(Shown):
+    overlaps: np.ndarray  # of each sampled key's neighbours
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +72,9 @@ class Comparison(Result):
     overlap: float
     changed: list[dict[str, Any]]
     _overlaps: np.ndarray = field(repr=False)
+
+    def __eigenpack_shown__(self) -> ShownComparison:
+        return ShownComparison(self._findings(), self._tables(), self._overlaps)
 
     def _findings(self) -> list[str]:
         left_out = (

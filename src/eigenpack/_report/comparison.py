@@ -10,7 +10,8 @@ from .page import Section
 
 
 def comparison_sections(found: Comparison) -> list[Section]:
-    residuals, *changed = found._tables()
+    shown = found.__eigenpack_shown__()
+    residuals, *changed = shown.tables
     ranks = np.arange(1, len(found.angles) + 1)
     angles = chart(
         "Principal angles",
@@ -20,7 +21,7 @@ def comparison_sections(found: Comparison) -> list[Section]:
         xaxis=counting(len(ranks)),
         yaxis={"range": [-3, 93], "dtick": 15},
     )
-    counts = np.bincount(np.rint(found._overlaps * found.k).astype(int), minlength=found.k + 1)
+    counts = np.bincount(np.rint(shown.overlaps * found.k).astype(int), minlength=found.k + 1)
     bars = {
         "type": "bar",
         "name": "keys",
@@ -38,7 +39,7 @@ def comparison_sections(found: Comparison) -> list[Section]:
     return [
         Section(
             "The two spaces",
-            found._findings(),
+            shown.lines,
             "A coordinate means nothing alone, so the first space is mapped onto the second as "
             "well as each family of maps allows. "
             "An angle near 0° is a direction that both hold; one near 90° belongs to only one.",

@@ -15,7 +15,7 @@ from .._core.container import is_saved
 from .._core.errors import InputError, one_of
 from .._core.files import PathLike, destination
 from .._core.keys import as_keys
-from .._core.results import Result, Table, share, short
+from .._core.results import Result, share, short
 from .._core.vectors import Vectors, same_rows
 from .._geometry import structure
 from .._geometry.compare import Comparison
@@ -145,12 +145,8 @@ def _subject(thing: Any, data: Any, metric: str | None, color: str | None) -> Su
     if isinstance(thing, Comparison):
         return Subject("Comparison", comparison_sections(thing))
     if isinstance(thing, Result):
-        parts = thing._parts()
-        lines, tables = (
-            [p for p in parts if p and isinstance(p, str)],
-            [p for p in parts if isinstance(p, Table)],
-        )
-        return Subject(type(thing).__name__, [Section("Figures", lines, tables=tables)])
+        shown = thing.__eigenpack_shown__()
+        return Subject(type(thing).__name__, [Section("Figures", shown.lines, tables=shown.tables)])
     vectors = whole(with_column(as_vectors(thing), color, keep=True)).vectors
     made = f", made by {short(vectors.model)}" if vectors.model else ""
     opening = Section(
@@ -195,8 +191,8 @@ def _index(index: Index, data: Any) -> Subject:
 
 def _pca(pca: PCA, data: Any, color: str | None) -> Subject:
     summary, names = pca.summary_, feature_names(pca)
-    table, *lines = summary._parts()
-    findings = list(map(str, lines))
+    shown = summary.__eigenpack_shown__()
+    findings = list(shown.lines)
     if named := fitted_names(pca):
         findings.append(
             f"The first component is mostly {', '.join(map(short, summary.main_features[0]))}."
@@ -213,7 +209,7 @@ def _pca(pca: PCA, data: Any, color: str | None) -> Subject:
             summary.width,
             pca.n_components_,
         ),
-        *([] if shape else [dataclasses.replace(weights, tables=[table])]),  # type: ignore[list-item]
+        *([] if shape else [dataclasses.replace(weights, tables=shown.tables)]),
     ]
     if rows is None:
         return Subject("Principal components", sections)
