@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from ._core.container import interpreting, is_saved, open_file
 from ._core.errors import FormatError, InputError
 from ._core.files import PathLike, existing, locked
+from ._core.kinds import Restorable
 from ._index.index import Index, restore_index
 from ._io.formats import known_format
 
@@ -43,7 +44,7 @@ def load(path: PathLike, *, module: Any = None) -> Any:
         raise FormatError(
             f"{path} holds a {saved.kind!r}, which this eigenpack does not know. Upgrade it."
         )
-    owner = getattr(import_module("eigenpack"), _CLASSES[saved.kind])
+    owner: type[Restorable] = getattr(import_module("eigenpack"), _CLASSES[saved.kind])
     if saved.info.get("layout", {}).get("own", False) != (module is not None):
         remedy = (
             "Leave module out" if module is not None else "Pass one like it: load(path, module=...)"
@@ -55,9 +56,7 @@ def load(path: PathLike, *, module: Any = None) -> Any:
     with interpreting(path):
         if saved.kind == "index":
             return restore_index(saved, existing(path))
-        return owner._restore(
-            saved, existing(path), **({} if module is None else {"module": module})
-        )
+        return owner.__eigenpack_restore__(saved, module)
 
 
 def load_as(path: PathLike, kind: type[T]) -> T:

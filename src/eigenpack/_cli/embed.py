@@ -1,13 +1,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from .._core.container import is_saved, stated_checksum
 from .._core.errors import InputError, notify
 from .._core.files import existing
+from .._core.kinds import ItemModel, Network, Transformer, takes_text
 from .._core.model import Model, check_same_model
 from .._core.vectors import Vectors
 from .._io import write
@@ -49,7 +50,7 @@ def run(
     check_output(output, source, model)
     kind = format_of(output, None, writing=True)
     saved = _saved_model(model, device) if is_saved(model) else None
-    if saved is None or getattr(saved[0], "_takes_text", False):
+    if saved is None or takes_text(saved[0]):
         found = reader.texts(source)
         prompts = {
             role: p
@@ -67,7 +68,7 @@ def run(
         )
     else:
         vectors = saved[0].transform(
-            source if hasattr(saved[0], "module_") and image_files(source) else reader(source)
+            source if isinstance(saved[0], ItemModel) and image_files(source) else reader(source)
         )
         vectors.model = vectors.model or saved[1]
     write(vectors, output)
@@ -84,11 +85,11 @@ def run(
     )
 
 
-def _saved_model(name: str, device: str) -> tuple[Any, Model]:
+def _saved_model(name: str, device: str) -> tuple[Transformer, Model]:
     thing = load(name)
-    if not hasattr(thing, "transform"):
+    if not isinstance(thing, Transformer):
         raise InputError(f"{name} holds a saved {type(thing).__name__}; expected a model.")
-    if hasattr(thing, "epochs") and hasattr(thing, "device"):
+    if isinstance(thing, Network):
         thing.device = device
     return thing, Model(str(existing(name).resolve()), stated_checksum(existing(name)))
 
@@ -102,7 +103,7 @@ def embed_texts(texts: Sequence[str], model: Model, role: str, device: str = "au
     thing, found = _saved_model(model, device)
     if model.revision:
         check_same_model(found, model, "The texts' vectors would")
-    if not getattr(thing, "_takes_text", False):
+    if not takes_text(thing):
         raise InputError(
             f"The model {model} does not take text. Search with --vector or --queries."
         )

@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 from .._core.errors import InputError
+from .._core.kinds import Summarised
 from .._core.results import printable
 from .._index.index import Index
 from .._load import edit, load
@@ -33,7 +34,7 @@ def run(
         )
     thing = load(path)
     if not isinstance(thing, Index):
-        return show(getattr(thing, "summary_", thing), as_json)
+        return show(thing.summary_ if isinstance(thing, Summarised) else thing, as_json)
     lines, metadata = [str(thing.quality)], thing.state.contents.metadata
     if thing.state.model:
         lines.append(f"model   {printable(thing.state.model.describe())}")

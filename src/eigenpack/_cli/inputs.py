@@ -130,14 +130,16 @@ def read_lines(path: Path, encoding: str = "utf-8-sig") -> list[str]:
         return [text for line in stream if (text := line.rstrip("\r\n")).strip()]
 
 
-def typed_keys(owner: Any, words: list[str]) -> list[Key]:
+def typed_keys(owner: object, words: list[str]) -> list[Key]:
     """A command line has only text, and the keys of an index or of vectors may be integers."""
     if isinstance(owner, Index):
         if owner.state.contents.text_keys:  # spaces around a word are stray, unless a key has them
             return [
                 word if word == word.strip() or word in owner else word.strip() for word in words
             ]
-    elif not hasattr(owner, "keys") or (owner.keys is not None and owner.keys.dtype == object):
+    elif not isinstance(owner, Vectors | Texts) or (
+        owner.keys is not None and owner.keys.dtype == object
+    ):
         return list(words)
     if odd := [word for word in words if not re.fullmatch(r"\s*-?\d{1,19}\s*", word)]:
         raise KeyError(f"There is no key {odd[0]!r}: the keys are integers.")

@@ -10,6 +10,8 @@ from typing import Annotated, Any
 import typer
 
 from .._core.errors import InputError
+from .._core.kinds import word_vectors_of
+from .._core.vectors import Vectors
 from .._io import write
 from .._io.formats import format_of, known_format, suffix_of
 from .._io.source import log
@@ -81,12 +83,11 @@ def _fit(learner: Any, output: Path, as_json: bool, *data: Any, **more: Any) -> 
     except KeyboardInterrupt:
         log.info("Interrupted. The same command resumes from %s.", checkpoint)
         raise
-    if known_format(output) and hasattr(learner, "vectors_"):
-        vectors = learner.vectors_
+    if known_format(output) and (vectors := word_vectors_of(learner)) is not None:
         write(
             vectors
             if known_format(output) in ("parquet", "arrow")
-            else type(vectors)(vectors.matrix, keys=vectors.keys),
+            else Vectors(vectors.matrix, keys=vectors.keys),
             output,
         )
     else:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from .._core.results import plain
+from .._core.results import Result, plain
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 _bars: list[Any] = []  # only the outermost job shows one
@@ -17,7 +17,7 @@ _bars: list[Any] = []  # only the outermost job shows one
 
 def show(result: Any, as_json: bool, text: object = None) -> None:
     if as_json:
-        print(json.dumps(result.to_dict() if hasattr(result, "to_dict") else plain(result)))
+        print(json.dumps(result.to_dict() if isinstance(result, Result) else plain(result)))
     else:
         print(result if text is None else text)
 

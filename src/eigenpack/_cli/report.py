@@ -4,7 +4,10 @@ from typing import Annotated, Any
 import typer
 
 from .._core.container import is_saved
+from .._core.kinds import ItemModel, takes_text
 from .._core.results import printable
+from .._core.vectors import Vectors
+from .._index.index import Index
 from .._io.images import image_files
 from .._load import load
 from .inputs import Reader, check_output, check_page_output, reads_input, typed_keys
@@ -51,11 +54,11 @@ def run(
         check_output(export, source, data)
     thing = load(source) if is_saved(source) else reader(source)
     rows: Any = data
-    if data is not None and getattr(thing, "_takes_text", False):
+    if data is not None and takes_text(thing):
         rows = reader.texts(data)
-    elif data is not None and not (hasattr(thing, "module_") and image_files(data)):
+    elif data is not None and not (isinstance(thing, ItemModel) and image_files(data)):
         rows = reader(data)
-    keyed = thing if hasattr(thing, "keys") else rows
+    keyed = thing if isinstance(thing, Index | Vectors) else rows
     findings = report(
         thing,
         output,

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from .._core.container import open_file
 from .._core.errors import InputError
 from .._core.model import TOKEN_TABLE, Model, check_same_model
 from .._io.source import log
@@ -60,13 +61,12 @@ def run(
     else:
         asked = queries if vector is None else _numbers(vector)
         if align:
-            from .._geometry.align import Alignment
+            from .._geometry.align import Alignment, models_in
 
             mapping = load_as(align, Alignment)
-            check_same_model(mapping._models[1], index.state.model, "The mapped queries")
-            asked = mapping.transform(
-                asked if text is None else _embedded(text, mapping._models[0], align)
-            )
+            source, target = models_in(open_file(align))
+            check_same_model(target, index.state.model, "The mapped queries")
+            asked = mapping.transform(asked if text is None else _embedded(text, source, align))
         elif text is not None:
             asked = _embedded(text, index.state.model, path)
         hits = index.search(asked, k, **options)

@@ -70,15 +70,15 @@ def as_dask(matrix: np.ndarray, parts: list[slice]) -> Any:
     import dask.array
     from distributed import get_client
 
-    path = getattr(matrix, "filename", None)
     if (
         isinstance(matrix, np.memmap)
-        and str(path).lower().endswith(".npy")
+        and str(matrix.filename).lower().endswith(".npy")
         and matrix.flags.c_contiguous
     ):
         read = dask.delayed(_read_rows)
         blocks = [
-            read(str(path), matrix.dtype, matrix.offset, matrix.shape, span) for span in parts
+            read(str(matrix.filename), matrix.dtype, matrix.offset, matrix.shape, span)
+            for span in parts
         ]
     else:
         blocks = [get_client().scatter(np.array(matrix[span]), hash=False) for span in parts]

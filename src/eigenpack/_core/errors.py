@@ -9,7 +9,7 @@ import sys
 import warnings
 from collections.abc import Collection, Iterable
 from itertools import islice
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
@@ -38,9 +38,17 @@ def notify(message: str) -> None:
     warnings.warn(message, Notice, stacklevel=level)
 
 
+@runtime_checkable
+class _Scalar(Protocol):
+    """NumPy's or PyTorch's wrapping of one plain value."""
+
+    def item(self) -> object: ...
+
+
 def listing(things: Iterable[Any], limit: int = 5) -> str:
     """The first few things, for a message."""
-    shown = [getattr(thing, "item", lambda t=thing: t)() for thing in islice(things, limit + 1)]
+    first = islice(things, limit + 1)
+    shown = [thing.item() if isinstance(thing, _Scalar) else thing for thing in first]
     return ", ".join(map(repr, shown[:limit])) + (", ..." if len(shown) > limit else "")
 
 

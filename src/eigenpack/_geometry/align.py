@@ -14,6 +14,7 @@ from .._core.container import Saved, save_file
 from .._core.errors import InputError, notify, one_of
 from .._core.features import in_order_of, names_from_arrays, names_to_arrays
 from .._core.files import PathLike
+from .._core.kinds import Shaped
 from .._core.matrix import as_array, check_values, working_type
 from .._core.model import Model, as_model, check_same_model, model_record
 from .._core.results import Result, Table, share
@@ -83,7 +84,7 @@ class Alignment(Result):
         )
         bare = (
             not isinstance(vectors, Vectors)
-            and (isinstance(vectors, list | tuple) or hasattr(vectors, "ndim"))
+            and isinstance(vectors, list | tuple | Shaped)
             and source.labels.keys is None
         )
         return out if bare else same_rows(source, out, self._models[1])
@@ -95,15 +96,14 @@ class Alignment(Result):
         save_file(path, KIND, info, arrays)
 
     @classmethod
-    def _restore(cls, saved: Saved, path: PathLike) -> Alignment:
-        source, target = map(as_model, saved.info["models"])
+    def __eigenpack_restore__(cls, saved: Saved, module: object = None) -> Alignment:
         matrix = saved.arrays["matrix"]
         shift = saved.arrays["shift"].reshape(matrix.shape[1])
         return cls(
             **saved.info["summary"],
             _matrix=matrix,
             _shift=shift,
-            _models=(source, target),
+            _models=models_in(saved),
             _features=names_from_arrays(saved.arrays),
         )
 
@@ -121,6 +121,12 @@ class Alignment(Result):
             f"{share(self.found_first)} of them land nearest their own target vector, and they "
             f"find {share(self.recall)} of its 10 nearest neighbours.",
         ]
+
+
+def models_in(saved: Saved) -> tuple[Model | None, Model | None]:
+    """Those that a saved alignment maps from and to."""
+    source, target = map(as_model, saved.info["models"])
+    return source, target
 
 
 def align(

@@ -3,19 +3,40 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 from .._core.container import stated_checksum
 from .._core.errors import InputError, one_of
 from .._core.files import PathLike
+
+if TYPE_CHECKING:
+    from .grid import Row
+    from .source import Source
+    from .table import Batch
 
 
 class Format(NamedTuple):
     module: str
     suffixes: tuple[str, ...]
     writes: bool = True
+
+
+@runtime_checkable
+class CellFormat(Protocol):
+    """The module of a table whose cells are all text."""
+
+    def rows(self, source: Source) -> Iterator[Row]: ...
+
+
+@runtime_checkable
+class BatchFormat(Protocol):
+    """The module of a table whose columns have types."""
+
+    def batches(self, source: Source) -> Iterator[Batch]: ...
 
 
 FORMATS = {
@@ -66,5 +87,5 @@ def format_of(path: PathLike, given: str | None, writing: bool = False) -> str:
     )
 
 
-def module_of(name: str) -> Any:
+def module_of(name: str) -> ModuleType:
     return import_module(f".{FORMATS[name].module if name in FORMATS else name}", __package__)

@@ -14,7 +14,7 @@ from .._core.blocks import spans
 from .._core.errors import InputError, listing
 from .._core.model import check_same_documents
 from .._core.vectors import Vectors
-from .formats import format_of, known_format, module_of
+from .formats import BatchFormat, format_of, known_format, module_of
 from .npy import BESIDE
 from .source import Options, RowSink, Source, log, reading
 from .table import Batch, from_arrow
@@ -46,7 +46,7 @@ def read_shards(name: str, matches: list[str], format: str | None, options: Opti
             return module.read(source)
 
     with reading(Source(Path(name), options)):
-        if hasattr(module, "batches"):
+        if isinstance(module, BatchFormat):
             return from_arrow(name, chain.from_iterable(map(batches, sources)), options)
         return _joined(name, sources, map(whole, sources))
 

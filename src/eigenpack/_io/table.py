@@ -96,7 +96,9 @@ def _is_numeric(kind: pa.DataType) -> bool:
 
 
 def _kind(column: pa.ChunkedArray) -> str:
-    kind = getattr(column.type, "storage_type", column.type)
+    kind = (
+        column.type.storage_type if isinstance(column.type, pa.BaseExtensionType) else column.type
+    )
     if is_text(kind):
         cells = [cell for cell in column[:20].to_pylist() if cell]
         return "vector" if cells and 2 * sum(map(is_vector, cells)) > len(cells) else "other"
@@ -237,7 +239,8 @@ def _cell_vectors(batch: Batch, name: str) -> tuple[np.ndarray, np.ndarray]:
         return f"{batch.place(row)}, column {name!r}"
 
     column = batch.table[name].combine_chunks()
-    column = getattr(column, "storage", column)
+    if isinstance(column, pa.ExtensionArray):
+        column = column.storage
     if pa.types.is_null(column.type):
         return np.empty((0, 1)), np.zeros(len(column), bool)
     if is_text(column.type):

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._core.errors import InputError, listing
 from .._core.files import existing
-from .formats import known_format, module_of
+from .formats import BatchFormat, CellFormat, known_format, module_of
 from .naming import find_column, plain_name
 from .source import Options, Source, log, reading
 
@@ -102,14 +102,13 @@ def read_table(name: str, options: Options, format: str | None = None) -> tuple[
         )
         module = module_of(format or known_format(path) or "csv")
         with reading(source):
-            from_text = hasattr(module, "rows")
-            if not from_text and not hasattr(module, "batches"):
+            from_text = isinstance(module, CellFormat)
+            if isinstance(module, CellFormat):
+                batches = read_grid(source, module.rows(source)).batches
+            elif isinstance(module, BatchFormat):
+                batches = module.batches(source)
+            else:
                 raise InputError(f"{path} is not a table; expected one of {listing(_TABLES, 9)}.")
-            batches = (
-                read_grid(source, module.rows(source)).batches
-                if from_text
-                else module.batches(source)
-            )
             tables += [batch.table for batch in batches]
     if not tables:
         raise InputError(f"{name} has no rows.")

@@ -89,10 +89,9 @@ class Reconstructor(ItemLearner):
     def _network(self, hidden: tuple[int, ...]) -> nn.Module:
         if self.module is None:
             return Network(math.prod(self._layout["shape"]), hidden, self.n_components)
-        if (
-            not all(hasattr(self.module, part) for part in ("encoder", "decoder"))
-            or self.standardize
-        ):
+        # Not a Protocol: that cannot see the children of a module, which `__getattr__` supplies.
+        whole = all(hasattr(self.module, part) for part in ("encoder", "decoder"))
+        if not whole or self.standardize:
             raise InputError(
                 "A module of your own needs an .encoder and a .decoder, and does its own "
                 "standardising."

@@ -56,7 +56,6 @@ class Autoregressive(Learner):
     """
 
     _kind = "autoregressive"
-    _takes_text = True
     _most_held_out = 1024  # windows, each of many tokens
 
     def __init__(
@@ -106,6 +105,9 @@ class Autoregressive(Learner):
         if not own:
             head.weight = body.tokens.weight
         return nn.ModuleDict({"body": body, "head": head})
+
+    def __eigenpack_takes_text__(self) -> bool:
+        return True
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """X is a text file, a folder or a glob, gzipped or not; or an iterable of paths or of

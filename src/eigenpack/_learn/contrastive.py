@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ from torch.nn import functional
 from .._core.blocks import map_blocks, map_rows, take
 from .._core.errors import InputError, positive, whole_number
 from .._core.files import PathLike
+from .._core.kinds import Shaped, takes_text
 from .._core.model import as_model, check_same_model, model_record
 from .._core.vectors import Vectors
 from .items import ItemLearner
@@ -109,7 +111,7 @@ class Contrastive(ItemLearner):
                     "Texts are learned from in pairs: fit(queries, documents), all of them strings."
                 )
             return self._fit_texts([np.array(list(side), object) for side in sides])
-        if isinstance(y, Vectors | str) or hasattr(y, "__fspath__") or np.ndim(y) > 1:
+        if isinstance(y, Vectors | str | os.PathLike) or np.ndim(y) > 1:
             return self._fit_vectors(sides)
         if negatives is not None:
             raise InputError("negatives go with pairs: fit(queries, documents, negatives=...).")
@@ -121,7 +123,7 @@ class Contrastive(ItemLearner):
         def embed(batch: Any) -> torch.Tensor:
             return functional.normalize(self.module_["encoder"](batch).flatten(1))
 
-        if self._takes_text:
+        if takes_text(self):
             if not _are_texts(texts := [X] if isinstance(X, str) else list(X)):
                 raise InputError("This model was tuned on texts; expected a list of strings.")
             work = self._apply(lambda numbers: embed([texts[number] for number in numbers[:, 0]]))
@@ -129,14 +131,13 @@ class Contrastive(ItemLearner):
                 np.arange(len(texts))[:, None], work, self._n_features_out, np.float32, 1024
             )
         source = as_model(self._layout.get("source"))
-        check_same_model(getattr(X, "model", None), source, "The vectors")
+        check_same_model(X.model if isinstance(X, Vectors) else None, source, "The vectors")
         out = self._map(X, embed, self._n_features_out)
         if self.queries_only and isinstance(out, Vectors):
             out.model = source
         return out
 
-    @property
-    def _takes_text(self) -> bool:
+    def __eigenpack_takes_text__(self) -> bool:
         return bool(self._layout["mode"] == "texts")
 
     def _build(self) -> nn.Module:
@@ -149,7 +150,7 @@ class Contrastive(ItemLearner):
         layout = self._layout
         if self.module is not None:
             return self._own_module()
-        if self._takes_text:
+        if takes_text(self):
             network, found = open_model(as_model(layout.get("source")) or self.model, "cpu")
             layout["source"] = model_record(found)
             return TunedText(network, whole_number("rank", self.rank), self.n_components)
@@ -299,7 +300,7 @@ class Contrastive(ItemLearner):
 
 
 def _are_texts(values: Any) -> bool:
-    listed = isinstance(values, list | tuple) or getattr(values, "ndim", 0) == 1
+    listed = isinstance(values, list | tuple) or (isinstance(values, Shaped) and values.ndim == 1)
     return listed and len(values) > 0 and all(isinstance(value, str) for value in values)
 
 

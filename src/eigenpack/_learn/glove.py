@@ -70,7 +70,6 @@ class GloVe(Estimator):
     """
 
     _kind = "glove"
-    _takes_text = True
 
     def __init__(
         self,
@@ -106,6 +105,9 @@ class GloVe(Estimator):
         self.memory = memory
         self.checkpoint = checkpoint
         self.random_state = random_state
+
+    def __eigenpack_takes_text__(self) -> bool:
+        return True
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """X is a text file, a folder or a glob, gzipped or not; or an iterable of paths, of texts

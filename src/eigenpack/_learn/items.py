@@ -14,6 +14,8 @@ from torch import nn
 
 from .._core.blocks import map_blocks, map_rows, sample_rows, take
 from .._core.errors import InputError
+from .._core.files import PathLike
+from .._core.kinds import Items, is_stack
 from .._core.matrix import as_array, check_values
 from .._core.vectors import Vectors, same_rows
 from .._io.images import image_files, read_images
@@ -23,6 +25,11 @@ from .learner import Learner
 class ItemLearner(Learner):
     """Rows are kept flat, in the order in which they came. A network gets images as
     (batch, channels, height, width)."""
+
+    def __eigenpack_items__(self, data: Vectors | PathLike) -> Items:
+        matrix, given, _ = self._items(data, reset=False)
+        rows = Vectors(matrix) if given is None else same_rows(given, matrix, given.model)
+        return Items(rows, tuple(self._layout["shape"]))
 
     def _items(self, data: Any, *, reset: bool) -> tuple[np.ndarray, Vectors | None, list[int]]:
         """The matrix, the `Vectors` it came in, and the shape of one item."""
@@ -34,12 +41,12 @@ class ItemLearner(Learner):
             )
             data = read_images(os.fspath(data), known)
         shape = None
-        if getattr(data, "ndim", 2) > 2:
+        if is_stack(data):
             array = as_array(data, "The images")
             data, shape = array.reshape(len(array), -1), array.shape[1:]
         matrix, vectors = self._rows(data, reset=reset)
         shape = (
-            getattr(self, "image_shape", None)
+            self.get_params(deep=False).get("image_shape")
             or shape
             or (vectors and vectors.origin.item_shape)
             or matrix.shape[1:]

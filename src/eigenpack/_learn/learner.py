@@ -75,9 +75,6 @@ class Learner(Estimator):
     _layout: dict[str, Any]  # what `_build` needs beside the settings
     _most_held_out = 4096
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "summary_")
-
     def _build(self) -> nn.Module:
         raise NotImplementedError
 

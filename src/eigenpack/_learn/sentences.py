@@ -46,7 +46,7 @@ def open_model(name: str, device: Any = "auto") -> tuple[Any, Model]:
     found = Model(
         str(folder) if os.path.isdir(os.path.expanduser(name)) else _full_name(name),
         revision,
-        getattr(name, "prompts", None)
+        (name.prompts if isinstance(name, Model) else None)
         or {role: prompt for role, prompt in prompts.items() if prompt},
     )
     if isinstance(name, Model) and name.revision:
@@ -79,7 +79,7 @@ def _locate(name: str) -> tuple[Path, str]:
         with nullcontext() if sys.stderr.isatty() else utils.disable_progress_bars():
             found = snapshot_download(
                 _full_name(name),
-                revision=getattr(name, "revision", None),
+                revision=name.revision if isinstance(name, Model) else None,
                 allow_patterns=wanted,
                 ignore_patterns=["onnx/*", "openvino/*"],
             )

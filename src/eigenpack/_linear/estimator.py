@@ -14,6 +14,7 @@ from .._core.container import Arrays, Saved, save_file
 from .._core.errors import InputError, listing
 from .._core.features import names_from_arrays, names_to_arrays
 from .._core.files import PathLike
+from .._core.kinds import Columnar
 from .._core.matrix import as_matrix, is_dask, is_instance
 from .._core.results import plain
 from .._core.vectors import Vectors
@@ -45,6 +46,9 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     n_features_in_: int
     feature_names_in_: np.ndarray
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return "summary_" in vars(self)
+
     def save(self, path: PathLike) -> None:
         """Write one file, atomically, which `eigenpack.load` opens."""
         check_is_fitted(self)
@@ -60,7 +64,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         save_file(path, self._kind, info, {**arrays, **names})
 
     @classmethod
-    def _restore(cls, saved: Saved, path: PathLike, module: Any = None) -> Self:
+    def __eigenpack_restore__(cls, saved: Saved, module: object = None) -> Self:
         estimator = cls(
             **saved.info["parameters"], **({} if module is None else {"module": module})
         )
@@ -93,7 +97,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
                 self, data, reset=reset, accept_sparse=accepted, ensure_all_finite=False
             )
         except ValueError as error:
-            mixed = hasattr(data, "columns") and "convert" in str(error)
+            mixed = isinstance(data, Columnar) and "convert" in str(error)
             hint = ". Pass eigenpack.read(frame), which keeps columns of text as metadata." * mixed
             raise InputError(f"{error}{hint}") from None
         return (as_matrix(matrix, "The rows") if isinstance(matrix, np.ndarray) else matrix), None

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._core.blocks import sample_rows, take
+from .._core.kinds import Rebuilder
 from .._core.results import Table, share, short
 from .._core.vectors import Vectors
 from .._learn.summary import Training
@@ -38,8 +39,10 @@ def losses(summary: Training) -> Section:
     )
 
 
-def reconstructions(model: Any, rows: Vectors, shape: tuple[int, ...] | None) -> list[Section]:
-    """Of a model that has `reconstruction_error`. `shape` is an image's, if rows are images."""
+def reconstructions(
+    model: Rebuilder, rows: Vectors, shape: tuple[int, ...] | None
+) -> list[Section]:
+    """`shape` is an image's, if rows are images."""
     errors = np.asarray(model.reconstruction_error(rows), float)
     worst = np.argsort(-errors, kind="stable")[:_WORST]
     median, keys = float(np.median(errors)), rows.keys

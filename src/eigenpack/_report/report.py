@@ -15,8 +15,9 @@ from .._core.container import is_saved
 from .._core.errors import InputError, one_of
 from .._core.files import PathLike, destination
 from .._core.keys import as_keys
+from .._core.kinds import Columnar, ItemModel, Rebuilder, is_stack, takes_text, word_vectors_of
 from .._core.results import Result, share, short
-from .._core.vectors import Vectors, same_rows
+from .._core.vectors import Vectors
 from .._geometry import structure
 from .._geometry.compare import Comparison
 from .._geometry.neighbours import Neighbours, neighbours
@@ -137,7 +138,7 @@ def _subject(thing: Any, data: Any, metric: str | None, color: str | None) -> Su
     if isinstance(thing, Index):
         return _index(thing, data)
     if isinstance(thing, Estimator):
-        if not hasattr(thing, "summary_"):
+        if not thing.__sklearn_is_fitted__():
             raise InputError(f"The {type(thing).__name__} is not fitted. Call fit first.")
         return _pca(thing, data, color) if isinstance(thing, PCA) else _learner(thing, data)
     if data is not None:
@@ -223,11 +224,11 @@ def _pca(pca: PCA, data: Any, color: str | None) -> Subject:
     )
 
 
-def _learner(model: Any, data: Any) -> Subject:
-    sections, rebuilds = [losses(model.summary_)], hasattr(model, "reconstruction_error")
+def _learner(model: Estimator, data: Any) -> Subject:
+    sections, rebuilds = [losses(model.summary_)], isinstance(model, Rebuilder)
     if data is None:
-        vectors = getattr(model, "vectors_", None)
-    elif getattr(model, "_takes_text", False):
+        vectors = word_vectors_of(model)
+    elif takes_text(model):
         if isinstance(data, str | Path | Texts):
             texts = data if isinstance(data, Texts) else read_texts(str(data), Options())
             vectors = Vectors(
@@ -235,14 +236,12 @@ def _learner(model: Any, data: Any) -> Subject:
             )
         else:
             vectors = Vectors(model.transform(listed := list(data)), metadata={"text": listed})
-    else:
-        matrix, given, _ = model._items(
-            data if isinstance(data, str | Path) else _rows(data), reset=False
-        )
-        rows, shape = same_rows(given, matrix, given.model), tuple(model._layout["shape"])
-        vectors = model.transform(rows)
-        if rebuilds:
-            sections += reconstructions(model, rows, shape if len(shape) > 1 else None)
+    elif isinstance(model, ItemModel):
+        items = model.__eigenpack_items__(data if isinstance(data, str | Path) else _rows(data))
+        vectors = model.transform(items.rows)
+        if isinstance(model, Rebuilder):
+            shape = items.shape if len(items.shape) > 1 else None
+            sections += reconstructions(model, items.rows, shape)
     return Subject(
         type(model).__name__,
         sections,
@@ -255,12 +254,14 @@ def _learner(model: Any, data: Any) -> Subject:
 
 def _rows(data: Any, features: list[str] | None = None) -> Vectors:
     """An array of images gives flat rows. A data frame gives the features that a model knows."""
-    if getattr(data, "ndim", 2) > 2:
+    if is_stack(data):
         rows = Vectors(data.reshape(len(data), -1))
         rows.origin.item_shape = tuple(data.shape[1:])
         return rows
     return (
-        read(data, columns=features) if features and hasattr(data, "columns") else as_vectors(data)
+        read(data, columns=features)
+        if features and isinstance(data, Columnar)
+        else as_vectors(data)
     )
 
 
