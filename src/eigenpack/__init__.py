@@ -2,7 +2,7 @@
 
 from importlib import import_module
 from os import PathLike as _PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ._core.hooks import hooks as _hooks
 
@@ -85,7 +85,7 @@ def _load_saved(path: str | _PathLike[str]) -> object:
 _hooks.load = _load_saved
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name in _NEURAL:
         import_module("._core.errors", __name__).require_extra("neural", "torch", "tokenizers")
     elif name not in _HOMES:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from ._core.accepted import ModuleLike, SavedLike
 from ._core.container import interpreting, is_saved, open_file
 from ._core.errors import FormatError, InputError
 from ._core.files import PathLike, existing, locked
@@ -29,7 +30,7 @@ _CLASSES = {
 }
 
 
-def load(path: PathLike, *, module: Any = None) -> Any:
+def load(path: PathLike, *, module: ModuleLike = None) -> SavedLike:
     """Open anything that has `save`. The file is checked whole, and then used memory-mapped.
 
     A learner that was trained with your own network needs one like it, as `module`.

@@ -7,7 +7,7 @@ import os
 import sys
 import warnings
 from importlib import import_module
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -90,7 +90,7 @@ class _Stderr(logging.Handler):
         print(printable(record.getMessage()), file=sys.stderr)
 
 
-def _show_notice(message: Warning | str, *_: Any, **__: Any) -> None:
+def _show_notice(message: Warning | str, *_: object, **__: object) -> None:
     print(f"Note: {printable(message)}", file=sys.stderr)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -49,7 +49,7 @@ Scheduler = Annotated[
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 
 
-def _option(*names: str, help: str) -> Any:
+def _option(*names: str, help: str) -> object:
     return typer.Option(*names, help=help, rich_help_panel="Reading the input")
 
 
@@ -106,7 +106,7 @@ def with_options(name: str, group: type) -> Callable[[Callable[..., None]], Call
         shared = inspect.signature(group, eval_str=True).parameters
 
         @functools.wraps(command)
-        def run(**given: Any) -> None:
+        def run(**given: object) -> None:
             command(**{name: group(**{field: given.pop(field) for field in shared})}, **given)
 
         merged = [

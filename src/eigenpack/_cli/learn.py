@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from .._core.accepted import DataLike
 from .._core.errors import InputError
 from .._core.kinds import word_vectors_of
 from .._core.vectors import Vectors
@@ -27,6 +28,8 @@ from .inputs import (
 )
 from .output import Json, show
 
+if TYPE_CHECKING:
+    from .._linear.estimator import Estimator
 run = typer.Typer(
     no_args_is_help=True, help="Learn embeddings from text, images, a table or pairs."
 )
@@ -61,7 +64,7 @@ class Training:
     ] = 0
     device: Device = "auto"
 
-    def make(self, name: str, *arguments: Any, **options: Any) -> Any:
+    def make(self, name: str, *arguments: object, **options: object) -> Estimator:
         settings = {
             "random_state" if key == "seed" else key: value for key, value in vars(self).items()
         }
@@ -71,7 +74,9 @@ class Training:
 trains = with_options("training", Training)
 
 
-def _fit(learner: Any, output: Path, as_json: bool, *data: Any, **more: Any) -> None:
+def _fit(
+    learner: Estimator, output: Path, as_json: bool, *data: DataLike, **more: DataLike
+) -> None:
     """A checkpoint lies beside the output until that is written, so the same command resumes."""
     learner.checkpoint = checkpoint = output.with_name(f"{output.name}.checkpoint")
     try:

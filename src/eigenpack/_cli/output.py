@@ -5,24 +5,27 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Iterable, Iterator
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
 from .._core.results import Result, plain
 
+if TYPE_CHECKING:
+    from rich.progress import Progress
+T = TypeVar("T")
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-_bars: list[Any] = []  # only the outermost job shows one
+_bars: list[Progress] = []  # only the outermost job shows one
 
 
-def show(result: Any, as_json: bool, text: object = None) -> None:
+def show(result: object, as_json: bool, text: object = None) -> None:
     if as_json:
         print(json.dumps(result.to_dict() if isinstance(result, Result) else plain(result)))
     else:
         print(result if text is None else text)
 
 
-def progress_bar(steps: Iterable[Any], label: str, total: int | None) -> Iterator[Any]:
+def progress_bar(steps: Iterable[T], label: str, total: int | None) -> Iterator[T]:
     from rich.console import Console
     from rich.progress import Progress, TimeElapsedColumn
 

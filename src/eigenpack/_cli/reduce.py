@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 import typer
@@ -117,7 +117,7 @@ def run(
     show(summary, as_json, text)
 
 
-def _components(text: str) -> Any:
+def _components(text: str) -> int | float | str:
     try:
         return text if text == "mle" else int(text) if text.isdecimal() else float(text)
     except ValueError:

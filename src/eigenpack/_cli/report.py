@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -9,6 +9,7 @@ from .._core.results import printable
 from .._core.vectors import Vectors
 from .._index.index import Index
 from .._io.images import image_files
+from .._io.texts import Texts
 from .._load import load
 from .inputs import Reader, check_output, check_page_output, reads_input, typed_keys
 from .output import Json, show
@@ -53,7 +54,7 @@ def run(
     if export:
         check_output(export, source, data)
     thing = load(source) if is_saved(source) else reader(source)
-    rows: Any = data
+    rows: str | Texts | Vectors | None = data
     if data is not None and takes_text(thing):
         rows = reader.texts(data)
     elif data is not None and not (isinstance(thing, ItemModel) and image_files(data)):

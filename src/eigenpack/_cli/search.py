@@ -1,16 +1,28 @@
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, TypedDict
 
+import numpy as np
 import typer
 
+from .._core.accepted import VectorsLike
 from .._core.container import open_file
 from .._core.errors import InputError
+from .._core.keys import Key
 from .._core.model import TOKEN_TABLE, Model, check_same_model
 from .._io.source import log
 from .._load import load_as, load_index
 from .inputs import Effort, IndexPath, K, read_lines, typed_keys
 from .output import Json, show
+
+Conditions = dict[str, dict[str, str | list[str]]]  # by column, then by operator
+
+
+class _Options(TypedDict):
+    effort: float
+    where: Conditions
+    allow: list[Key] | None
+    rerank: str | None
 
 
 def run(
@@ -48,7 +60,7 @@ def run(
     if sum(given is not None for given in (key, vector, queries, text)) != 1:
         raise InputError("Give one thing to search for: a KEY, --text, --vector or --queries.")
     index = load_index(path)
-    options: dict[str, Any] = {
+    options: _Options = {
         "effort": effort,
         "where": _conditions(where or []),
         "allow": None if allow is None else typed_keys(index, read_lines(allow)),
@@ -59,7 +71,7 @@ def run(
     if key is not None:
         hits = index.neighbors(typed_keys(index, [key])[0], k, **options)
     else:
-        asked = queries if vector is None else _numbers(vector)
+        asked: VectorsLike = queries if vector is None else _numbers(vector)
         if align:
             from .._geometry.align import Alignment, models_in
 
@@ -75,7 +87,7 @@ def run(
     show(hits, as_json, None if as_json else hits.__eigenpack_table__())
 
 
-def _embedded(text: str, model: Model | None, recorder: Path) -> Any:
+def _embedded(text: str, model: Model | None, recorder: Path) -> np.ndarray:
     from .embed import embed_texts
 
     if model is None or model.endswith(TOKEN_TABLE):
@@ -93,8 +105,8 @@ def _numbers(text: str) -> list[float]:
         raise InputError(f"--vector: {error}; expected numbers such as '0.1, 0.2'.") from None
 
 
-def _conditions(tests: list[str]) -> dict[str, dict[str, Any]]:
-    where: dict[str, dict[str, Any]] = {}
+def _conditions(tests: list[str]) -> Conditions:
+    where: Conditions = {}
     for test in tests:
         parts = re.fullmatch(
             r"\s*(.+?)\s*(==|!=|<=|>=|=|<|>| not in | in )\s*(.*?)\s*", test, re.DOTALL

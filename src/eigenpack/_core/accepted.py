@@ -14,3 +14,20 @@ MetadataLike: TypeAlias = Any
 WhereLike: TypeAlias = Any
 # What `json` writes and reads: the settings in a saved file's header, and what `--json` prints.
 Json: TypeAlias = Any
+# What an estimator takes: `VectorsLike`, and for some a sparse matrix, images or texts. Its
+# `transform` gives `Vectors` for `Vectors` or a path, and otherwise an array.
+DataLike: TypeAlias = Any
+# A path, or an iterable of paths, of texts or of lists of tokens. `running_text` checks it.
+CorpusLike: TypeAlias = Any
+# A column's name, a label for each row, or a dict by key. `classes_of` checks it.
+LabelsLike: TypeAlias = Any
+# "auto", a name such as "cuda:0", or a `torch.device`. `torch_device` checks it.
+DeviceLike: TypeAlias = Any
+# An integer, a NumPy `RandomState` or None. `seed_from` checks it.
+SeedLike: TypeAlias = Any
+# A `torch.nn.Module` with the parts that its learner names. `Learner` checks it.
+ModuleLike: TypeAlias = Any
+# An index, a model or an alignment, or the path of one: its file says which.
+SavedLike: TypeAlias = Any
+# `VectorsLike`, `SavedLike` or a result. `report` checks it.
+SubjectLike: TypeAlias = Any

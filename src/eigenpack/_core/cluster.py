@@ -4,26 +4,34 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from .accepted import MatrixLike
 from .errors import InputError, require_extra
 from .matrix import native_rows
 from .progress import track
 
+if TYPE_CHECKING:
+    from dask.array import Array
+    from dask.delayed import Delayed
+    from numpy.typing import DTypeLike
+T = TypeVar("T")
 _AT_ONCE = 256  # blocks whose results are awaited together
 
 
-def _whole_rows(matrix: Any) -> Any:
+def _whole_rows(matrix: MatrixLike) -> Array:
     return matrix if len(matrix.chunks[1]) == 1 else matrix.rechunk({0: "auto", 1: -1})
 
 
-def _apply(block: np.ndarray, function: Callable[[np.ndarray, int], Any], first_row: int) -> Any:
+def _apply(block: np.ndarray, function: Callable[[np.ndarray, int], T], first_row: int) -> T:
     return function(native_rows(np.asarray(block)), first_row)
 
 
-def _tasks(matrix: Any, function: Callable[[np.ndarray, int], Any]) -> list[tuple[Any, int]]:
+def _tasks(
+    matrix: MatrixLike, function: Callable[[np.ndarray, int], T]
+) -> list[tuple[Delayed, int]]:
     """A task for each block that has rows, with their count."""
     import dask
 
@@ -37,8 +45,8 @@ def _tasks(matrix: Any, function: Callable[[np.ndarray, int], Any]) -> list[tupl
 
 
 def results(
-    matrix: Any, function: Callable[[np.ndarray, int], Any], label: str | None
-) -> Iterator[Any]:
+    matrix: MatrixLike, function: Callable[[np.ndarray, int], T], label: str | None
+) -> Iterator[T]:
     import dask
 
     tasks = [task for task, _ in _tasks(matrix, function)]
@@ -49,8 +57,11 @@ def results(
 
 
 def lazy_rows(
-    matrix: Any, function: Callable[[np.ndarray, int], np.ndarray], width: int, dtype: Any
-) -> Any:
+    matrix: MatrixLike,
+    function: Callable[[np.ndarray, int], np.ndarray],
+    width: int,
+    dtype: DTypeLike,
+) -> MatrixLike:
     import dask.array
 
     tasks = _tasks(matrix, function)
@@ -65,7 +76,7 @@ def _read_rows(
     return np.array(np.memmap(path, dtype, "r", offset, shape)[span])
 
 
-def as_dask(matrix: np.ndarray, parts: list[slice]) -> Any:
+def as_dask(matrix: np.ndarray, parts: list[slice]) -> Array:
     """Workers read a mapped .npy file themselves, by its path. Other rows are sent to them."""
     import dask.array
     from distributed import get_client

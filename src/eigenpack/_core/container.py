@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import xxhash
 
+from .accepted import Json
 from .errors import FormatError, InputError
 from .files import PathLike, replacing
 from .tensors import LayoutError, lay_out, open_tensors
@@ -27,12 +27,12 @@ Arrays = Mapping[str, np.ndarray]
 @dataclass(frozen=True)
 class Saved:
     kind: str
-    info: dict[str, Any]
+    info: dict[str, Json]
     arrays: dict[str, np.ndarray]
     checksum: str = ""
 
 
-def save_file(path: PathLike, kind: str, info: Mapping[str, Any], arrays: Arrays) -> str:
+def save_file(path: PathLike, kind: str, info: Mapping[str, Json], arrays: Arrays) -> str:
     """Write atomically, and return the checksum."""
     notes = {"checksum": "0" * 16, "format": "eigenpack", "version": str(VERSION), "kind": kind}
     header, order = lay_out(arrays, {**notes, "info": json.dumps(info)})

@@ -1,11 +1,17 @@
 """PyTorch's devices, by name."""
 
-from typing import Any
+from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
+from .accepted import DeviceLike
 from .errors import InputError, require_extra
 
+if TYPE_CHECKING:
+    import torch
 
-def torch_device(name: Any) -> Any:
+
+def torch_device(name: DeviceLike) -> torch.device:
     """With "auto", a GPU if there is one."""
     require_extra("neural", "torch")
     import torch

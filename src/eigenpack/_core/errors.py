@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import importlib.util
+import inspect
 import numbers
 import os
-import sys
 import warnings
 from collections.abc import Collection, Iterable
 from itertools import islice
-from typing import Any, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
@@ -32,8 +32,8 @@ class Notice(UserWarning):
 
 def notify(message: str) -> None:
     """Warn at the first line of the stack that is the user's own."""
-    level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, Notice, stacklevel=level)
 
@@ -45,7 +45,7 @@ class _Scalar(Protocol):
     def item(self) -> object: ...
 
 
-def listing(things: Iterable[Any], limit: int = 5) -> str:
+def listing(things: Iterable[object], limit: int = 5) -> str:
     """The first few things, for a message."""
     first = islice(things, limit + 1)
     shown = [thing.item() if isinstance(thing, _Scalar) else thing for thing in first]
@@ -62,21 +62,22 @@ def require_extra(extra: str, *modules: str) -> None:
             )
 
 
-def one_of(name: str, value: Any, choices: Collection[str]) -> str:
+def one_of(name: str, value: object, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} is {value!r}; expected one of {listing(choices, 30)}.")
     return value
 
 
-def whole_number(name: str, value: Any, least: int = 1, most: int | None = None) -> int:
-    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-    if not whole or value < least or (most is not None and value > most):
-        span = f"of at least {least}" if most is None else f"from {least} to {most:,}"
-        raise InputError(f"{name} is {value!r}; expected a whole number {span}.")
-    return int(value)
+def whole_number(name: str, value: object, least: int = 1, most: int | None = None) -> int:
+    if isinstance(value, numbers.Integral) and not isinstance(value, bool):
+        number = int(value)
+        if least <= number and (most is None or number <= most):
+            return number
+    span = f"of at least {least}" if most is None else f"from {least} to {most:,}"
+    raise InputError(f"{name} is {value!r}; expected a whole number {span}.")
 
 
-def positive(name: str, value: Any) -> float:
+def positive(name: str, value: object) -> float:
     if not isinstance(value, numbers.Real) or not float(value) > 0:
         raise InputError(f"{name} is {value!r}; expected a number above 0.")
     return float(value)

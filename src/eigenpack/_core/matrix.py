@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
 
 import numpy as np
 
+from .accepted import MatrixLike
 from .errors import InputError
 from .limits import MAX_VALUE, check_shape
 
 
-def is_instance(value: Any, module: str, name: str) -> bool:
+def is_instance(value: object, module: str, name: str) -> bool:
     """isinstance, without importing the module: a value of its type cannot exist before it is."""
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name, ()))
 
 
-def is_dask(value: Any) -> bool:
+def is_dask(value: object) -> bool:
     return is_instance(value, "dask.array", "Array")
 
 
@@ -24,7 +24,7 @@ def working_type(dtype: np.dtype) -> type[np.floating]:
     return np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64
 
 
-def as_array(values: Any, what: str) -> np.ndarray:
+def as_array(values: MatrixLike, what: str) -> np.ndarray:
     if is_instance(values, "torch", "Tensor"):
         values = values.detach().cpu()
         values = (values.float() if "bfloat" in str(values.dtype) else values).numpy()
@@ -45,9 +45,9 @@ def as_array(values: Any, what: str) -> np.ndarray:
     return array
 
 
-def as_matrix(values: Any, what: str = "The vectors") -> np.ndarray:
+def as_matrix(values: MatrixLike, what: str = "The vectors") -> np.ndarray:
     """A Dask array is passed through: the functions of blocks.py take either."""
-    matrix: Any = values if is_dask(values) else as_array(values, what)
+    matrix: MatrixLike = values if is_dask(values) else as_array(values, what)
     if matrix.ndim != 2:
         raise InputError(f"{what} have the shape {matrix.shape}; expected (rows, width).")
     if is_dask(matrix) and np.isnan(matrix.shape).any():

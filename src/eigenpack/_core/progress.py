@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Protocol, TypeVar
 
 T = TypeVar("T")
-Display = Callable[[Iterable[Any], str, int | None], Iterator[Any]]
+
+
+class Display(Protocol):
+    def __call__(self, steps: Iterable[T], label: str, total: int | None, /) -> Iterator[T]: ...
+
+
 display: ContextVar[Display | None] = ContextVar("display", default=None)
 
 

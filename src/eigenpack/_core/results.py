@@ -6,12 +6,14 @@ import dataclasses
 import html
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
+from .accepted import Json
 
-def plain(value: Any) -> Any:
+
+def plain(value: object) -> Json:
     """The value as JSON can hold it; NaN and infinity become null."""
     if dataclasses.is_dataclass(value):
         names = [field.name for field in dataclasses.fields(value)]
@@ -27,12 +29,12 @@ def plain(value: Any) -> Any:
     return value if value is None or isinstance(value, str | int) else str(value)
 
 
-def printable(value: Any) -> str:
+def printable(value: object) -> str:
     """Users' text with its control characters spelled out, so that a terminal shows them."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
 
 
-def short(value: Any, length: int = 60) -> str:
+def short(value: object, length: int = 60) -> str:
     """Cut in the middle, since paths and addresses differ at their ends."""
     text = str(value)
     if len(text) > length:
@@ -40,7 +42,7 @@ def short(value: Any, length: int = 60) -> str:
     return printable(text)
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     return (
         f"{value:.4f}" if isinstance(value, float) else short("" if value is None else value, 100)
     )
@@ -49,7 +51,7 @@ def _cell(value: Any) -> str:
 @dataclasses.dataclass(frozen=True)
 class Table:
     header: Sequence[str]
-    rows: Sequence[Sequence[Any]]
+    rows: Sequence[Sequence[object]]
 
     def cells(self) -> list[list[str]]:
         return [[_cell(value) for value in row] for row in (self.header, *self.rows)]
@@ -92,6 +94,12 @@ class Shown:
     tables: list[Table]
 
 
+class _Printer(Protocol):
+    """IPython's."""
+
+    def text(self, text: str, /) -> None: ...
+
+
 class Result:
     """A frozen dataclass that prints well, in a terminal and in a notebook."""
 
@@ -116,9 +124,9 @@ class Result:
         )
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Json]:
         """What `--json` prints."""
         return dict(plain(self))
 
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+    def _repr_pretty_(self, printer: _Printer, cycle: bool) -> None:
         printer.text(str(self))

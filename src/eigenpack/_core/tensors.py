@@ -11,10 +11,10 @@ import mmap
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from .accepted import Json
 from .files import PathLike, existing
 
 PAGE = 4096
@@ -35,7 +35,7 @@ class LayoutError(ValueError):
 class TensorFile:
     data: np.ndarray  # the whole file
     start: int
-    entries: dict[str, Any]
+    entries: dict[str, Json]
     notes: dict[str, str]
 
     def array(self, name: str) -> np.ndarray:
@@ -78,7 +78,7 @@ def open_tensors(path: PathLike) -> TensorFile:
 def lay_out(arrays: Mapping[str, np.ndarray], notes: Mapping[str, str]) -> tuple[bytes, list[str]]:
     """The header, padded to whole pages, and the order of the arrays that keeps each aligned."""
     order = sorted(arrays, key=lambda name: (-math.gcd(arrays[name].nbytes, 64), name))
-    entries: dict[str, Any] = {"__metadata__": dict(notes)}
+    entries: dict[str, Json] = {"__metadata__": dict(notes)}
     offset = 0
     for name in order:
         array = arrays[name]

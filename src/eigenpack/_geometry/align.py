@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from .._codec.space import unit_rows
+from .._core.accepted import VectorsLike
 from .._core.blocks import map_rows, sample_rows
 from .._core.container import Saved, save_file
 from .._core.errors import InputError, notify, one_of
@@ -67,7 +67,7 @@ class Alignment(Result):
     def shift(self) -> np.ndarray:
         return self._shift
 
-    def transform(self, vectors: Any) -> Any:
+    def transform(self, vectors: VectorsLike) -> VectorsLike:
         """An array for an array. For `Vectors` or a path, `Vectors` with the target's model."""
         if not isinstance(vectors, Vectors) and np.ndim(vectors) == 1:
             return self.transform(as_array(vectors, "The vector")[None])[0]
@@ -130,7 +130,7 @@ def models_in(saved: Saved) -> tuple[Model | None, Model | None]:
 
 
 def align(
-    source: Any, target: Any, *, family: str = "orthogonal", normalize: bool = False
+    source: VectorsLike, target: VectorsLike, *, family: str = "orthogonal", normalize: bool = False
 ) -> Alignment:
     """Fit the map of a family that brings the source's vectors nearest the target's, key by key.
 
@@ -157,7 +157,7 @@ def align(
     held = np.zeros(len(a), bool)
     held[sample_rows(len(a), min(len(a) // 5, _MOST_HELD_OUT))] = True
     moments = joint_moments(a[~held], b[~held], unit=normalize)
-    figures: tuple[Any, ...] = (None, None, None)
+    figures: tuple[float | None, float | None, float | None] = (None, None, None)
     if held.any():
         trial = best_map(Joint(moments, a.width), family)
         moments += joint_moments(a[held], b[held], unit=normalize)
@@ -171,7 +171,7 @@ def align(
         int(held.sum()),
         *figures,
         *best_map(Joint(moments, a.width), family),
-        (a.vectors.model, b.vectors.model),  # type: ignore[call-arg]
+        (a.vectors.model, b.vectors.model),
         a.vectors.origin.features,
     )
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from .._codec.space import METRICS
+from .._core.accepted import VectorsLike
 from .._core.errors import InputError, one_of, whole_number
+from .._core.keys import Key
 from .._core.results import Result, Shown, Table, share, short
 from .._io import as_vectors
 from .maps import Joint, best_map, isometry_error, unexplained, whitener
@@ -26,6 +28,13 @@ ALLOWED = {
 }
 _ROUNDING, _SAME, _NEARLY = 1e-6, 1e-3, 0.05
 _SUSPECTS, _CHANGED = 200, 20
+
+
+class Change(TypedDict):
+    key: Key
+    overlap: float
+    lost: list[Key]
+    gained: list[Key]
 
 
 @dataclass(frozen=True)
@@ -70,7 +79,7 @@ class Comparison(Result):
     k: int
     query_count: int
     overlap: float
-    changed: list[dict[str, Any]]
+    changed: list[Change]
     _overlaps: np.ndarray = field(repr=False)
 
     def __eigenpack_shown__(self) -> ShownComparison:
@@ -112,8 +121,8 @@ class Comparison(Result):
                 short(each["key"]),
                 f"{each['overlap']:.0%}",
                 *(
-                    ", ".join(short(key, 24) for key in each[side][:3])
-                    for side in ("lost", "gained")
+                    ", ".join(short(key, 24) for key in keys[:3])
+                    for keys in (each["lost"], each["gained"])
                 ),
             )
             for each in self.changed[:10]
@@ -131,7 +140,7 @@ class Comparison(Result):
         return parts
 
 
-def compare(a: Any, b: Any, *, metric: str = "cosine", k: int = 10) -> Comparison:
+def compare(a: VectorsLike, b: VectorsLike, *, metric: str = "cosine", k: int = 10) -> Comparison:
     """Compare two sets of vectors, key by key. Their widths may differ.
 
     Parameters
@@ -240,11 +249,9 @@ def _suspects(first: Side, second: Side, joint: Joint, fair: np.ndarray) -> np.n
     return np.setdiff1d(np.argpartition(errors, -_SUSPECTS)[-_SUSPECTS:], fair)
 
 
-def _most_changed(
-    before: Neighbours, after: Neighbours, overlaps: np.ndarray
-) -> list[dict[str, Any]]:
+def _most_changed(before: Neighbours, after: Neighbours, overlaps: np.ndarray) -> list[Change]:
     named = after.side if before.side.vectors.labels.keys is None else before.side
-    changed = []
+    changed: list[Change] = []
     for query in np.argsort(overlaps, kind="stable")[
         : min(_CHANGED, np.count_nonzero(overlaps < 1))
     ]:

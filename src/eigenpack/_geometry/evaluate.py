@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from .._codec.space import METRICS
+from .._core.accepted import Json, LabelsLike, VectorsLike
 from .._core.blocks import sample_rows, take
 from .._core.errors import notify, one_of, whole_number
 from .._core.files import PathLike, existing
+from .._core.keys import Key
 from .._core.results import Result, Table, share
 from .._index.analogy import METHODS
 from .._index.index import Index
@@ -36,9 +37,9 @@ class Evaluation(Result):
     effective_rank: float | None = None
     anisotropy: float | None = None
     hubness: float | None = None
-    hubs: list[dict[str, Any]] | None = None
+    hubs: list[structure.Hub] | None = None
     duplicate_share: float | None = None
-    duplicates: list[list[Any]] | None = None
+    duplicates: list[list[Key]] | None = None
     reconstruction_error: float | None = None
     distortion: float | None = None
     recall: float | None = None
@@ -140,9 +141,9 @@ class Evaluation(Result):
 
 
 def evaluate(
-    vectors: Any,
-    original: Any = None,
-    labels: Any = None,
+    vectors: VectorsLike,
+    original: VectorsLike = None,
+    labels: LabelsLike = None,
     analogies: PathLike | None = None,
     pairs: PathLike | None = None,
     *,
@@ -190,7 +191,7 @@ def evaluate(
     )
     metric = one_of("metric", metric or _usual_metric(vectors, *sides[1:]), METRICS)
 
-    figures: dict[str, Any] = {}
+    figures: dict[str, Json] = {}
     if labels is not None:
         figures |= _against_labels(labels, sides, metric, k)
     if original is not None:
@@ -208,7 +209,7 @@ def evaluate(
     return Evaluation(len(side), side.width, metric, min(k, len(sides[0]) - 1), **figures)
 
 
-def _usual_metric(vectors: Any, original: Side | None = None) -> str:
+def _usual_metric(vectors: object, original: Side | None = None) -> str:
     if isinstance(vectors, Index):
         return vectors.metric
     if original is None:
@@ -219,7 +220,7 @@ def _usual_metric(vectors: Any, original: Side | None = None) -> str:
 
 def _against_original(
     side: Side, original: Side, metric: str, k: int, indexed: bool
-) -> dict[str, Any]:
+) -> dict[str, Json]:
     """An index is asked with the original rows, as it is in use."""
     joint = Joint(joint_moments(side, original, unit=indexed and metric == "cosine"), side.width)
     asked = some_places(len(side))
@@ -238,14 +239,16 @@ def _against_original(
     }
 
 
-def _against_labels(labels: Any, sides: tuple[Side, ...], metric: str, k: int) -> dict[str, Any]:
+def _against_labels(
+    labels: LabelsLike, sides: tuple[Side, ...], metric: str, k: int
+) -> dict[str, Json]:
     from .labels import Probe, classes_of, dropped_direction, neighbour_accuracy
 
     classes = classes_of(labels, *sides)
     labelled, classes = [side[classes >= 0] for side in sides], classes[classes >= 0]
     probe = Probe.on(classes)
     right = [probe.right(side) for side in labelled]
-    figures: dict[str, Any] = {
+    figures: dict[str, Json] = {
         "majority_accuracy": float(np.bincount(classes).max() / len(classes))
     }
     for prefix, side, outcomes in zip(("", "original_"), labelled, right, strict=False):

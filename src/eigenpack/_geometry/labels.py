@@ -6,11 +6,11 @@ import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from .._core.accepted import LabelsLike
 from .._core.blocks import sample_rows
 from .._core.errors import InputError, listing
 from .._core.results import share
@@ -23,7 +23,7 @@ from .pairs import Side
 _SAMPLE, _MOST_CLASSES = 20_000, 1000
 
 
-def classes_of(labels: Any, *sides: Side) -> np.ndarray:
+def classes_of(labels: LabelsLike, *sides: Side) -> np.ndarray:
     """A class number for each place, or -1 where the label is missing."""
     side = sides[0]
     if isinstance(labels, str | os.PathLike):
@@ -60,7 +60,7 @@ def classes_of(labels: Any, *sides: Side) -> np.ndarray:
             raise InputError(f"The labels are not all text or all numbers: {error}") from None
     if pa.types.is_nested(values.type):
         raise InputError(f"The labels have the type {values.type}; expected one value a row.")
-    numbers: dict[Any, int] = {}
+    numbers: dict[object, int] = {}
     classes = np.array(
         [
             -1 if v in (None, "") or v != v else numbers.setdefault(v, len(numbers))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from .._core.blocks import sample_rows
+from .._core.keys import Key
 from .neighbours import EVERY_ROW, Neighbours, neighbours
 from .pairs import Side, blocks
 
@@ -14,10 +15,34 @@ _TWINS = 0.05  # of the median distance from a row to its k-th neighbour
 _EXAMPLES = 10
 
 
-def figures(near: Neighbours, squares: np.ndarray) -> dict[str, Any]:
+class Hub(TypedDict):
+    key: Key
+    count: int  # of the rows whose neighbour it is
+
+
+class _Hubs(TypedDict):
+    hubness: float
+    hubs: list[Hub]
+
+
+class _Duplicates(TypedDict):
+    duplicate_share: float
+    duplicates: list[list[Key]]
+
+
+class Figures(_Hubs, _Duplicates):
+    effective_rank: float
+    anisotropy: float
+
+
+def figures(near: Neighbours, squares: np.ndarray) -> Figures:
     """From the rows' neighbours and their scatter along each principal direction."""
-    spread = {"effective_rank": _effective_rank(squares), "anisotropy": _anisotropy(near.side)}
-    return spread | _hubs(near) | _duplicates(near)
+    return {
+        "effective_rank": _effective_rank(squares),
+        "anisotropy": _anisotropy(near.side),
+        **_hubs(near),
+        **_duplicates(near),
+    }
 
 
 def _effective_rank(squares: np.ndarray) -> float:
@@ -35,7 +60,7 @@ def _anisotropy(side: Side) -> float:
     return float((total @ total - squares) / (len(side) * (len(side) - 1)))
 
 
-def _hubs(near: Neighbours) -> dict[str, Any]:
+def _hubs(near: Neighbours) -> _Hubs:
     """How often each row is among the others' neighbours: within a sample, if there are many."""
     if len(near.asked) < len(near.side):
         some = near.side[sample_rows(len(near.side), EVERY_ROW)]
@@ -51,7 +76,7 @@ def _hubs(near: Neighbours) -> dict[str, Any]:
     }
 
 
-def _duplicates(near: Neighbours) -> dict[str, Any]:
+def _duplicates(near: Neighbours) -> _Duplicates:
     """Rows whose nearest is far nearer than neighbours usually are."""
     side, metric = near.side, near.truth.space.metric
     if metric == "dot":  # the largest product is seldom with the nearest row

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from .._codec.space import unit_rows
+from .._core.accepted import Json
 from .._core.blocks import take
 from .._core.errors import InputError
 from .._core.files import PathLike, existing
@@ -47,7 +47,7 @@ def _lines(path: PathLike) -> Iterator[tuple[int, str]]:
                 yield number, line.strip()
 
 
-def score_analogies(lexicon: Lexicon, path: PathLike, method: str) -> dict[str, Any]:
+def score_analogies(lexicon: Lexicon, path: PathLike, method: str) -> dict[str, Json]:
     """Lines "a b c d" ask: a is to b as c is to what? A line ": name" starts a section."""
     questions, names, name = [], [], "unnamed"
     for number, line in _lines(path):
@@ -90,7 +90,7 @@ def score_analogies(lexicon: Lexicon, path: PathLike, method: str) -> dict[str, 
     }
 
 
-def score_pairs(lexicon: Lexicon, path: PathLike) -> dict[str, Any]:
+def score_pairs(lexicon: Lexicon, path: PathLike) -> dict[str, Json]:
     from scipy.stats import spearmanr
 
     from .._io.judgements import read_pairs

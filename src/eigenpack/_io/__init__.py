@@ -6,7 +6,6 @@ import dataclasses
 import glob
 import os
 from collections.abc import Sequence
-from typing import Any
 
 from .._core.accepted import KeysLike, MetadataLike, VectorsLike
 from .._core.container import is_saved
@@ -29,7 +28,7 @@ _TABLES = (
 
 
 def read(
-    source: Any,
+    source: VectorsLike,
     *,
     format: str | None = None,
     key: str | bool | None = None,
@@ -87,7 +86,7 @@ def read(
         return module_of(format_of(file.path, format)).read(file)
 
 
-def write(vectors: Any, path: PathLike, *, format: str | None = None) -> None:
+def write(vectors: VectorsLike, path: PathLike, *, format: str | None = None) -> None:
     """Write vectors in the format that the suffix names, whole or not at all.
 
     A name that ends in .gz is compressed. What the format cannot hold is left out, with a notice.

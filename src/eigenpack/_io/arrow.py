@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any
 
 import pyarrow as pa
 
+from .._core.accepted import VectorsLike
 from .._core.errors import InputError
 from .._core.files import PathLike
 from .._core.matrix import is_instance
@@ -31,7 +31,7 @@ def read(source: Source) -> Vectors:
     return from_arrow(source, batches(source), source.options)
 
 
-def read_object(table: Any, options: Options) -> Vectors:
+def read_object(table: VectorsLike, options: Options) -> Vectors:
     try:
         if is_instance(table, "pandas", "DataFrame"):
             numbered = table.index.name is None and table.index.equals(

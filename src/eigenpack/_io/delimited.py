@@ -7,7 +7,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 from .._core.errors import InputError
 from .._core.files import PathLike
@@ -19,6 +19,8 @@ from .naming import unused_name
 from .source import Source, row_blocks, writing
 from .table import from_batches, labels_of
 
+if TYPE_CHECKING:
+    from _csv import Reader
 _SEPARATORS = "\t;|, "  # where two fit equally well, the earlier is less likely to be by chance
 
 
@@ -64,7 +66,7 @@ def _separator(source: Source, opening: list[str]) -> str:
     return max(_SEPARATORS, key=lambda each: _fit(opening, each))
 
 
-def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
+def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Reader:
     if separator == " ":
         lines = (line.strip() for line in lines)
     return csv.reader(
@@ -105,7 +107,7 @@ def write(vectors: Vectors, path: PathLike, kind: str) -> None:
     features = vectors.origin.features or [f"dim_{i}" for i in range(vectors.matrix.shape[1])]
     header = [*labels.column_names, *(unused_name(name, labels.column_names) for name in features)]
 
-    def line(cells: Iterable[Any]) -> str:
+    def line(cells: Iterable[object]) -> str:
         texts = ["" if c is None else defuse(c) if isinstance(c, str) else str(c) for c in cells]
         awkward = any(
             text != text.strip() or any(mark in text for mark in ";|,\t") for text in texts

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from .._core.accepted import Json
 from .._core.errors import InputError
 from .._core.files import PathLike
 from .._core.results import plain
@@ -30,7 +30,7 @@ def batches(source: Source) -> Iterator[Batch]:
                 yield Batch(table, lambda row, numbers=numbers: f"{source}, line {numbers[row]:,}")  # type: ignore[misc]
 
 
-def _record(source: Source, number: int, line: str) -> dict[str, Any]:
+def _record(source: Source, number: int, line: str) -> dict[str, Json]:
     try:
         record = json.loads(line)
     except (ValueError, RecursionError) as error:
@@ -40,7 +40,7 @@ def _record(source: Source, number: int, line: str) -> dict[str, Any]:
     return record if isinstance(record, dict) else {"vector": record}
 
 
-def _column(source: Source, name: str, records: list[dict[str, Any]]) -> pa.Array:
+def _column(source: Source, name: str, records: list[dict[str, Json]]) -> pa.Array:
     values = [record.get(name) for record in records]
     try:
         return pa.array(values)
@@ -70,7 +70,7 @@ def write(vectors: Vectors, path: PathLike, kind: str) -> None:
                 stream.write(f"{json.dumps(record, ensure_ascii=False)}\n".encode())
 
 
-def _values(column: pa.ChunkedArray) -> list[Any]:
+def _values(column: pa.ChunkedArray) -> list[Json]:
     if pa.types.is_fixed_size_list(column.type) and not column.null_count:
         flat = column.combine_chunks().flatten().to_numpy(zero_copy_only=False)
         if flat.dtype.kind in "iuf" and np.isfinite(flat).all():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import tokenize
 from pathlib import Path
-from typing import Any
+from typing import IO, Literal
 
 import numpy as np
 import xxhash
@@ -21,7 +21,7 @@ from .source import Source, cut_short, log, read_rows, row_blocks, writing
 BESIDE = ".rows.parquet"
 
 
-def read_header(stream: Any, name: object) -> tuple[tuple[int, ...], bool, np.dtype]:
+def read_header(stream: IO[bytes], name: object) -> tuple[tuple[int, ...], bool, np.dtype]:
     try:
         old = layout.read_magic(stream) == (1, 0)
         shape, fortran, dtype = (
@@ -48,7 +48,7 @@ def matrix_shape(shape: tuple[int, ...], dtype: np.dtype, name: object) -> tuple
     return shape[0], math.prod(shape[1:])
 
 
-def read_stream(stream: Any, name: object) -> np.ndarray:
+def read_stream(stream: IO[bytes], name: object) -> np.ndarray:
     shape, fortran, dtype = read_header(stream, name)
     matrix = read_rows(stream, dtype, *matrix_shape(shape, dtype, name), name)
     return matrix.reshape(shape[::-1]).T.reshape(matrix.shape) if fortran else matrix
@@ -78,7 +78,7 @@ def of_items(matrix: np.ndarray, shape: tuple[int, ...]) -> Vectors:
     return vectors
 
 
-def _mapped(stream: Any, source: Source) -> np.ndarray:
+def _mapped(stream: IO[bytes], source: Source) -> np.ndarray:
     shape, fortran, dtype = read_header(stream, source)
     count, width = matrix_shape(shape, dtype, source)
     held = (source.path.stat().st_size - stream.tell()) // (width * dtype.itemsize)
@@ -86,7 +86,7 @@ def _mapped(stream: Any, source: Source) -> np.ndarray:
         raise cut_short(source, count, held)
     if not count:
         return np.empty((0, width), dtype)
-    order: Any = "F" if fortran else "C"
+    order: Literal["F", "C"] = "F" if fortran else "C"
     return np.memmap(source.path, dtype, "r", stream.tell(), shape, order).reshape(count, width)
 
 

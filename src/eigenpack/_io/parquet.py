@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -42,7 +42,7 @@ def write(vectors: Vectors, path: PathLike, kind: str) -> None:
             writer.write_table(table)
 
 
-def write_labels(vectors: Vectors, stream: Any, fingerprint: str) -> None:
+def write_labels(vectors: Vectors, stream: BinaryIO, fingerprint: str) -> None:
     """Everything but the matrix, for a format that holds nothing else."""
     labels, note = labels_of(vectors)
     pq.write_table(

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, BinaryIO, cast
 
 import numpy as np
 
@@ -51,8 +51,8 @@ class Source:
     def zipped(self) -> bool:
         return self.path.suffix.lower() == ".gz"
 
-    def open(self) -> Any:
-        return gzip.open(self.path) if self.zipped else open(self.path, "rb")
+    def open(self) -> BinaryIO:
+        return cast(BinaryIO, gzip.open(self.path)) if self.zipped else open(self.path, "rb")
 
     def open_text(self, newline: str | None = "") -> IO[str]:
         try:
@@ -132,7 +132,9 @@ class RowSink:
             return np.memmap(file, self._like.dtype, "r", shape=(self.count, self._like.shape[1]))
 
 
-def read_rows(stream: Any, dtype: np.dtype, count: int, width: int, name: object) -> np.ndarray:
+def read_rows(
+    stream: IO[bytes], dtype: np.dtype, count: int, width: int, name: object
+) -> np.ndarray:
     """Raw rows from a stream of unknown length, with no allocation on the header's word."""
     check_shape(count, width, str(name))
     sink, size = RowSink(name), width * dtype.itemsize
@@ -155,13 +157,13 @@ def cut_short(name: object, claimed: int, found: int) -> InputError:
 
 
 @contextmanager
-def writing(path: PathLike) -> Iterator[Any]:
+def writing(path: PathLike) -> Iterator[BinaryIO]:
     with replacing(path) as stream:
         if Path(path).suffix.lower() != ".gz":
             yield stream
             return
         with gzip.GzipFile("", "wb", 4, stream, mtime=0) as zipped:
-            yield zipped
+            yield cast(BinaryIO, zipped)
 
 
 def row_blocks(vectors: Vectors) -> Iterator[tuple[slice, np.ndarray]]:

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .._core.accepted import Json
 from .._core.errors import InputError, listing, notify
 from .._core.model import model_record
 from .._core.progress import track
@@ -33,7 +33,7 @@ class Batch:
     place: Place
 
 
-def numbered_batches(name: object, tables: Iterable[Any]) -> Iterator[Batch]:
+def numbered_batches(name: object, tables: Iterable[pa.Table | pa.RecordBatch]) -> Iterator[Batch]:
     first = 0
     for table in map(pa.table, tables):
         table.validate(full=True)
@@ -119,7 +119,7 @@ def from_batches(
     *,
     decimal: str | None = None,
     index: list[str] | None = None,
-    model: Any = None,
+    model: Json = None,
 ) -> Vectors:
     """A decimal mark says that every cell is text."""
     key = find_column(name, options.key, list(kinds)) if options.key else options.key
@@ -264,7 +264,7 @@ def _cell_vectors(batch: Batch, name: str) -> tuple[np.ndarray, np.ndarray]:
     return values.reshape(len(rows), width), lengths > 0
 
 
-def labels_of(vectors: Vectors) -> tuple[pa.Table, dict[str, Any]]:
+def labels_of(vectors: Vectors) -> tuple[pa.Table, dict[str, Json]]:
     """The keys and metadata as one table, and the note that says which is which."""
     names = [] if vectors.metadata is None else vectors.metadata.column_names
     columns = [] if vectors.metadata is None else vectors.metadata.columns

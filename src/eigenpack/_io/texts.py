@@ -7,10 +7,11 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._core.accepted import CorpusLike
 from .._core.errors import InputError, listing
 from .._core.files import existing
 from .formats import BatchFormat, CellFormat, known_format, module_of
@@ -37,11 +38,11 @@ def files_of(name: str | os.PathLike[str]) -> list[Path]:
     )
 
 
-def is_path(value: Any) -> bool:
+def is_path(value: object) -> bool:
     return isinstance(value, os.PathLike) or (isinstance(value, str) and os.path.isfile(value))
 
 
-def running_text(corpus: Any, encoding: str = "utf-8-sig") -> Iterator[str | list[str]]:
+def running_text(corpus: CorpusLike, encoding: str = "utf-8-sig") -> Iterator[str | list[str]]:
     """Pieces of at most a few megabytes, cut between words; a document's last ends with a newline.
 
     The corpus is a path, or an iterable of paths, of texts, or of lists of tokens, which pass
@@ -65,7 +66,7 @@ def running_text(corpus: Any, encoding: str = "utf-8-sig") -> Iterator[str | lis
             )
 
 
-def _is_str(value: Any) -> bool:
+def _is_str(value: object) -> bool:
     return isinstance(value, str)
 
 

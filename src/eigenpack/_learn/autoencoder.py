@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
+from .._core.accepted import DataLike, DeviceLike, SeedLike
 from .._core.blocks import map_rows, take
 from .._core.errors import InputError, whole_number
 from .._core.files import PathLike
@@ -41,13 +42,14 @@ class Network(nn.Module):
 class Reconstructor(ItemLearner):
     """What the linear and the nonlinear autoencoder share."""
 
+    n_components: int
     standardize: bool
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: DataLike) -> DataLike:
         check_is_fitted(self)
         return self._map(X, self.module_.encoder, self._n_features_out)
 
-    def inverse_transform(self, X: Any) -> Any:
+    def inverse_transform(self, X: DataLike) -> DataLike:
         """Flat rows, in the order of the input's own values."""
         check_is_fitted(self)
         codes = as_matrix(X.matrix if isinstance(X, Vectors) else X, "The codes")
@@ -62,7 +64,7 @@ class Reconstructor(ItemLearner):
         rows = map_rows(codes, work, self.n_features_in_, np.float32, 1024 * codes.shape[1])
         return same_rows(X, rows) if isinstance(X, Vectors) else rows
 
-    def reconstruction_error(self, X: Any) -> np.ndarray:
+    def reconstruction_error(self, X: DataLike) -> np.ndarray:
         """Each row's squared distance from its reconstruction, in standard units if
         standardised."""
         check_is_fitted(self)
@@ -70,11 +72,8 @@ class Reconstructor(ItemLearner):
 
     def _decode(self, codes: torch.Tensor) -> torch.Tensor:
         rebuilt = self.module_.decoder(codes)
-        return (
-            rebuilt
-            if self.module_.training or not self._layout["range"]
-            else rebuilt.clamp(*self._layout["range"])
-        )
+        pixels = self._layout["range"]
+        return rebuilt if self.module_.training or not pixels else rebuilt.clamp(*pixels)
 
     def _errors(self, batch: torch.Tensor, seen: torch.Tensor | None = None) -> torch.Tensor:
         rebuilt = self._decode(self.module_.encoder(batch if seen is None else seen))
@@ -99,7 +98,7 @@ class Reconstructor(ItemLearner):
         return self._own_module()
 
     def _fit(
-        self, X: Any, defaults: Defaults, bounded: bool, noise: float = 0
+        self, X: DataLike, defaults: Defaults, bounded: bool, noise: float = 0
     ) -> tuple[np.ndarray, Run]:
         matrix, _, shape = self._items(X, reset=True)
         whole_number("n_components", self.n_components, most=matrix.shape[1])
@@ -185,8 +184,8 @@ class Autoencoder(Reconstructor):
         validation_fraction: float = 0.05,
         patience: int | None = 20,
         checkpoint: PathLike | None = None,
-        device: Any = "auto",
-        random_state: Any = 0,
+        device: DeviceLike = "auto",
+        random_state: SeedLike = 0,
     ) -> None:
         self.n_components = n_components
         self.hidden = hidden
@@ -206,7 +205,7 @@ class Autoencoder(Reconstructor):
     def _build(self) -> nn.Module:
         return self._network(tuple(whole_number("hidden", width) for width in self.hidden))
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: DataLike, y: object = None) -> Self:
         """X is a table, an array of images (n, height, width[, channels]), or a folder of
         images."""
         matrix, run = self._fit(

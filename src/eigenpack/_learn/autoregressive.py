@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 import math
 import tempfile
-from collections.abc import Iterator
-from typing import IO, Any, Self
+from collections.abc import Iterable, Iterator
+from typing import IO, Self
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from torch import nn
 
+from .._core.accepted import CorpusLike, DeviceLike, Json, ModuleLike, SeedLike
 from .._core.blocks import take
 from .._core.container import Arrays
 from .._core.errors import InputError, one_of, whole_number
@@ -55,6 +56,7 @@ class Autoregressive(Learner):
     tokenizer_ : tokenizers.Tokenizer
     """
 
+    n_components: int
     _kind = "autoregressive"
     _most_held_out = 1024  # windows, each of many tokens
 
@@ -74,8 +76,8 @@ class Autoregressive(Learner):
         validation_fraction: float = 0.05,
         patience: int | None = 20,
         checkpoint: PathLike | None = None,
-        device: Any = "auto",
-        random_state: Any = 0,
+        device: DeviceLike = "auto",
+        random_state: SeedLike = 0,
     ) -> None:
         self.n_components = n_components
         self.layers = layers
@@ -96,7 +98,7 @@ class Autoregressive(Learner):
     def _build(self) -> nn.Module:
         size = self._layout["vocabulary"]
         own = self.module is not None
-        body = (
+        body: ModuleLike = (
             self._own_module()
             if own
             else Transformer(size, self.n_components, whole_number("layers", self.layers))
@@ -109,7 +111,7 @@ class Autoregressive(Learner):
     def __eigenpack_takes_text__(self) -> bool:
         return True
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: CorpusLike, y: object = None) -> Self:
         """X is a text file, a folder or a glob, gzipped or not; or an iterable of paths or of
         texts."""
         windows = self._prepare(X)
@@ -137,7 +139,7 @@ class Autoregressive(Learner):
         )
         return self
 
-    def _prepare(self, corpus: Any) -> np.ndarray:
+    def _prepare(self, corpus: CorpusLike) -> np.ndarray:
         """Train the tokenizer, make the untrained network, and cut the tokens into windows."""
         one_of("pooling", self.pooling, ("mean", "last"))
         length, size = (
@@ -182,7 +184,7 @@ class Autoregressive(Learner):
         self._start({"vocabulary": self.tokenizer_.get_vocab_size(), "out": self.n_components})
         return tokens[: len(tokens) // length * length].reshape(-1, length)
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: str | Iterable[str]) -> np.ndarray:
         """A vector for each text. One longer than the context is read in windows that overlap by
         half."""
         check_is_fitted(self)
@@ -225,14 +227,14 @@ class Autoregressive(Learner):
             table, keys=[self.tokenizer_.id_to_token(number) for number in range(len(table))]
         )
 
-    def _to_file(self) -> tuple[dict[str, Any], Arrays]:
+    def _to_file(self) -> tuple[dict[str, Json], Arrays]:
         info, arrays = super()._to_file()
         return info, {
             **arrays,
             "tokenizer": np.frombuffer(self.tokenizer_.to_str().encode(), np.uint8),
         }
 
-    def _from_file(self, info: dict[str, Any], arrays: Arrays) -> None:
+    def _from_file(self, info: dict[str, Json], arrays: Arrays) -> None:
         super()._from_file(info, arrays)
         self.tokenizer_ = Tokenizer.from_buffer(arrays["tokenizer"].tobytes())
 

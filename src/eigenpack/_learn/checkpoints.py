@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import xxhash
 
+from .._core.accepted import Json
 from .._core.container import Arrays, Saved, open_file, save_file
 from .._core.errors import InputError
 from .._core.files import PathLike, destination
@@ -36,13 +37,13 @@ class Checkpoint:
         log.info("Resuming from %s", self.path)
         return saved
 
-    def save(self, info: dict[str, Any], arrays: Arrays) -> None:
+    def save(self, info: dict[str, Json], arrays: Arrays) -> None:
         if self.path is not None:
             save_file(self.path, "checkpoint", {**info, "run": self.run}, arrays)
 
 
 def checkpoint_for(
-    path: PathLike | None, settings: dict[str, Any], *data: np.ndarray
+    path: PathLike | None, settings: Mapping[str, object], *data: np.ndarray
 ) -> Checkpoint:
     if path is None:
         return Checkpoint(None, "")

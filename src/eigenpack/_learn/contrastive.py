@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
-from typing import Any, Self
+from collections.abc import Callable, Iterable
+from typing import Self
 
 import numpy as np
 import torch
@@ -13,14 +13,15 @@ from sklearn.utils.validation import check_is_fitted
 from torch import nn
 from torch.nn import functional
 
+from .._core.accepted import DataLike, DeviceLike, SeedLike
 from .._core.blocks import map_blocks, map_rows, take
 from .._core.errors import InputError, positive, whole_number
 from .._core.files import PathLike
-from .._core.kinds import Shaped, takes_text
+from .._core.kinds import Shaped
 from .._core.model import as_model, check_same_model, model_record
 from .._core.vectors import Vectors
 from .items import ItemLearner
-from .learner import Defaults
+from .learner import Defaults, Layout
 from .loop import mean_loss
 from .losses import also_positive, info_nce
 from .sentences import open_model
@@ -81,8 +82,8 @@ class Contrastive(ItemLearner):
         validation_fraction: float = 0.05,
         patience: int | None = 20,
         checkpoint: PathLike | None = None,
-        device: Any = "auto",
-        random_state: Any = 0,
+        device: DeviceLike = "auto",
+        random_state: SeedLike = 0,
     ) -> None:
         self.n_components = n_components
         self.temperature = temperature
@@ -101,7 +102,7 @@ class Contrastive(ItemLearner):
         self.device = device
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, *, negatives: Any = None) -> Self:
+    def fit(self, X: DataLike, y: DataLike = None, *, negatives: DataLike = None) -> Self:
         """With pairs, `y[i]` is the document for the query `X[i]`, and `negatives[i]` a wrong one.
         A `y` of labels is ignored, as a pipeline passes it."""
         sides = [X, y] if negatives is None else [X, y, negatives]
@@ -117,13 +118,13 @@ class Contrastive(ItemLearner):
             raise InputError("negatives go with pairs: fit(queries, documents, negatives=...).")
         return self._fit_views(X)
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: DataLike) -> DataLike:
         check_is_fitted(self)
 
-        def embed(batch: Any) -> torch.Tensor:
+        def embed(batch: torch.Tensor | list[str]) -> torch.Tensor:
             return functional.normalize(self.module_["encoder"](batch).flatten(1))
 
-        if takes_text(self):
+        if self.__eigenpack_takes_text__():
             if not _are_texts(texts := [X] if isinstance(X, str) else list(X)):
                 raise InputError("This model was tuned on texts; expected a list of strings.")
             work = self._apply(lambda numbers: embed([texts[number] for number in numbers[:, 0]]))
@@ -150,7 +151,7 @@ class Contrastive(ItemLearner):
         layout = self._layout
         if self.module is not None:
             return self._own_module()
-        if takes_text(self):
+        if self.__eigenpack_takes_text__():
             network, found = open_model(as_model(layout.get("source")) or self.model, "cpu")
             layout["source"] = model_record(found)
             return TunedText(network, whole_number("rank", self.rank), self.n_components)
@@ -160,7 +161,7 @@ class Contrastive(ItemLearner):
         channels = 1 if len(shape) == 2 else shape[2] if self._channels_last else shape[0]
         return ImageEncoder(channels, shape[1], layout["out"])
 
-    def _start_on(self, matrix: np.ndarray, layout: dict[str, Any]) -> torch.Tensor:
+    def _start_on(self, matrix: np.ndarray, layout: Layout) -> torch.Tensor:
         """Make the network, and return a sample of the rows. A user's module sets the width."""
         self._start(layout)
         sample = self._sample(matrix)
@@ -179,7 +180,7 @@ class Contrastive(ItemLearner):
     def _temperature(self, usual: float) -> float:
         return usual if self.temperature is None else positive("temperature", self.temperature)
 
-    def _fit_views(self, X: Any) -> Self:
+    def _fit_views(self, X: DataLike) -> Self:
         matrix, _, shape = self._items(X, reset=True)
         sample = self._start_on(
             matrix, {"mode": "views", "shape": shape, "out": self.n_components or 128, "head": True}
@@ -227,7 +228,7 @@ class Contrastive(ItemLearner):
         )
         return self
 
-    def _fit_vectors(self, given: list[Any]) -> Self:
+    def _fit_vectors(self, given: list[DataLike]) -> Self:
         read = [self._items(side, reset=place == 0) for place, side in enumerate(given)]
         sides, shape = [matrix for matrix, _, _ in read], read[0][2]
         models = [vectors.model for _, vectors, _ in read if vectors is not None and vectors.model]
@@ -299,10 +300,10 @@ class Contrastive(ItemLearner):
         return self
 
 
-def _are_texts(values: Any) -> bool:
+def _are_texts(values: DataLike) -> bool:
     listed = isinstance(values, list | tuple) or (isinstance(values, Shaped) and values.ndim == 1)
     return listed and len(values) > 0 and all(isinstance(value, str) for value in values)
 
 
-def _hashes(items: Any) -> np.ndarray:
+def _hashes(items: Iterable[bytes]) -> np.ndarray:
     return np.fromiter(map(xxhash.xxh3_64_intdigest, items), np.uint64).view(np.int64)

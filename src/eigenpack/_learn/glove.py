@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import asdict
-from typing import Any, Self
+from typing import Self, TypedDict, cast
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from .._core.accepted import CorpusLike, Json, SeedLike
 from .._core.container import Arrays, prefixed, section
 from .._core.errors import InputError, notify, positive, whole_number
 from .._core.files import PathLike
@@ -26,7 +28,19 @@ from .cooccurrence import PAIR, Tiles, count_pairs
 from .summary import Training
 from .tokens import number_tokens, split
 
-_CLASSIC = {
+
+class Settings(TypedDict):
+    """Those that `classic` sets."""
+
+    window: int
+    x_max: float
+    epochs: int
+    learning_rate: float
+    subsample: float
+    remove_top: int | None
+
+
+_CLASSIC: Settings = {
     "window": 15,
     "x_max": 10.0,
     "epochs": 15,
@@ -34,7 +48,7 @@ _CLASSIC = {
     "subsample": 0.0,
     "remove_top": None,
 }
-_DEFAULT = _CLASSIC | {"x_max": 30.0, "subsample": 1e-4, "remove_top": 0}
+_DEFAULT: Settings = {**_CLASSIC, "x_max": 30.0, "subsample": 1e-4, "remove_top": 0}
 
 
 class GloVe(Estimator):
@@ -88,7 +102,7 @@ class GloVe(Estimator):
         encoding: str = "utf-8-sig",
         memory: int = 10**9,
         checkpoint: PathLike | None = None,
-        random_state: Any = 0,
+        random_state: SeedLike = 0,
     ) -> None:
         self.n_components = n_components
         self.classic = classic
@@ -109,7 +123,7 @@ class GloVe(Estimator):
     def __eigenpack_takes_text__(self) -> bool:
         return True
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: CorpusLike, y: object = None) -> Self:
         """X is a text file, a folder or a glob, gzipped or not; or an iterable of paths, of texts
         or of lists of tokens."""
         use, seed = self._settings(), seed_from(self.random_state)
@@ -144,7 +158,7 @@ class GloVe(Estimator):
         )
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: str | Iterable[str | list[str]]) -> np.ndarray:
         """Each text, or list of tokens, as the mean of its known words' vectors."""
         check_is_fitted(self)
         texts = [X] if isinstance(X, str) else list(X)
@@ -163,9 +177,9 @@ class GloVe(Estimator):
     def _n_features_out(self) -> int:
         return self.n_components
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> Settings:
         preset = _CLASSIC if self.classic else _DEFAULT
-        use: dict[str, Any] = preset | {n: v for n, v in self.get_params().items() if v is not None}
+        use = {**preset, **{n: v for n, v in self.get_params().items() if v is not None}}
         for name, most in (
             ("n_components", 4096),
             ("window", 1000),
@@ -183,10 +197,10 @@ class GloVe(Estimator):
             positive(name, use[name])
         if use["remove_top"]:
             whole_number("remove_top", use["remove_top"], 0, self.n_components - 1)
-        return use
+        return cast(Settings, use)
 
     def _train(
-        self, tiles: Tiles, words: int, use: dict[str, Any], seed: int, checkpoint: Checkpoint
+        self, tiles: Tiles, words: int, use: Settings, seed: int, checkpoint: Checkpoint
     ) -> tuple[np.ndarray, list[float]]:
         stripes = len(tiles.pairs)
         state, rates = initial_state(
@@ -216,7 +230,7 @@ class GloVe(Estimator):
             log.info("Epoch %d of %d: loss %.5f", epoch + 1, use["epochs"], losses[-1])
         return state, losses
 
-    def _to_file(self) -> tuple[dict[str, Any], Arrays]:
+    def _to_file(self) -> tuple[dict[str, Json], Arrays]:
         counts = np.asarray(self.vectors_.metadata["count"])  # type: ignore[index]
         words = prefixed("keys", key_table(self.vectors_.keys).arrays)
         return {"summary": asdict(self.summary_)}, {
@@ -225,7 +239,7 @@ class GloVe(Estimator):
             **words,
         }
 
-    def _from_file(self, info: dict[str, Any], arrays: Arrays) -> None:
+    def _from_file(self, info: dict[str, Json], arrays: Arrays) -> None:
         words = open_key_table(section("keys", arrays))
         self.vectors_ = Vectors(
             arrays["vectors"],

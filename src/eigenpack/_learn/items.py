@@ -6,12 +6,12 @@ import math
 import os
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
+from .._core.accepted import DataLike
 from .._core.blocks import map_blocks, map_rows, sample_rows, take
 from .._core.errors import InputError
 from .._core.files import PathLike
@@ -31,7 +31,9 @@ class ItemLearner(Learner):
         rows = Vectors(matrix) if given is None else same_rows(given, matrix, given.model)
         return Items(rows, tuple(self._layout["shape"]))
 
-    def _items(self, data: Any, *, reset: bool) -> tuple[np.ndarray, Vectors | None, list[int]]:
+    def _items(
+        self, data: DataLike, *, reset: bool
+    ) -> tuple[np.ndarray, Vectors | None, list[int]]:
         """The matrix, the `Vectors` it came in, and the shape of one item."""
         if isinstance(data, str | os.PathLike) and image_files(os.fspath(data)):
             known = (
@@ -76,7 +78,9 @@ class ItemLearner(Learner):
             batch = batch.reshape(-1, shape[2], *shape[:2]).permute(0, 2, 3, 1)
         return batch.flatten(1)
 
-    def _map(self, data: Any, function: Callable[[torch.Tensor], torch.Tensor], width: int) -> Any:
+    def _map(
+        self, data: DataLike, function: Callable[[torch.Tensor], torch.Tensor], width: int
+    ) -> DataLike:
         matrix, vectors, _ = self._items(data, reset=False)
         out = map_rows(
             matrix, self._apply(lambda rows: function(self._batch(rows))), width, np.float32, 2**19

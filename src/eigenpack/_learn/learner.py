@@ -5,12 +5,13 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import torch
 from torch import nn
 
+from .._core.accepted import DeviceLike, Json, ModuleLike, SeedLike
 from .._core.container import Arrays, prefixed, section
 from .._core.devices import torch_device
 from .._core.errors import InputError, positive, whole_number
@@ -56,11 +57,24 @@ class Run:
         )
 
 
+class Layout(TypedDict, total=False):
+    """What building a network needs beside the settings. It is saved, so the names are fixed."""
+
+    own: bool  # whether the network is the user's
+    out: int  # the width of the embeddings
+    shape: list[int]  # of one row or image
+    range: list[float] | None  # of the pixels, to which an autoencoder clamps its output
+    mode: str  # what Contrastive learns from: "views", "vectors" or "texts"
+    head: bool  # whether it has a projection head, which only training needs
+    source: Json  # the record of the model that it tunes
+    vocabulary: int
+
+
 class Learner(Estimator):
     """docs/learning.md describes the settings. Each subclass lists them, as scikit-learn
     requires."""
 
-    n_components: Any
+    n_components: int | None
     module: nn.Module | None
     epochs: float | None
     batch_size: int | None
@@ -68,17 +82,17 @@ class Learner(Estimator):
     validation_fraction: float
     patience: int | None
     checkpoint: PathLike | None
-    device: Any
-    random_state: Any
-    module_: Any
+    device: DeviceLike
+    random_state: SeedLike
+    module_: ModuleLike
     summary_: Training
-    _layout: dict[str, Any]  # what `_build` needs beside the settings
+    _layout: Layout
     _most_held_out = 4096
 
     def _build(self) -> nn.Module:
         raise NotImplementedError
 
-    def _start(self, layout: dict[str, Any]) -> None:
+    def _start(self, layout: Layout) -> None:
         """Make the untrained network."""
         self.__dict__.pop("summary_", None)
         if self.n_components is not None:
@@ -90,7 +104,7 @@ class Learner(Estimator):
         with seeded(self._seed):
             self.module_ = self._build().to(torch_device(self.device))
 
-    def _own_module(self) -> Any:
+    def _own_module(self) -> nn.Module:
         """A copy, so that fitting never changes what the user passed."""
         if not isinstance(self.module, nn.Module):
             raise InputError(f"module is {self.module!r:.60}; expected a torch.nn.Module.")
@@ -177,13 +191,13 @@ class Learner(Estimator):
     def _n_features_out(self) -> int:
         return int(self._layout["out"])
 
-    def _to_file(self) -> tuple[dict[str, Any], Arrays]:
+    def _to_file(self) -> tuple[dict[str, Json], Arrays]:
         weights = weights_of(self.module_, frozen=self._layout["own"])
         return {"layout": self._layout, "summary": asdict(self.summary_)}, prefixed(
             "weights", weights
         )
 
-    def _from_file(self, info: dict[str, Any], arrays: Arrays) -> None:
+    def _from_file(self, info: dict[str, Json], arrays: Arrays) -> None:
         self._start(info["layout"])
         set_weights(self.module_, section("weights", arrays))
         self.module_.eval()

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
+from .._core.accepted import DataLike, DeviceLike, Json, SeedLike
 from .._core.container import Arrays, prefixed, section
 from .._core.files import PathLike
 from .._linear import fitted
@@ -55,8 +58,8 @@ class LinearAutoencoder(Reconstructor):
         validation_fraction: float = 0.05,
         patience: int | None = 20,
         checkpoint: PathLike | None = None,
-        device: Any = "auto",
-        random_state: Any = 0,
+        device: DeviceLike = "auto",
+        random_state: SeedLike = 0,
     ) -> None:
         self.n_components = n_components
         self.standardize = standardize
@@ -73,7 +76,7 @@ class LinearAutoencoder(Reconstructor):
     def _build(self) -> nn.Module:
         return self._network(())
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: DataLike, y: object = None) -> Self:
         defaults = Defaults(
             30,
             4000,
@@ -127,7 +130,7 @@ class LinearAutoencoder(Reconstructor):
             self._n_features_out,
         )
 
-    def _slopes(self, function: Any, width: int) -> np.ndarray:
+    def _slopes(self, function: Callable[[np.ndarray], torch.Tensor], width: int) -> np.ndarray:
         """The matrix of an affine map. A long step keeps its digits beside a large offset."""
         step = 2.0**20
         images = self._apply(function)(np.eye(width + 1, width, dtype=np.float32) * step, 0).astype(
@@ -143,14 +146,14 @@ class LinearAutoencoder(Reconstructor):
         adopt(pca, self._ordered, np.dtype(np.float32))
         return pca
 
-    def _to_file(self) -> tuple[dict[str, Any], Arrays]:
+    def _to_file(self) -> tuple[dict[str, Json], Arrays]:
         (info, arrays), (ordered, own) = super()._to_file(), fitted.to_file(self._ordered)
         return {**info, "ordered": ordered, "error": self.error_, "bound": self.bound_}, {
             **arrays,
             **prefixed("ordered", own),
         }
 
-    def _from_file(self, info: dict[str, Any], arrays: Arrays) -> None:
+    def _from_file(self, info: dict[str, Json], arrays: Arrays) -> None:
         super()._from_file(info, arrays)
         self._ordered = fitted.from_file(
             info["ordered"], section("ordered", arrays), self.n_features_in_

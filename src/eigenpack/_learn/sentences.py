@@ -9,11 +9,12 @@ import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xxhash
 
+from .._core.accepted import DeviceLike
 from .._core.blocks import spans
 from .._core.devices import torch_device
 from .._core.errors import InputError, require_extra
@@ -21,10 +22,12 @@ from .._core.model import Model, check_same_model
 from .._core.progress import track
 from .._io.source import RowSink
 
+if TYPE_CHECKING:
+    from sentence_transformers import SentenceTransformer
 _SENTENCE_MODELS = "sentence-transformers"
 
 
-def open_model(name: str, device: Any = "auto") -> tuple[Any, Model]:
+def open_model(name: str, device: DeviceLike = "auto") -> tuple[SentenceTransformer, Model]:
     """The network, and its name, revision and prompts. A `Model` gets its own revision back."""
     require_extra("neural", "sentence_transformers")
     folder, revision = _locate(name)
@@ -91,7 +94,9 @@ def _locate(name: str) -> tuple[Path, str]:
     return Path(found), Path(found).name
 
 
-def encode(network: Any, texts: Sequence[str], prompt: str | None = None) -> np.ndarray:
+def encode(
+    network: SentenceTransformer, texts: Sequence[str], prompt: str | None = None
+) -> np.ndarray:
     sink, parts = RowSink("The texts"), spans(len(texts), 1, 2048)
     for span in track(parts, "Embedding", len(parts)):
         sink.append(

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import nn
 from torch.nn import functional
 
+from .._core.accepted import ModuleLike
 from .._core.errors import require_extra
 from .items import perceptron
 
@@ -38,7 +38,7 @@ class Adapter(nn.Module):
 class TunedText(nn.Module):
     """A frozen sentence model with a trained low-rank update of each linear layer."""
 
-    def __init__(self, network: Any, rank: int, out: int | None) -> None:
+    def __init__(self, network: ModuleLike, rank: int, out: int | None) -> None:
         require_extra("neural", "peft")
         from peft import LoraConfig, inject_adapter_in_model
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._core.accepted import DataLike, Json, MatrixLike, SeedLike
 from .._core.container import Arrays, Saved, save_file
 from .._core.errors import InputError, listing
 from .._core.features import names_from_arrays, names_to_arrays
@@ -21,7 +22,7 @@ from .._core.vectors import Vectors
 from .._io import as_vectors
 
 
-def seed_from(random_state: Any) -> int:
+def seed_from(random_state: SeedLike) -> int:
     """None gives a fresh seed each time, as in scikit-learn."""
     return int(check_random_state(random_state).randint(2**31))
 
@@ -38,7 +39,9 @@ def feature_names(estimator: Estimator) -> list[str]:
 
 
 def copy_features(source: Estimator, target: Estimator) -> None:
-    vars(target).update({n: v for n, v in vars(source).items() if n.endswith("_in_")})
+    for name, value in vars(source).items():
+        if name.endswith("_in_"):
+            setattr(target, name, value)
 
 
 class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -75,13 +78,15 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         estimator._from_file(saved.info, saved.arrays)
         return estimator
 
-    def _to_file(self) -> tuple[dict[str, Any], Arrays]:
+    def _to_file(self) -> tuple[dict[str, Json], Arrays]:
         raise NotImplementedError
 
-    def _from_file(self, info: dict[str, Any], arrays: Arrays) -> None:
+    def _from_file(self, info: dict[str, Json], arrays: Arrays) -> None:
         raise NotImplementedError
 
-    def _rows(self, data: Any, *, reset: bool, sparse: bool = False) -> tuple[Any, Vectors | None]:
+    def _rows(
+        self, data: DataLike, *, reset: bool, sparse: bool = False
+    ) -> tuple[MatrixLike, Vectors | None]:
         """A checked matrix whose values are not yet read, and the `Vectors` it came in, if any."""
         if not reset and "n_features_in_" not in vars(self):
             check_is_fitted(self)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from .._core.accepted import Json
 from .._core.container import Arrays
 from .factor import Factor, State
 from .missing import noise_square
@@ -71,7 +71,7 @@ def log_likelihoods(solution: Solution, rows: Rows) -> np.ndarray:
     return -(distances + volume + width * np.log(2 * np.pi)) / 2
 
 
-def to_file(solution: Solution) -> tuple[dict[str, Any], Arrays]:
+def to_file(solution: Solution) -> tuple[dict[str, Json], Arrays]:
     arrays = {
         "mean": solution.frame.mean,
         "scale": solution.frame.scale,
@@ -86,7 +86,7 @@ def to_file(solution: Solution) -> tuple[dict[str, Any], Arrays]:
     return {"solver": solution.solver, "count": solution.count}, arrays
 
 
-def from_file(info: dict[str, Any], arrays: Arrays, width: int) -> Solution:
+def from_file(info: dict[str, Json], arrays: Arrays, width: int) -> Solution:
     if any(arrays[name].shape != (width,) for name in ("mean", "scale", "column_squares")):
         raise ValueError(f"arrays that are not {width} wide")
     count, mean = int(info["count"]), arrays["mean"]

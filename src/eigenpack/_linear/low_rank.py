@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from .._core.accepted import DataLike
 from .._core.errors import InputError, whole_number
 from .._core.matrix import working_type
 from .._core.results import Result, Table
@@ -49,7 +49,7 @@ class LowRank(Result):
         ]
 
 
-def low_rank(matrix: Any, rank: int) -> LowRank:
+def low_rank(matrix: DataLike, rank: int) -> LowRank:
     """The truncated singular value decomposition of a dense or sparse matrix. Nothing is
     centred."""
     rows = rows_of(matrix if sparse.issparse(matrix) else as_vectors(matrix).matrix)

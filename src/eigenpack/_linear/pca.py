@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from .._core.accepted import DataLike, DeviceLike, Json, SeedLike
 from .._core.blocks import map_rows
 from .._core.container import Arrays
 from .._core.errors import InputError, listing, notify, one_of, positive
@@ -20,7 +22,7 @@ from .estimator import Estimator, copy_features, feature_names, seed_from
 from .factor import Factor, State, merged
 from .missing import filled, noise_square, solve_with_gaps, tail_energies
 from .rank import as_wanted
-from .rows import Rows, rows_of
+from .rows import Matrix, Rows, rows_of
 from .solvers import DIRECT, SOLVERS, TOLERANCE, Request, Solution, from_state, notify_lost, solve
 from .summary import PCASummary, main_features, varimax
 
@@ -78,10 +80,10 @@ class PCA(Estimator):
         iterated_power: int | str = "auto",
         n_oversamples: int = 10,
         power_iteration_normalizer: str = "auto",
-        random_state: Any = None,
+        random_state: SeedLike = None,
         standardize: bool = False,
         missing: str = "error",
-        device: Any = "cpu",
+        device: DeviceLike = "cpu",
     ) -> None:
         self.n_components = n_components
         self.copy = copy
@@ -96,7 +98,7 @@ class PCA(Estimator):
         self.missing = missing
         self.device = device
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = self.missing == "impute"
@@ -106,7 +108,7 @@ class PCA(Estimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "components_" in vars(self)
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: DataLike, y: object = None) -> Self:
         matrix, _ = self._rows(X, reset=True, sparse=True)
         if matrix.shape[0] < 2:
             raise InputError("There is 1 sample; a variance needs at least 2 rows.")
@@ -122,7 +124,7 @@ class PCA(Estimator):
         return self
 
     @available_if(lambda self: SOLVERS.get(self.svd_solver) not in ("gram", "krylov"))
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
+    def partial_fit(self, X: DataLike, y: object = None) -> Self:
         """Take in more rows. The result is the fit of all the rows so far, not an approximation."""
         first = not self.__sklearn_is_fitted__()
         matrix, _ = self._rows(X, reset=first, sparse=True)
@@ -155,13 +157,13 @@ class PCA(Estimator):
         _adopt_state(whole, state, self._request(None, len(state.mean)), self.decomposition_.dtype)
         return whole
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: DataLike) -> DataLike:
         """Each row's codes: as `Vectors` for `Vectors` or a path, and lazily for a Dask array."""
         rows, vectors = self._known_rows(X)
         codes = rows.project(self._solution.frame, self._solution.directions * self._gains[:, None])
         return codes if vectors is None else same_rows(vectors, codes)
 
-    def inverse_transform(self, X: Any) -> Any:
+    def inverse_transform(self, X: DataLike) -> DataLike:
         check_is_fitted(self)
         codes = as_matrix(X.matrix if isinstance(X, Vectors) else X, "The codes")
         if codes.shape[1] != self.n_components_:
@@ -182,14 +184,14 @@ class PCA(Estimator):
         )
         return same_rows(X, rows) if isinstance(X, Vectors) else rows
 
-    def reconstruction_error(self, X: Any) -> np.ndarray:
+    def reconstruction_error(self, X: DataLike) -> np.ndarray:
         """Each row's squared distance from its reconstruction, in standard units if
         standardised."""
         return self._known_rows(X)[0].squared_residuals(
             self._solution.frame, self._solution.directions
         )
 
-    def impute(self, X: Any) -> Any:
+    def impute(self, X: DataLike) -> DataLike:
         """A copy of the rows with each NaN filled from the components."""
         matrix, vectors = self._rows(X, reset=False)
         whole = filled(self._solution, matrix)
@@ -200,11 +202,11 @@ class PCA(Estimator):
         check_is_fitted(self)
         return varimax(self.loadings_, normalize)
 
-    def score_samples(self, X: Any) -> np.ndarray:
+    def score_samples(self, X: DataLike) -> np.ndarray:
         """Each row's log-likelihood under probabilistic PCA."""
         return fitted.log_likelihoods(self._solution, self._known_rows(X)[0])
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: DataLike, y: object = None) -> float:
         return float(self.score_samples(X).mean())
 
     def get_covariance(self) -> np.ndarray:
@@ -254,14 +256,14 @@ class PCA(Estimator):
             seed=0 if self.random_state is None else seed_from(self.random_state),
         )
 
-    def _has_gaps(self, matrix: Any) -> bool:
+    def _has_gaps(self, matrix: Matrix) -> bool:
         if self.missing != "impute" or matrix.dtype.kind != "f":
             return False
         if is_dask(matrix):
             raise InputError("missing='impute' works on rows in memory, and not on a Dask array.")
         return isinstance(matrix, np.ndarray) and bool(np.isnan(matrix).any())
 
-    def _known_rows(self, X: Any) -> tuple[Rows, Vectors | None]:
+    def _known_rows(self, X: DataLike) -> tuple[Rows, Vectors | None]:
         matrix, vectors = self._rows(X, reset=False, sparse=True)
         return rows_of(
             filled(self._solution, matrix) if self._has_gaps(matrix) else matrix, self.device
@@ -274,11 +276,11 @@ class PCA(Estimator):
         empty = self.decomposition_.empty
         return np.asarray(~empty / np.sqrt(np.where(empty, 1, self.decomposition_.variances)))
 
-    def _to_file(self) -> tuple[dict[str, Any], Arrays]:
+    def _to_file(self) -> tuple[dict[str, Json], Arrays]:
         info, arrays = fitted.to_file(self._solution)
         return {**info, "dtype": self.decomposition_.dtype.name}, arrays
 
-    def _from_file(self, info: dict[str, Any], arrays: Arrays) -> None:
+    def _from_file(self, info: dict[str, Json], arrays: Arrays) -> None:
         adopt(self, fitted.from_file(info, arrays, self.n_features_in_), np.dtype(info["dtype"]))
 
 

@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any
+from typing import Protocol, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from .._core.threads import thread_count
 
-Map = Callable[..., Iterator[Any]]
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Map(Protocol):
+    def __call__(self, function: Callable[[T], R], items: Iterable[T], /) -> Iterator[R]: ...
+
+
 _controller = functools.cache(ThreadpoolController)
 _taken = threading.Lock()
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numbers
-from typing import Any
 
 import numpy as np
 from scipy.special import gammaln
@@ -13,7 +12,7 @@ from .._core.errors import InputError
 Wanted = int | float | str | None  # a count, a share of the variance, "mle", or all
 
 
-def as_wanted(value: Any, count: int | None, width: int) -> Wanted:
+def as_wanted(value: object, count: int | None, width: int) -> Wanted:
     """A count of None is for rows that are still arriving."""
     most = width if count is None else min(count, width)
     if value is None or (isinstance(value, str) and value == "mle"):
@@ -22,7 +21,7 @@ def as_wanted(value: Any, count: int | None, width: int) -> Wanted:
                 "n_components='mle' needs at least as many rows as columns; there are "
                 f"{count:,} and {width:,}."
             )
-        return value
+        return None if value is None else "mle"
     if (
         isinstance(value, numbers.Integral)
         and not isinstance(value, bool)

@@ -6,11 +6,12 @@ import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
+from .._core.accepted import DeviceLike
 from .._core.blocks import map_blocks, map_rows
 from .._core.errors import InputError
 from .._core.limits import MAX_VALUE
@@ -20,6 +21,12 @@ from .._kernels import native
 from .factor import Factor, factor_of
 from .moments import Moments, block_moments, moments_of
 from .pool import own_threads
+
+if TYPE_CHECKING:
+    import torch
+
+
+Matrix: TypeAlias = np.ndarray | sparse.sparray | sparse.spmatrix
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,7 @@ class DenseRows:
 
     krylov_block = 32  # a pass over the rows costs little more for many vectors than for one
 
-    def __init__(self, matrix: np.ndarray, device: Any = None) -> None:
+    def __init__(self, matrix: np.ndarray, device: torch.device | None = None) -> None:
         self.matrix, self.device = matrix, device
         self.shape, self.dtype = matrix.shape, matrix.dtype
         self.by_columns = not is_dask(matrix)
@@ -134,7 +141,7 @@ class SparseRows:
     krylov_block = 8
     by_columns = False
 
-    def __init__(self, matrix: Any) -> None:
+    def __init__(self, matrix: sparse.sparray | sparse.spmatrix) -> None:
         self.shape, self.dtype = matrix.shape, matrix.dtype
         # Changing the layout sorts the entries, sooner than a sort would.
         by_column = sparse.csr_array(matrix, dtype=np.float64).tocsc()
@@ -167,7 +174,7 @@ class SparseRows:
         squares = _column_sums(self.rows, self.rows.data**2) - count * offset**2
         return self.shift + offset, np.maximum(squares, 0)
 
-    def iterating(self) -> AbstractContextManager[Any]:
+    def iterating(self) -> AbstractContextManager[object]:
         """BLAS's threads would spin between its small steps, on the cores that products need."""
         return own_threads()
 
@@ -203,7 +210,9 @@ class SparseRows:
         )
 
 
-def _sparse_times(rows: Any, dense: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+def _sparse_times(
+    rows: sparse.csr_array, dense: np.ndarray, left: np.ndarray, right: np.ndarray
+) -> np.ndarray:
     """rows @ dense - outer(left, right)"""
     width = len(right)
     if spare := -width % 8:
@@ -216,7 +225,7 @@ def _sparse_times(rows: Any, dense: np.ndarray, left: np.ndarray, right: np.ndar
     return out[:, :width]
 
 
-def _column_sums(rows: Any, values: np.ndarray) -> np.ndarray:
+def _column_sums(rows: sparse.csr_array, values: np.ndarray) -> np.ndarray:
     """Of these values, put in the places of the rows' entries."""
     placed = sparse.csr_array((values, rows.indices, rows.indptr), rows.shape)
     return np.asarray(placed.T @ np.ones(rows.shape[0]))
@@ -225,7 +234,7 @@ def _column_sums(rows: Any, values: np.ndarray) -> np.ndarray:
 Rows = DenseRows | SparseRows
 
 
-def rows_of(matrix: Any, device: Any = "cpu") -> Rows:
+def rows_of(matrix: Matrix, device: DeviceLike = "cpu") -> Rows:
     on_numpy = isinstance(device, str) and device == "cpu"
     if sparse.issparse(matrix):
         if not on_numpy:

@@ -3,32 +3,35 @@
 from __future__ import annotations
 
 import html
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from .._core.accepted import Json
 from .._core.results import plain, short
 
-Chart = dict[str, Any]
+Chart = dict[str, Json]
+Series = Sequence[float] | np.ndarray
 
 
-def label(value: Any, length: int = 40) -> str:
+def label(value: object, length: int = 40) -> str:
     """Plotly reads tags in its labels, so users' text goes in escaped."""
     return html.escape(short(value, length), quote=False)
 
 
-def numbers(values: Any, digits: int = 5) -> list[float | None]:
+def numbers(values: ArrayLike, digits: int = 5) -> list[float | None]:
     return list(
         plain([float(f"{value:.{digits}g}") for value in np.asarray(values, float).tolist()])
     )
 
 
-def line(name: str, x: Any, y: Any, **more: Any) -> Chart:
+def line(name: str, x: Series, y: Series, **more: Json) -> Chart:
     mode = "lines+markers" if len(x) <= 40 else "lines"
     return {"name": name, "x": numbers(x, 7), "y": numbers(y), "mode": mode, **more}
 
 
-def chart(title: str, traces: list[Chart], x: str, y: str, **layout: dict[str, Any]) -> Chart:
+def chart(title: str, traces: list[Chart], x: str, y: str, **layout: dict[str, Json]) -> Chart:
     axes = {
         name: {"title": {"text": text}, **layout.pop(name, {})}
         for name, text in (("xaxis", x), ("yaxis", y))
@@ -40,6 +43,6 @@ def chart(title: str, traces: list[Chart], x: str, y: str, **layout: dict[str, A
     }
 
 
-def counting(most: int) -> dict[str, Any]:
+def counting(most: int) -> dict[str, Json]:
     """An axis of whole numbers."""
     return {"dtick": 1} if most <= 10 else {}

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import base64
-from typing import Any
 
 import numpy as np
 
+from .._core.accepted import Json
 from .._core.blocks import sample_rows, take
 from .._core.kinds import Rebuilder
 from .._core.results import Table, share, short
@@ -96,7 +96,7 @@ def reconstructions(
     return sections
 
 
-def _pictures(rows: np.ndarray, rebuilt: np.ndarray, shape: tuple[int, ...]) -> dict[str, Any]:
+def _pictures(rows: np.ndarray, rebuilt: np.ndarray, shape: tuple[int, ...]) -> dict[str, Json]:
     """Each pair as the RGBA bytes of one picture, in base64."""
     both = np.stack([rows, rebuilt], axis=1).astype(float).reshape(len(rows), 2, *(*shape, 1)[:3])
     if both.shape[-1] > 4:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from .._core.accepted import Json
 from .._core.blocks import sample_rows
 from .._core.errors import InputError
 from .._core.results import share, short
@@ -118,7 +118,7 @@ def map_section(
     )
 
 
-def _colouring(name: str, values: list[Any], forced: bool) -> dict[str, Any] | None:
+def _colouring(name: str, values: list[Json], forced: bool) -> dict[str, Json] | None:
     """A scale for numbers; the commonest classes for the rest, unless nearly all values differ."""
     values = [None if value != value else value for value in values]
     counts = Counter(value for value in values if value is not None)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import jinja2
 
 from .. import __version__
+from .._core.accepted import Json
 from .._core.files import PathLike, replacing
 from .._core.results import Table
+from .charts import Chart
 
 
 @dataclass(frozen=True)
@@ -19,13 +20,13 @@ class Section:
     title: str
     findings: list[str] = field(default_factory=list)
     text: str = ""
-    charts: list[dict[str, Any]] = field(default_factory=list)
+    charts: list[Chart] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
-    images: dict[str, Any] | None = None
-    map: dict[str, Any] | None = None
+    images: dict[str, Json] | None = None
+    map: dict[str, Json] | None = None
 
 
-def write_page(path: PathLike, template: str, **values: Any) -> None:
+def write_page(path: PathLike, template: str, **values: object) -> None:
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,

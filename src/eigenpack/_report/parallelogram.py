@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
+from .._core.accepted import KeysLike
 from .._core.errors import InputError
 from .._core.keys import as_keys
 from .._core.results import Table, short
 from .._geometry.neighbours import neighbours
 from .._geometry.pairs import Side
-from .charts import chart, label, line
+from .charts import Chart, chart, label, line
 from .page import Section
 
 _ANSWERS = 5
 
 
-def parallelogram(side: Side, keys: Any, metric: str) -> Section:
+def parallelogram(side: Side, keys: KeysLike, metric: str) -> Section:
     """a is to b as c is to what? The answers are the rows nearest b - a + c."""
     if len(keys := as_keys(keys)) != 3 or len(side) < 4:
         raise InputError(
@@ -41,7 +40,7 @@ def parallelogram(side: Side, keys: Any, metric: str) -> Section:
         (answers.values(metric == "cosine") - a) @ axes,
     )
     names, replies = [short(key, 24) for key in keys], answers.keys().tolist()
-    text = {
+    text: Chart = {
         "mode": "markers+text",
         "cliponaxis": False,
         "hovertemplate": "%{hovertext}<extra></extra>",

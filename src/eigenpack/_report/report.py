@@ -5,13 +5,12 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from .._codec.space import METRICS
+from .._core.accepted import DataLike, SubjectLike
 from .._core.blocks import sample_rows
-from .._core.container import is_saved
 from .._core.errors import InputError, one_of
 from .._core.files import PathLike, destination
 from .._core.keys import as_keys
@@ -23,13 +22,12 @@ from .._geometry.compare import Comparison
 from .._geometry.neighbours import Neighbours, neighbours
 from .._geometry.pairs import Side, joint_moments, matched, whole
 from .._index.index import Index
-from .._io import as_vectors, read
+from .._io import as_vectors, opened, read
 from .._io.naming import with_column
 from .._io.source import Options
 from .._io.texts import Texts, read_texts
 from .._linear.estimator import Estimator, feature_names, fitted_names
 from .._linear.pca import PCA
-from .._load import load
 from .comparison import comparison_sections
 from .export import export_map
 from .fits import losses, reconstructions
@@ -53,10 +51,10 @@ class Subject:
 
 
 def report(
-    thing: Any,
+    thing: SubjectLike,
     path: PathLike,
     *,
-    data: Any = None,
+    data: DataLike = None,
     color: str | None = None,
     analogy: Sequence[str | int] | None = None,
     include: Sequence[str | int] = (),
@@ -91,7 +89,7 @@ def report(
             )
     name = f": {Path(thing).name}" if isinstance(thing, str | Path) else ""
     subject = _subject(
-        load(thing) if is_saved(thing) else thing,
+        opened(thing),
         data,
         metric and one_of("metric", metric, METRICS),
         color,
@@ -134,7 +132,7 @@ def report(
     return findings
 
 
-def _subject(thing: Any, data: Any, metric: str | None, color: str | None) -> Subject:
+def _subject(thing: object, data: DataLike, metric: str | None, color: str | None) -> Subject:
     if isinstance(thing, Index):
         return _index(thing, data)
     if isinstance(thing, Estimator):
@@ -161,7 +159,7 @@ def _subject(thing: Any, data: Any, metric: str | None, color: str | None) -> Su
     )
 
 
-def _index(index: Index, data: Any) -> Subject:
+def _index(index: Index, data: DataLike) -> Subject:
     quality, vectors = index.quality, index.decode()
     findings = index_findings(quality)
     if data is not None:
@@ -190,7 +188,7 @@ def _index(index: Index, data: Any) -> Subject:
     )
 
 
-def _pca(pca: PCA, data: Any, color: str | None) -> Subject:
+def _pca(pca: PCA, data: DataLike, color: str | None) -> Subject:
     summary, names = pca.summary_, feature_names(pca)
     shown = summary.__eigenpack_shown__()
     findings = list(shown.lines)
@@ -224,7 +222,7 @@ def _pca(pca: PCA, data: Any, color: str | None) -> Subject:
     )
 
 
-def _learner(model: Estimator, data: Any) -> Subject:
+def _learner(model: Estimator, data: DataLike) -> Subject:
     sections, rebuilds = [losses(model.summary_)], isinstance(model, Rebuilder)
     if data is None:
         vectors = word_vectors_of(model)
@@ -252,7 +250,7 @@ def _learner(model: Estimator, data: Any) -> Subject:
     )
 
 
-def _rows(data: Any, features: list[str] | None = None) -> Vectors:
+def _rows(data: DataLike, features: list[str] | None = None) -> Vectors:
     """An array of images gives flat rows. A data frame gives the features that a model knows."""
     if is_stack(data):
         rows = Vectors(data.reshape(len(data), -1))
