@@ -34,6 +34,20 @@ def load(path: PathLike, *, module: ModuleLike = None) -> SavedLike:
     """Open anything that has `save`. The file is checked whole, and then used memory-mapped.
 
     A learner that was trained with your own network needs one like it, as `module`.
+
+    Returns
+    -------
+    Index, Alignment, PCA or a learner
+        Whichever was saved, under any file name.
+
+    Raises
+    ------
+    FormatError
+        If the file is cut, damaged, foreign, or from a newer version.
+    InputError
+        If `module` is missing, is not needed, or does not match the saved weights.
+    FileNotFoundError
+        If nothing is at the path.
     """
     if known_format(path) and existing(path).is_file() and not is_saved(path):
         raise FormatError(

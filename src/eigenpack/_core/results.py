@@ -125,7 +125,7 @@ class Result:
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
     def to_dict(self) -> dict[str, Json]:
-        """What `--json` prints."""
+        """The fields as lists, dicts and plain values, which `--json` prints. NaN is None."""
         return dict(plain(self))
 
     def _repr_pretty_(self, printer: _Printer, cycle: bool) -> None:

@@ -65,10 +65,15 @@ class Alignment(Result):
 
     @property
     def shift(self) -> np.ndarray:
+        """Of shape (target width,). It is zero for the orthogonal family."""
         return self._shift
 
     def transform(self, vectors: VectorsLike) -> VectorsLike:
-        """An array for an array. For `Vectors` or a path, `Vectors` with the target's model."""
+        """Map rows of shape (n, source width) to (n, target width), or one 1-D row to another.
+
+        An array gives an array. `Vectors` or a path give `Vectors` with the target's model. Raises
+        `InputError` if the width or the model is not the source's, or a value is not finite.
+        """
         if not isinstance(vectors, Vectors) and np.ndim(vectors) == 1:
             return self.transform(as_array(vectors, "The vector")[None])[0]
         source = in_order_of(self._features, as_vectors(vectors))
@@ -90,7 +95,7 @@ class Alignment(Result):
         return out if bare else same_rows(source, out, self._models[1])
 
     def save(self, path: PathLike) -> None:
-        """Write one file, atomically, which `eigenpack.load` opens."""
+        """Write one file, atomically, for `eigenpack.load`. Raises `OSError` if it cannot."""
         info = {"summary": self.to_dict(), "models": list(map(model_record, self._models))}
         arrays = {"matrix": self.matrix, "shift": self.shift, **names_to_arrays(self._features)}
         save_file(path, KIND, info, arrays)
@@ -137,12 +142,23 @@ def align(
     Parameters
     ----------
     source, target : Vectors, arrays, indexes or paths
-        Without keys, rows are matched by position.
+        Of shapes (n, d) and (m, e). Without keys, rows are matched by position.
     family : "orthogonal", "rigid" or "affine"
         Rotations and reflections; those and a shift; any linear map and a shift. Between
         different widths, the first two have orthonormal rows or columns.
     normalize : bool
         Scale all rows to unit length first, as suits cosine. `transform` then does so too.
+
+    Returns
+    -------
+    Alignment
+        With a `matrix` of shape (d, e) and a `shift` of shape (e,).
+
+    Raises
+    ------
+    InputError
+        If the two share under 2 keys, differ in length without keys, are over 8,192 wide or hold
+        a value that is not finite; or if the family is unknown.
     """
     one_of("family", family, FAMILIES)
     everything = whole(as_vectors(target), "The target's vectors")

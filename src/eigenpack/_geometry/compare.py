@@ -146,9 +146,19 @@ def compare(a: VectorsLike, b: VectorsLike, *, metric: str = "cosine", k: int = 
     Parameters
     ----------
     a, b : Vectors, arrays, indexes or paths
-        Without keys, rows are matched by position.
+        Of shapes (n, d) and (m, e). Without keys, rows are matched by position.
     metric, k
         Of the neighbours.
+
+    Returns
+    -------
+    Comparison
+
+    Raises
+    ------
+    InputError
+        If the two share under 2 keys, differ in length without keys, are over 8,192 wide or hold
+        a value that is not finite; if all of one's rows are equal; or for a bad metric or k.
     """
     one_of("metric", metric, METRICS)
     k = whole_number("k", k, most=1000)

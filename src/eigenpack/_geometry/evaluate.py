@@ -157,8 +157,8 @@ def evaluate(
 
     Parameters
     ----------
-    vectors : Vectors, an array, an index or a path
-    original : the same, optional
+    vectors : Vectors, an array of shape (n, d), an index or a path
+    original : the same, of any width, optional
         The rows that these were reduced or packed from, matched by key.
     labels : a column's name, a label for each row, or a dict by key, optional
     analogies, pairs : paths, optional
@@ -175,6 +175,18 @@ def evaluate(
         If not, a word stands for its first spelling among the keys.
     method : "add" or "mul"
         The rule for analogies.
+
+    Returns
+    -------
+    Evaluation
+
+    Raises
+    ------
+    InputError
+        For under 2 rows or shared keys, a value that is not finite, labels that are not classes
+        of these rows, a word test with too few known words, or an option out of range.
+    FileNotFoundError
+        If a file is missing.
     """
     k, size = whole_number("k", k, most=1000), whole_number("vocabulary", vocabulary, 2)
     one_of("method", method, METHODS)

@@ -59,6 +59,18 @@ def read(
         Of a text table.
     sheet : str, optional
         Of a workbook.
+
+    Returns
+    -------
+    Vectors of shape (n, d)
+        Memory-mapped where the format allows.
+
+    Raises
+    ------
+    InputError
+        If the source is damaged or ambiguous, holds no vectors, or is a file for `load`.
+    FileNotFoundError
+        If nothing is at the path.
     """
     names = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
     options = Options(key, names, header, decimal, encoding, sheet)
@@ -90,6 +102,17 @@ def write(vectors: VectorsLike, path: PathLike, *, format: str | None = None) ->
     """Write vectors in the format that the suffix names, whole or not at all.
 
     A name that ends in .gz is compressed. What the format cannot hold is left out, with a notice.
+
+    Parameters
+    ----------
+    vectors : Vectors, an array of shape (n, d), an index, or anything that `read` takes
+
+    Raises
+    ------
+    InputError
+        If the format is unknown, is only read, or cannot hold these keys.
+    OSError
+        If the path is a folder, or its folder is missing.
     """
     destination(path)
     kind = format_of(path, format, writing=True)

@@ -46,11 +46,20 @@ class Reconstructor(ItemLearner):
     standardize: bool
 
     def transform(self, X: DataLike) -> DataLike:
+        """The codes, of shape (n, k), of n rows or images; `Vectors` for `Vectors` or a path.
+
+        Raises `NotFittedError` before `fit`, and `InputError` if the items are not of the fitted
+        size or hold a value that is not finite.
+        """
         check_is_fitted(self)
         return self._map(X, self.module_.encoder, self._n_features_out)
 
     def inverse_transform(self, X: DataLike) -> DataLike:
-        """Flat rows, in the order of the input's own values."""
+        """Flat rows of shape (n, d), in the order of the input's values, from codes (n, k).
+
+        Raises `NotFittedError` before `fit`, and `InputError` if the codes are not k wide or not
+        finite.
+        """
         check_is_fitted(self)
         codes = as_matrix(X.matrix if isinstance(X, Vectors) else X, "The codes")
         if codes.shape[1] != self._n_features_out:
@@ -65,8 +74,10 @@ class Reconstructor(ItemLearner):
         return same_rows(X, rows) if isinstance(X, Vectors) else rows
 
     def reconstruction_error(self, X: DataLike) -> np.ndarray:
-        """Each row's squared distance from its reconstruction, in standard units if
-        standardised."""
+        """Each of n items' squared distance from its reconstruction, of shape (n,).
+
+        It is in standard units if standardised. Raises as `transform` does.
+        """
         check_is_fitted(self)
         return np.asarray(self._map(X, lambda batch: self._errors(batch)[:, None], 1))[:, 0]
 
@@ -206,8 +217,12 @@ class Autoencoder(Reconstructor):
         return self._network(tuple(whole_number("hidden", width) for width in self.hidden))
 
     def fit(self, X: DataLike, y: object = None) -> Self:
-        """X is a table, an array of images (n, height, width[, channels]), or a folder of
-        images."""
+        """Train the network, and return self. `y` is ignored.
+
+        X is a table of shape (n, d), an array of images (n, height, width[, channels]), or a folder
+        of images. Raises `InputError` if there are under 4, a value is not finite, a setting is out
+        of range, training diverges, or the checkpoint is of another run.
+        """
         matrix, run = self._fit(
             X, Defaults(30, 3000, 30_000, 256, 3e-3), bounded=True, noise=self.noise
         )

@@ -112,8 +112,12 @@ class Autoregressive(Learner):
         return True
 
     def fit(self, X: CorpusLike, y: object = None) -> Self:
-        """X is a text file, a folder or a glob, gzipped or not; or an iterable of paths or of
-        texts."""
+        """Train the tokenizer and the network, and return self. `y` is ignored.
+
+        X is a text file, a folder or a glob, gzipped or not; or an iterable of paths or of texts.
+        Raises `InputError` if the corpus is too small or not text, a setting is out of range,
+        training diverges, or the checkpoint is of another run.
+        """
         windows = self._prepare(X)
 
         def loss(rows: np.ndarray) -> torch.Tensor:
@@ -185,8 +189,11 @@ class Autoregressive(Learner):
         return tokens[: len(tokens) // length * length].reshape(-1, length)
 
     def transform(self, X: str | Iterable[str]) -> np.ndarray:
-        """A vector for each text. One longer than the context is read in windows that overlap by
-        half."""
+        """A vector for each of n texts, of shape (n, n_components).
+
+        A text longer than the context is read in windows that overlap by half. Raises
+        `NotFittedError` before `fit`, and `InputError` for anything but strings.
+        """
         check_is_fitted(self)
         return self._embed([X] if isinstance(X, str) else list(X))
 
@@ -222,6 +229,7 @@ class Autoregressive(Learner):
 
     @property
     def vectors_(self) -> Vectors:
+        """A copy of the token table, of shape (tokens, n_components), once fitted."""
         table = self.module_["head"].weight.detach().cpu().numpy().copy()
         return Vectors(
             table, keys=[self.tokenizer_.id_to_token(number) for number in range(len(table))]

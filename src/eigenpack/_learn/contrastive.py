@@ -103,8 +103,15 @@ class Contrastive(ItemLearner):
         self.random_state = random_state
 
     def fit(self, X: DataLike, y: DataLike = None, *, negatives: DataLike = None) -> Self:
-        """With pairs, `y[i]` is the document for the query `X[i]`, and `negatives[i]` a wrong one.
-        A `y` of labels is ignored, as a pipeline passes it."""
+        """Train on n rows of shape (n, d), n images, or n pairs of vectors or texts; return self.
+
+        With pairs, `y[i]` is the document for the query `X[i]`, and `negatives[i]` a wrong one. A
+        `y` of labels is ignored, as a pipeline passes it.
+
+        Raises `InputError` if there are under 4 examples, a value is not finite, the sides differ
+        in length, kind or model, a setting is out of range, training diverges, or the checkpoint is
+        of another run.
+        """
         sides = [X, y] if negatives is None else [X, y, negatives]
         if _are_texts(X):
             if not all(map(_are_texts, sides)):
@@ -119,6 +126,11 @@ class Contrastive(ItemLearner):
         return self._fit_views(X)
 
     def transform(self, X: DataLike) -> DataLike:
+        """Unit vectors of shape (n, k), for n items of the kind that it was fitted on.
+
+        `Vectors` or a path give `Vectors`. Raises `NotFittedError` before `fit`, and `InputError`
+        if the items are of another kind, size or model, or hold a value that is not finite.
+        """
         check_is_fitted(self)
 
         def embed(batch: torch.Tensor | list[str]) -> torch.Tensor:

@@ -124,8 +124,12 @@ class GloVe(Estimator):
         return True
 
     def fit(self, X: CorpusLike, y: object = None) -> Self:
-        """X is a text file, a folder or a glob, gzipped or not; or an iterable of paths, of texts
-        or of lists of tokens."""
+        """Learn `vectors_`, of shape (words, n_components), and return self. `y` is ignored.
+
+        X is a text file, a folder or a glob, gzipped or not; or an iterable of paths, of texts or
+        of lists of tokens. Raises `InputError` if a setting is out of range, the corpus is too
+        small or not text, training diverges, or the checkpoint is of another run.
+        """
         use, seed = self._settings(), seed_from(self.random_state)
         pieces = running_text(X, self.encoding)
         corpus = number_tokens(
@@ -159,7 +163,10 @@ class GloVe(Estimator):
         return self
 
     def transform(self, X: str | Iterable[str | list[str]]) -> np.ndarray:
-        """Each text, or list of tokens, as the mean of its known words' vectors."""
+        """Each text, or list of tokens, as the mean of its known words: (n, n_components).
+
+        One with no known word gives zeros, and a notice. Raises `NotFittedError` before `fit`.
+        """
         check_is_fitted(self)
         texts = [X] if isinstance(X, str) else list(X)
         row_of, matrix = self.vectors_.labels.row_of, self.vectors_.matrix

@@ -77,6 +77,11 @@ class LinearAutoencoder(Reconstructor):
         return self._network(())
 
     def fit(self, X: DataLike, y: object = None) -> Self:
+        """Train on rows of shape (n, d), or on images, and return self. `y` is ignored.
+
+        Raises `InputError` if there are under 4, a value is not finite, a setting is out of range,
+        training diverges, or the checkpoint is of another run.
+        """
         defaults = Defaults(
             30,
             4000,
@@ -115,16 +120,19 @@ class LinearAutoencoder(Reconstructor):
 
     @property
     def excess_(self) -> float:
+        """The share by which `error_` exceeds `bound_`; infinite where the bound is 0."""
         return self.error_ / self.bound_ - 1 if self.bound_ else float("inf")
 
     @property
     def encoder_(self) -> np.ndarray:
+        """The encoder's matrix, of shape (k, d), without its offset."""
         return self._slopes(
             lambda rows: self.module_.encoder(self._batch(rows)), self.n_features_in_
         )
 
     @property
     def decoder_(self) -> np.ndarray:
+        """The decoder's matrix, of shape (d, k), without its offset."""
         return self._slopes(
             lambda codes: self._flat(self.module_.decoder(self._tensor(codes))),
             self._n_features_out,
@@ -139,7 +147,10 @@ class LinearAutoencoder(Reconstructor):
         return np.asarray((images[:-1] - images[-1]).T / step)
 
     def to_pca(self) -> PCA:
-        """The subspace that was learned, as ordered, orthonormal principal components."""
+        """The subspace that was learned, as ordered, orthonormal principal components.
+
+        Its `components_` are of shape (k, d). Raises `NotFittedError` before `fit`.
+        """
         check_is_fitted(self)
         pca = PCA(self._n_features_out, standardize=self.standardize)
         copy_features(self, pca)

@@ -53,7 +53,10 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return "summary_" in vars(self)
 
     def save(self, path: PathLike) -> None:
-        """Write one file, atomically, which `eigenpack.load` opens."""
+        """Write one file, atomically, which `eigenpack.load` opens.
+
+        Raises `NotFittedError` before `fit`, and `OSError` if the file cannot be written.
+        """
         check_is_fitted(self)
         info, arrays = self._to_file()
         simple = (type(None), str, int, float, np.generic, tuple, list)

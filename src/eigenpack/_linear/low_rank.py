@@ -50,8 +50,24 @@ class LowRank(Result):
 
 
 def low_rank(matrix: DataLike, rank: int) -> LowRank:
-    """The truncated singular value decomposition of a dense or sparse matrix. Nothing is
-    centred."""
+    """The truncated singular value decomposition of a matrix. Nothing is centred.
+
+    Parameters
+    ----------
+    matrix : a dense or sparse matrix of shape (n, d), Vectors or a path
+    rank : int
+        From 1 to the lesser of n and d.
+
+    Returns
+    -------
+    LowRank
+        With `left` of shape (n, rank) and `right` of shape (rank, d).
+
+    Raises
+    ------
+    InputError
+        If there are no rows, a value is not finite, or the rank is out of range.
+    """
     rows = rows_of(matrix if sparse.issparse(matrix) else as_vectors(matrix).matrix)
     count, width = rows.shape
     if not count:

@@ -109,6 +109,11 @@ class PCA(Estimator):
         return "components_" in vars(self)
 
     def fit(self, X: DataLike, y: object = None) -> Self:
+        """Find the components of X, of shape (n, d), and return self. `y` is ignored.
+
+        Raises `InputError` for under 2 rows, a value that is not finite (NaN is allowed with
+        missing="impute"), or a parameter that does not suit the shape.
+        """
         matrix, _ = self._rows(X, reset=True, sparse=True)
         if matrix.shape[0] < 2:
             raise InputError("There is 1 sample; a variance needs at least 2 rows.")
@@ -125,7 +130,12 @@ class PCA(Estimator):
 
     @available_if(lambda self: SOLVERS.get(self.svd_solver) not in ("gram", "krylov"))
     def partial_fit(self, X: DataLike, y: object = None) -> Self:
-        """Take in more rows. The result is the fit of all the rows so far, not an approximation."""
+        """Take in more rows, of shape (n, d), and return self.
+
+        The result is the fit of all the rows so far, not an approximation. Raises `InputError` if
+        the columns differ from the earlier ones, a value is not finite, or the earlier fit was by
+        "gram" or "krylov", which keep too little.
+        """
         first = not self.__sklearn_is_fitted__()
         matrix, _ = self._rows(X, reset=first, sparse=True)
         request = self._request(None, matrix.shape[1])
@@ -141,8 +151,11 @@ class PCA(Estimator):
         return self
 
     def merge(self, *others: PCA) -> PCA:
-        """A new PCA, with this one's parameters, of all the rows that it and the others have
-        seen."""
+        """A new PCA, with this one's parameters, of all the rows that it and the others have seen.
+
+        Raises `NotFittedError` if one is not fitted, and `InputError` if their columns differ or
+        one was fitted by "gram" or "krylov".
+        """
         whole = clone(self)
         for other in (self, *others):
             check_is_fitted(other)
@@ -158,12 +171,22 @@ class PCA(Estimator):
         return whole
 
     def transform(self, X: DataLike) -> DataLike:
-        """Each row's codes: as `Vectors` for `Vectors` or a path, and lazily for a Dask array."""
+        """The codes, of shape (n, k), of rows of shape (n, d).
+
+        They are `Vectors` for `Vectors` or a path, and lazy for a Dask array. Raises
+        `NotFittedError` before `fit`, and `InputError` if X lacks the fitted columns or holds a
+        value that is not finite (NaN is allowed with missing="impute").
+        """
         rows, vectors = self._known_rows(X)
         codes = rows.project(self._solution.frame, self._solution.directions * self._gains[:, None])
         return codes if vectors is None else same_rows(vectors, codes)
 
     def inverse_transform(self, X: DataLike) -> DataLike:
+        """The rows, of shape (n, d), that codes of shape (n, k) stand for; `Vectors` for `Vectors`.
+
+        Raises `NotFittedError` before `fit`, and `InputError` if the codes are not k wide or not
+        finite.
+        """
         check_is_fitted(self)
         codes = as_matrix(X.matrix if isinstance(X, Vectors) else X, "The codes")
         if codes.shape[1] != self.n_components_:
@@ -185,44 +208,61 @@ class PCA(Estimator):
         return same_rows(X, rows) if isinstance(X, Vectors) else rows
 
     def reconstruction_error(self, X: DataLike) -> np.ndarray:
-        """Each row's squared distance from its reconstruction, in standard units if
-        standardised."""
+        """Each row's squared distance from its reconstruction: (n,) for X of shape (n, d).
+
+        It is in standard units if standardised. Raises as `transform` does.
+        """
         return self._known_rows(X)[0].squared_residuals(
             self._solution.frame, self._solution.directions
         )
 
     def impute(self, X: DataLike) -> DataLike:
-        """A copy of the rows with each NaN filled from the components."""
+        """A copy of the rows, of shape (n, d), with each NaN filled from the components.
+
+        Raises `NotFittedError` before `fit`, and `InputError` if X lacks the fitted columns.
+        """
         matrix, vectors = self._rows(X, reset=False)
         whole = filled(self._solution, matrix)
         return whole if vectors is None else same_rows(vectors, whole)
 
     def varimax(self, *, normalize: bool = True) -> tuple[np.ndarray, np.ndarray]:
-        """Loadings turned so that each has few large entries, and the turn: `loadings_ @ turn`."""
+        """Loadings of shape (d, k), turned so that each has few large entries; and the turn.
+
+        The turn is (k, k), and the first is `loadings_ @ turn`. `normalize` gives each feature the
+        same weight, as Kaiser does. Raises `NotFittedError` before `fit`.
+        """
         check_is_fitted(self)
         return varimax(self.loadings_, normalize)
 
     def score_samples(self, X: DataLike) -> np.ndarray:
-        """Each row's log-likelihood under probabilistic PCA."""
+        """Each row's log-likelihood under probabilistic PCA: (n,) for X of shape (n, d).
+
+        Raises as `transform` does.
+        """
         return fitted.log_likelihoods(self._solution, self._known_rows(X)[0])
 
     def score(self, X: DataLike, y: object = None) -> float:
+        """The mean of `score_samples`, which says what is raised. `y` is ignored."""
         return float(self.score_samples(X).mean())
 
     def get_covariance(self) -> np.ndarray:
+        """Probabilistic PCA's covariance, of shape (d, d). Raises `NotFittedError` before `fit`."""
         check_is_fitted(self)
         return fitted.covariance_power(self._solution, 1)
 
     def get_precision(self) -> np.ndarray:
+        """The inverse of that covariance, of shape (d, d). Raises `NotFittedError` before `fit`."""
         check_is_fitted(self)
         return fitted.covariance_power(self._solution, -1)
 
     @property
     def loadings_(self) -> np.ndarray:
+        """The components scaled by their standard deviations, of shape (d, k), once fitted."""
         return np.asarray(self._solution.directions.T * np.sqrt(self.decomposition_.variances))
 
     @property
     def summary_(self) -> PCASummary:
+        """What the fit keeps, loses and stores, once fitted."""
         count, width, rank = self.n_samples_, self.n_features_in_, self.n_components_
         stored = rank * (count + width) + width * (1 + bool(self.standardize))
         return PCASummary(

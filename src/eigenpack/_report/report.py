@@ -67,7 +67,9 @@ def report(
     Parameters
     ----------
     thing : vectors, an index, a PCA, a trained model, a comparison or another result; or a path
-    data : optional
+    path : path
+        It ends in .html.
+    data : of shape (n, d), or n images or texts, optional
         An index's original vectors, or the rows, images or texts to show a model on.
     color : str, optional
         The column of metadata that colours the map at first.
@@ -79,6 +81,14 @@ def report(
         By default an index's own, euclidean for a PCA or an autoencoder, and otherwise cosine.
     export : path, optional
         Also write Parquet with every row's key, x, y, neighbors and metadata.
+
+    Raises
+    ------
+    InputError
+        If a file's suffix is wrong, a model is not fitted, `data` does not suit the thing, or an
+        option for the map is given where there are no vectors to draw.
+    KeyError
+        If a key of `analogy` or `include` is not among the vectors.
     """
     from plotly.offline import get_plotlyjs
 
