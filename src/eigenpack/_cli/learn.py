@@ -272,7 +272,7 @@ def autoregressive(
     corpus: Corpus,
     output: ModelFile,
     k: Width = 128,
-    layers: Annotated[int, typer.Option(help="Transformer blocks.")] = 2,
+    layers: Annotated[int, typer.Option(help="Layers of the transformer.")] = 2,
     context: Annotated[int, typer.Option(help="Tokens seen at once.")] = 64,
     vocabulary: Annotated[int, typer.Option(help="The most subwords.")] = 4096,
     pooling: Annotated[

@@ -27,6 +27,8 @@ from .output import Json, show
 if TYPE_CHECKING:
     from .._linear.pca import PCA
 
+_DOMINANT = 0.9  # one column's share of the variance: less would warn on more sound tables
+
 
 @reads_input
 def run(
@@ -142,7 +144,7 @@ def _refuse_gaps(vectors: Vectors) -> None:
 
 def _fit(pca: PCA, vectors: Vectors) -> None:
     squares = pca.fit(vectors).decomposition_.solution.column_squares
-    if vectors.origin.features and len(squares) > 2 and squares.max() > 0.9 * squares.sum():
+    if vectors.origin.features and len(squares) > 2 and squares.max() > _DOMINANT * squares.sum():
         notify(
             f"The column {vectors.origin.features[int(squares.argmax())]!r} alone holds "
             f"{squares.max() / squares.sum():.0%} "

@@ -18,7 +18,11 @@ if TYPE_CHECKING:
     from dask.delayed import Delayed
     from numpy.typing import DTypeLike
 T = TypeVar("T")
-_AT_ONCE = 256  # blocks whose results are awaited together
+# Blocks whose results are awaited together: more keep the workers busy, and fill the client's
+# memory. A result may be the width squared, so wide rows get fewer.
+_MOST_AT_ONCE, _LEAST_AT_ONCE, _AWAITED_VALUES = 256, 16, 2**26
+# Seconds: longer suits a cluster that is still starting, and is slower to show a wrong address.
+_SCHEDULER_WAIT, _WORKER_WAIT = 10, 60
 
 
 def _whole_rows(matrix: MatrixLike) -> Array:
@@ -50,7 +54,7 @@ def results(
     import dask
 
     tasks = [task for task, _ in _tasks(matrix, function)]
-    at_once = max(16, min(_AT_ONCE, 2**26 // matrix.shape[1] ** 2))
+    at_once = max(_LEAST_AT_ONCE, min(_MOST_AT_ONCE, _AWAITED_VALUES // matrix.shape[1] ** 2))
     starts = range(0, len(tasks), at_once)
     for start in track(starts, label, len(starts)):
         yield from dask.compute(*tasks[start : start + at_once])
@@ -105,14 +109,14 @@ def connected(address: str) -> Iterator[None]:
     from distributed import Client
 
     try:
-        client = Client(address, timeout=10)
+        client = Client(address, timeout=_SCHEDULER_WAIT)
     except (OSError, ValueError) as error:
         raise InputError(
             f"No Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`."
         ) from None
     with client:
         try:
-            client.wait_for_workers(1, timeout=60)
+            client.wait_for_workers(1, timeout=_WORKER_WAIT)
         except TimeoutError:
             raise InputError(
                 f"The scheduler has no workers. Start some with `dask worker {address}`."

@@ -17,6 +17,7 @@ from .errors import FormatError, InputError
 from .files import PathLike, replacing
 from .tensors import LayoutError, lay_out, open_tensors
 
+_WRITE_BYTES = 2**24  # hashed and written at once: more saves calls, less stays in the cache
 VERSION = 1
 _OPENING = b'{"__metadata__":{"checksum":"'
 _CHECKSUM = slice(8 + len(_OPENING), 8 + len(_OPENING) + 16)  # it covers all that follows it
@@ -41,8 +42,8 @@ def save_file(path: PathLike, kind: str, info: Mapping[str, Json], arrays: Array
         stream.write(header)
         for name in order:
             data = np.ascontiguousarray(arrays[name]).reshape(-1).view(np.uint8)
-            for start in range(0, len(data), 2**24):
-                digest.update(piece := data[start : start + 2**24].data)
+            for start in range(0, len(data), _WRITE_BYTES):
+                digest.update(piece := data[start : start + _WRITE_BYTES].data)
                 stream.write(piece)
         stream.seek(_CHECKSUM.start)
         stream.write(digest.hexdigest().encode())

@@ -17,8 +17,8 @@ import numpy as np
 from .accepted import Json
 from .files import PathLike, existing
 
-PAGE = 4096
-MAX_HEADER = 100_000_000
+PAGE = 4096  # the arrays start on a page, so that they can be mapped
+MAX_HEADER = 100_000_000  # bytes: the safetensors format's own limit
 _CODES = {
     f"{kind.upper()}{8 * size}": np.dtype(f"<{kind}{size}")
     for kind, sizes in (("f", (2, 4, 8)), ("i", (1, 2, 4, 8)), ("u", (1, 2, 4, 8)))

@@ -26,7 +26,10 @@ from .neighbours import neighbours
 from .pairs import Side, joint_moments, matched, whole
 
 KIND = "alignment"
-_MOST_HELD_OUT = 1000
+# More held-out keys steady the figures, and weaken the trial fit that they are taken on.
+_ONE_HELD_IN, _MOST_HELD_OUT = 5, 1000
+_NEIGHBOURS = 10  # as for an index's recall, so that the two can be compared
+_BLOCK_VALUES = 2**22  # mapped at once: more saves calls, and costs float64 memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +88,7 @@ class Alignment(Result):
             )
         work = functools.partial(_mapped, self.matrix, self.shift, self.normalize)
         out = map_rows(
-            source.matrix, work, len(self.shift), working_type(source.matrix.dtype), 2**22
+            source.matrix, work, len(self.shift), working_type(source.matrix.dtype), _BLOCK_VALUES
         )
         bare = (
             not isinstance(vectors, Vectors)
@@ -124,7 +127,7 @@ class Alignment(Result):
             f"On {self.held_out:,} held-out keys, the squared error is {share(self.error)} of the "
             "target's variance.",
             f"{share(self.found_first)} of them land nearest their own target vector, and they "
-            f"find {share(self.recall)} of its 10 nearest neighbours.",
+            f"find {share(self.recall)} of its {_NEIGHBOURS} nearest neighbours.",
         ]
 
 
@@ -171,7 +174,7 @@ def align(
             "outside their span. Give more pairs, best ten times the width."
         )
     held = np.zeros(len(a), bool)
-    held[sample_rows(len(a), min(len(a) // 5, _MOST_HELD_OUT))] = True
+    held[sample_rows(len(a), min(len(a) // _ONE_HELD_IN, _MOST_HELD_OUT))] = True
     moments = joint_moments(a[~held], b[~held], unit=normalize)
     figures: tuple[float | None, float | None, float | None] = (None, None, None)
     if held.any():
@@ -205,8 +208,8 @@ def _measure(
 ) -> tuple[float, float, float]:
     metric = "cosine" if unit else "euclidean"
     error = ((landed - target[own].values(unit)) ** 2).sum(axis=1).mean() / (variance or 1)
-    found = neighbours(target, metric, own, 10, landed)
+    found = neighbours(target, metric, own, _NEIGHBOURS, landed)
     space, rivals = found.truth.space, found.truth.keys[:, 0]
     keys = space.keys(true_scores(space, target.vectors.matrix, landed, own[:, None]))[:, 0]
-    recall = neighbours(target, metric, own, 10).kept_by(found).mean()
+    recall = neighbours(target, metric, own, _NEIGHBOURS).kept_by(found).mean()
     return float(error), float((keys <= rivals + 1e-12 * np.abs(rivals)).mean()), float(recall)

@@ -15,7 +15,7 @@ from .._core.results import Result, Shown, Table, share, short
 from .._io import as_vectors
 from .maps import Joint, best_map, isometry_error, unexplained, whitener
 from .neighbours import Neighbours, neighbours, some_places
-from .pairs import Side, blocks, joint_moments, matched, whole
+from .pairs import MAX_NEIGHBOURS, Side, blocks, joint_moments, matched, whole
 
 # From the least that may be changed to the most.
 ALLOWED = {
@@ -26,8 +26,11 @@ ALLOWED = {
     "cosine": "a rotation and each vector's length",
     "affine": "a linear map and a shift",
 }
+# Shares of the variance left unexplained. Higher ones call more pairs of spaces the same.
 _ROUNDING, _SAME, _NEARLY = 1e-6, 1e-3, 0.05
-_SUSPECTS, _CHANGED = 200, 20
+_SUSPECTS, _CHANGED = 200, 20  # keys looked into and listed: more miss fewer, at a search each
+_SHARED_ANGLE = 30  # degrees: wider counts more directions as held by both
+_KEYS_A_DIRECTION = 10  # with fewer, a map fits noise; more would warn on sound comparisons
 
 
 class Change(TypedDict):
@@ -95,15 +98,16 @@ class Comparison(Result):
         some = (
             "" if self.query_count == self.count else f", on a sample of {self.query_count:,} keys"
         )
+        shared = sum(angle < _SHARED_ANGLE for angle in self.angles)
         lines = [
             f"On their {self.count:,} shared keys{left_out}, the two are {self.verdict}.",
             f"They agree on {share(self.overlap)} of each key's {self.k} nearest neighbours by "
             f"{self.metric}{some}.",
             f"Linear CKA is {self.cka:.3f}, where 1 is the same shape. "
-            f"{sum(angle < 30 for angle in self.angles):,} of their {len(self.angles):,} "
-            "principal angles are under 30°.",
+            f"{shared:,} of their {len(self.angles):,} "
+            f"principal angles are under {_SHARED_ANGLE}°.",
         ]
-        if self.count < 10 * max(self.widths):
+        if self.count < _KEYS_A_DIRECTION * max(self.widths):
             lines.append(
                 f"With so few keys for {max(self.widths):,} directions, the rotations, CKA and "
                 "angles make any two spaces look alike. Trust the neighbours."
@@ -161,7 +165,7 @@ def compare(a: VectorsLike, b: VectorsLike, *, metric: str = "cosine", k: int = 
         a value that is not finite; if all of one's rows are equal; or for a bad metric or k.
     """
     one_of("metric", metric, METRICS)
-    k = whole_number("k", k, most=1000)
+    k = whole_number("k", k, most=MAX_NEIGHBOURS)
     first, second = matched(
         whole(as_vectors(a), "The first vectors"), whole(as_vectors(b), "The second vectors")
     )

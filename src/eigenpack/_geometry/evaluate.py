@@ -22,8 +22,12 @@ from . import structure
 from .fidelity import distance_figures
 from .maps import Joint, unexplained
 from .neighbours import neighbours, some_places
-from .pairs import Side, joint_moments, matched, whole
+from .pairs import MAX_NEIGHBOURS, Side, joint_moments, matched, whole
 from .words import Lexicon, score_analogies, score_pairs
+
+# Rows tested for unit length, and how far off they may be: enough for values kept in half
+# precision, and not so much that rows of merely similar length pass.
+_UNIT_SAMPLE, _UNIT_TOLERANCE = 256, 0.01
 
 
 @dataclass(frozen=True)
@@ -188,7 +192,7 @@ def evaluate(
     FileNotFoundError
         If a file is missing.
     """
-    k, size = whole_number("k", k, most=1000), whole_number("vocabulary", vocabulary, 2)
+    k, size = whole_number("k", k, most=MAX_NEIGHBOURS), whole_number("vocabulary", vocabulary, 2)
     one_of("method", method, METHODS)
     tests = [existing(path) for path in (analogies, pairs) if path is not None]
     vectors = opened(vectors)
@@ -226,8 +230,8 @@ def _usual_metric(vectors: object, original: Side | None = None) -> str:
         return vectors.metric
     if original is None:
         return "cosine"
-    lengths = np.linalg.norm(original[sample_rows(len(original), 256)].values(), axis=1)
-    return "cosine" if np.allclose(lengths[lengths > 0], 1, atol=0.01) else "euclidean"
+    lengths = np.linalg.norm(original[sample_rows(len(original), _UNIT_SAMPLE)].values(), axis=1)
+    return "cosine" if np.allclose(lengths[lengths > 0], 1, atol=_UNIT_TOLERANCE) else "euclidean"
 
 
 def _against_original(

@@ -20,7 +20,11 @@ from .maps import whitener
 from .neighbours import neighbours, some_places
 from .pairs import Side
 
-_SAMPLE, _MOST_CLASSES = 20_000, 1000
+_SAMPLE, _MOST_CLASSES = 20_000, 1000  # the probe's time grows with both; its noise falls with rows
+_PROBE_FREEDOM = 20  # C times the directions: more fits closer, and overfits wide rows
+_PROBE_STEPS = 200  # more converge further, and take longer
+_CLEAR_FALL = 0.05  # in accuracy: less warns of smaller losses, and more often of harmless ones
+_LOW_VARIANCE = 0.1  # the share under which a dropped direction is called so
 
 
 def classes_of(labels: LabelsLike, *sides: Side) -> np.ndarray:
@@ -114,9 +118,9 @@ class Probe:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             warnings.filterwarnings("ignore", "The number of unique classes")
-            model = LogisticRegression(C=min(1, 20 / white.shape[1]), max_iter=200).fit(
-                rows @ white, known
-            )
+            model = LogisticRegression(
+                C=min(1, _PROBE_FREEDOM / white.shape[1]), max_iter=_PROBE_STEPS
+            ).fit(rows @ white, known)
         return np.asarray(
             model.predict((side[self.held].values() - mean) @ white) == self.classes[self.held]
         )
@@ -128,7 +132,7 @@ def dropped_direction(
     """Where the probe does clearly worse than on the original rows, name Fisher's direction in
     the part of them that the vectors cannot rebuild."""
     fall = before.astype(float) - after
-    if fall.mean() < max(0.05, 2 * fall.std() / np.sqrt(len(fall))):
+    if fall.mean() < max(_CLEAR_FALL, 2 * fall.std() / np.sqrt(len(fall))):
         return None
     new, old = (
         rows - rows.mean(axis=0)
@@ -151,8 +155,9 @@ def dropped_direction(
     held = float(direction @ scatter @ direction / np.vdot(old, old))
     names = original.vectors.origin.features or [f"x{i}" for i in range(original.width)]
     main = main_features((direction * lost.std(axis=0))[:, None], names, 3)[0]
+    slight = "low-variance " * (held < _LOW_VARIANCE)
     return (
-        f"The reduction dropped a {'low-variance ' * (held < 0.1)}direction that separates the "
+        f"The reduction dropped a {slight}direction that separates the "
         f"labels: it holds {share(held)} of "
         f"the variance, mostly in {listing(main)}. A linear probe falls from {before.mean():.1%} "
         f"to {after.mean():.1%}. "

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._linear.moments import Moments
 
+_MOST_STEPS, _LEAST_GAIN = 100, 1e-6  # where the descent stops: an SVD a step, against the error
 FAMILIES = ("orthogonal", "rigid", "affine")
 _EMPTY = 1e-11  # a direction with less of the largest variance than this holds only rounding
 
@@ -76,9 +77,9 @@ def _narrowing(own: np.ndarray, across: np.ndarray) -> np.ndarray:
 
     matrix = min(_polar(across), _polar(_least_squares(own, across)), key=cost)
     top, before = np.linalg.eigvalsh(own)[-1], cost(matrix)
-    for _ in range(100):
+    for _ in range(_MOST_STEPS):
         stepped = _polar(across + top * matrix - own @ matrix)
-        if (after := cost(stepped)) > before - 1e-6 * abs(before):
+        if (after := cost(stepped)) > before - _LEAST_GAIN * abs(before):
             break
         matrix, before = stepped, after
     return matrix

@@ -18,6 +18,8 @@ from .._io.source import log
 from .._linear.moments import Moments, block_moments
 
 MAX_WIDTH = 8192  # a few float64 matrices of both widths squared are held
+MAX_NEIGHBOURS = 1000  # for each of thousands of queries, all held at once
+_BLOCK_VALUES = 2**23  # in float64: more saves merges, and costs memory
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ def matched(a: Side, b: Side) -> tuple[Side, Side]:
 
 def blocks(*sides: Side, unit: bool = False, label: str | None = None) -> Iterator[np.ndarray]:
     """The sides' rows joined end to end, in float64."""
-    parts = spans(len(sides[0]), sum(side.width for side in sides), 2**23)
+    parts = spans(len(sides[0]), sum(side.width for side in sides), _BLOCK_VALUES)
     for span in track(parts, label, len(parts)):
         yield np.hstack([side[span].values(unit) for side in sides])
 

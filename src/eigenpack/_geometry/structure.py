@@ -12,7 +12,7 @@ from .neighbours import EVERY_ROW, Neighbours, neighbours
 from .pairs import Side, blocks
 
 _TWINS = 0.05  # of the median distance from a row to its k-th neighbour
-_EXAMPLES = 10
+_EXAMPLES = 10  # hubs, and pairs of twins, that are listed
 
 
 class Hub(TypedDict):

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from .._core.errors import InputError
 
+_JUDGED_CHARACTERS = 200  # of a cell that may be a vector: more is surer, and slower
 Place = Callable[[int], str]  # names a row of the column, for a message
 
 MISSING = ("", "na", "n/a", "nan", "null", "none", "#n/a", "-", "?", ".")
@@ -34,7 +35,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_vector(cell: str) -> bool:
-    text = re.sub(_WRAPPERS, "", cell.strip()[:200])
+    text = re.sub(_WRAPPERS, "", cell.strip()[:_JUDGED_CHARACTERS])
     opened = re.match(r"[\[{(]+\s*([-+]?\.?\d|nan|-?inf)[^a-df-mo-zA-DF-MO-Z]*", text)
     bare = re.match(
         r"([-+]?\d*\.\d+(e[-+]?\d+)?([ ;]+|, ?)){1,}[-+]?\d*\.\d+(e[-+]?\d+)?($|[ ,;])", text

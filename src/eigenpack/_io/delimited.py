@@ -21,7 +21,11 @@ from .table import from_batches, labels_of
 
 if TYPE_CHECKING:
     from _csv import Reader
+
 _SEPARATORS = "\t;|, "  # where two fit equally well, the earlier is less likely to be by chance
+_LONGEST_CELL = 2**26  # characters: room for a wide vector, but a bound on an unclosed quote
+# What the separator is judged on. More is surer of an odd file, and slower to open every file.
+_OPENING_CHARACTERS, _OPENING_LINES, _JUDGED_ROWS, _JUDGED_CELLS = 2**18, 300, 20, 200
 
 
 def read(source: Source) -> Vectors:
@@ -32,9 +36,9 @@ def read(source: Source) -> Vectors:
 
 
 def rows(source: Source) -> Iterator[Row]:
-    csv.field_size_limit(max(csv.field_size_limit(), 2**26))
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     with source.open_text() as stream:
-        opening = stream.readlines(2**18)
+        opening = stream.readlines(_OPENING_CHARACTERS)
         if "\0" in "".join(opening[:1]):
             raise UnicodeError("it holds zero bytes")
         separator = _separator(source, opening)
@@ -52,7 +56,7 @@ def rows(source: Source) -> Iterator[Row]:
 
 
 def _separator(source: Source, opening: list[str]) -> str:
-    lines = [line.strip() for line in opening[:300] if line.strip()]
+    lines = [line.strip() for line in opening[:_OPENING_LINES] if line.strip()]
     single = [bool(re.fullmatch(r"[-+]?\d+(,\d+)?", line)) for line in lines]
     if all(single[1:]) and (split := [line for line in lines[1:] if "," in line]):
         one_name = "," not in lines[0] and not single[0]
@@ -78,13 +82,15 @@ def _fit(lines: list[str], separator: str) -> tuple[bool, float]:
     """Whether the separator gives rows of one length with values in them, and how much of their
     text those values make up."""
     sample = [
-        cells for cells in _reader(lines[:300], separator) if any(cell.strip() for cell in cells)
+        cells
+        for cells in _reader(lines[:_OPENING_LINES], separator)
+        if any(cell.strip() for cell in cells)
     ]
-    sample = sample[len(sample) // 2 :][:20]
+    sample = sample[len(sample) // 2 :][:_JUDGED_ROWS]
     if not sample:
         return False, 0
     width, alike = Counter(map(len, sample)).most_common(1)[0]
-    cells = [cell for row in sample if len(row) == width for cell in row[:200]]
+    cells = [cell for row in sample if len(row) == width for cell in row[:_JUDGED_CELLS]]
     share = sum(len(cell) + 1 for cell in cells if _is_value(cell)) / sum(
         len(cell) + 1 for cell in cells
     )

@@ -6,7 +6,7 @@ from .._core.errors import InputError
 from .._core.limits import check_shape
 from .._core.vectors import Vectors
 from .formats import suffix_of
-from .source import RowSink, Source
+from .source import READ_BYTES, RowSink, Source
 
 _TYPES = {".ivecs": "<i4", ".bvecs": "u1"}
 
@@ -20,7 +20,7 @@ def read(source: Source) -> Vectors:
             [("width", "<i4"), ("values", _TYPES.get(suffix_of(source.path), "<f4"), (width,))]
         )
         stream.seek(0)
-        while data := stream.read(max(1, 2**24 // row.itemsize) * row.itemsize):
+        while data := stream.read(max(1, READ_BYTES // row.itemsize) * row.itemsize):
             rows = np.frombuffer(data, row, len(data) // row.itemsize)
             if len(odd := np.flatnonzero(rows["width"] != width)):
                 raise InputError(

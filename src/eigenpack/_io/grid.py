@@ -12,11 +12,16 @@ import pyarrow as pa
 from .._core.errors import InputError, listing, notify, one_of
 from .cells import NUMBER, is_missing, is_number, is_vector
 from .naming import is_identifier, unused_name
-from .source import Source, log
+from .source import BATCH_ROWS, Source, log
 from .table import Batch, Kinds
 
 Row = tuple[int, list[str]]  # its line's number, and its cells
-_SAMPLE_CELLS = 50_000
+# The rows, and cells, from which the header and the columns' kinds are told. More is surer of an
+# odd table, and slower to open every table.
+_LEAST_SAMPLE, _MOST_SAMPLE, _SAMPLE_CELLS = 30, 1000, 50_000
+_BATCH_CHARACTERS = 2**21  # held as Python strings: more saves calls, and costs much memory
+# Evenly rising numbers within these may head columns. A wider span takes more data for headers.
+_FIRST_YEAR, _LAST_YEAR = 1800, 2200
 
 
 @dataclass(frozen=True)
@@ -28,10 +33,10 @@ class Grid:
 
 def read_grid(source: Source, lines: Iterable[Row]) -> Grid:
     rows = (row for row in lines if any(cell.strip() for cell in row[1]))
-    sample = list(islice(rows, 30))
+    sample = list(islice(rows, _LEAST_SAMPLE))
     if not sample:
         raise InputError(f"{source} is empty.")
-    sample += islice(rows, min(1000, _SAMPLE_CELLS // len(sample[-1][1])))
+    sample += islice(rows, min(_MOST_SAMPLE, _SAMPLE_CELLS // len(sample[-1][1])))
     width = sorted(len(cells) for _, cells in sample)[len(sample) // 2]
     start, header = _find_header(source, sample, width)
     if start - (header is not None):
@@ -115,7 +120,7 @@ def _is_numbered_header(
     if not row[0].strip() or is_identifier(row[0]) or len(labels) < len(valued):
         return True
     counted = steps == {1} and (numbers[0] == 0 or (numbers[0] == 1 and len(numbers) > 7))
-    if not counted and not (steps and numbers[0] >= 1800 and numbers[-1] <= 2200):
+    if not counted and not (steps and numbers[0] >= _FIRST_YEAR and numbers[-1] <= _LAST_YEAR):
         return False
     if any(re.search("[.,]", cells[i]) for cells in body for i in valued if i < len(cells)):
         log.info("%s: the first row, %s, is taken as the header", source, listing(numbers))
@@ -174,9 +179,9 @@ def _batches(
                 )
             cells = [*cells, *[""] * width][:width]
         batch.append((number, cells))
-        if (size := size + 4 * width + len(cells[0]) + len(cells[-1])) > 2**21 or len(
+        if (size := size + 4 * width + len(cells[0]) + len(cells[-1])) > _BATCH_CHARACTERS or len(
             batch
-        ) >= 8192:
+        ) >= BATCH_ROWS:
             yield _as_batch(source, batch, names)
             batch, size = [], 0
     if batch:

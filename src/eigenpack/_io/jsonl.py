@@ -13,14 +13,14 @@ from .._core.errors import InputError
 from .._core.files import PathLike
 from .._core.results import plain
 from .._core.vectors import Vectors
-from .source import Source, writing
+from .source import READ_BYTES, Source, writing
 from .table import Batch, from_arrow, to_tables
 
 
 def batches(source: Source) -> Iterator[Batch]:
     done, names = 0, dict[str, None]()
     with source.open_text() as stream:
-        while lines := stream.readlines(2**24):
+        while lines := stream.readlines(READ_BYTES):
             numbers = [number for number, line in enumerate(lines, done + 1) if line.strip()]
             records = [_record(source, number, lines[number - done - 1]) for number in numbers]
             done += len(lines)

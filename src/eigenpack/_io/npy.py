@@ -18,6 +18,7 @@ from .._core.matrix import native_rows
 from .._core.vectors import Vectors
 from .source import Source, cut_short, log, read_rows, row_blocks, writing
 
+_FINGERPRINT_ROWS = 64  # more would notice smaller edits; it is saved, so it cannot change
 BESIDE = ".rows.parquet"
 
 
@@ -114,5 +115,5 @@ def _beside(path: PathLike) -> Path:
 
 def _fingerprint(matrix: np.ndarray) -> str:
     """Of a few rows: enough to notice that another program has replaced the array."""
-    rows = native_rows(np.asarray(matrix[:: max(1, len(matrix) // 64)]))
+    rows = native_rows(np.asarray(matrix[:: max(1, len(matrix) // _FINGERPRINT_ROWS)]))
     return f"{matrix.shape} {xxhash.xxh3_64_hexdigest(rows.tobytes())}"

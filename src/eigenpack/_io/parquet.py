@@ -13,16 +13,18 @@ import pyarrow.parquet as pq
 
 from .._core.files import PathLike, replacing
 from .._core.vectors import Vectors
-from .source import Source
+from .source import BATCH_ROWS, Source
 from .table import NOTE, Batch, from_arrow, labels_of, numbered_batches, to_tables
+
+_BUFFER_BYTES = 2**20  # for each column: more saves reads, and costs memory in a wide table
 
 
 def batches(source: Source) -> Iterator[Batch]:
     with open(source.path, "rb") as stream:  # a name such as part.parquet.gz means the inner codec
         file = pq.ParquetFile(
-            stream, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
+            stream, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
         )
-        yield from numbered_batches(source, file.iter_batches(8192))
+        yield from numbered_batches(source, file.iter_batches(BATCH_ROWS))
 
 
 def read(source: Source) -> Vectors:

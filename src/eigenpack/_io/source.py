@@ -26,7 +26,10 @@ from .._core.tensors import LayoutError
 from .._core.vectors import Vectors
 
 log = logging.getLogger("eigenpack")
-IN_MEMORY = 2**28
+IN_MEMORY = 2**28  # bytes of rows that are held before they spill: memory against the disk's speed
+# What is read or written at once. More saves calls, and costs memory.
+READ_BYTES, BATCH_ROWS, _WRITE_VALUES = 2**24, 8192, 2**22
+_GZIP_LEVEL = 4  # higher is much slower, and hardly smaller on numbers
 
 
 @dataclass(frozen=True)
@@ -139,7 +142,7 @@ def read_rows(
     check_shape(count, width, str(name))
     sink, size = RowSink(name), width * dtype.itemsize
     while sink.count < count:
-        wanted = min(count - sink.count, max(1, 2**24 // size)) * size
+        wanted = min(count - sink.count, max(1, READ_BYTES // size)) * size
         data = stream.read(wanted)
         if len(data) < wanted:
             raise cut_short(name, count, sink.count + len(data) // size)
@@ -162,12 +165,12 @@ def writing(path: PathLike) -> Iterator[BinaryIO]:
         if Path(path).suffix.lower() != ".gz":
             yield stream
             return
-        with gzip.GzipFile("", "wb", 4, stream, mtime=0) as zipped:
+        with gzip.GzipFile("", "wb", _GZIP_LEVEL, stream, mtime=0) as zipped:
             yield cast(BinaryIO, zipped)
 
 
 def row_blocks(vectors: Vectors) -> Iterator[tuple[slice, np.ndarray]]:
-    parts = spans(len(vectors.matrix), vectors.matrix.shape[1], 2**22) or [slice(0, 0)]
+    parts = spans(len(vectors.matrix), vectors.matrix.shape[1], _WRITE_VALUES) or [slice(0, 0)]
     for span in track(parts, "Writing", len(parts)):
         yield span, native_rows(np.asarray(vectors.matrix[span]))
 

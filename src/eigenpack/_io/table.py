@@ -23,6 +23,7 @@ from .source import Options, RowSink, log, row_blocks
 from .table_keys import is_text, split_keys
 from .totals import without_totals
 
+_JUDGED_CELLS = 20  # of a text column that may hold vectors: more is surer, and slower
 Kinds = dict[str, str]  # each column's name, and "number", "vector" or "other"
 NOTE = b"eigenpack"  # in the schema of a table that we wrote: which column is what, and the model
 
@@ -100,7 +101,7 @@ def _kind(column: pa.ChunkedArray) -> str:
         column.type.storage_type if isinstance(column.type, pa.BaseExtensionType) else column.type
     )
     if is_text(kind):
-        cells = [cell for cell in column[:20].to_pylist() if cell]
+        cells = [cell for cell in column[:_JUDGED_CELLS].to_pylist() if cell]
         return "vector" if cells and 2 * sum(map(is_vector, cells)) > len(cells) else "other"
     return (
         "vector"

@@ -21,6 +21,7 @@ from .source import Options, Source, log, reading
 if TYPE_CHECKING:
     import pyarrow as pa
 
+_PIECE_CHARACTERS = 2**21  # of a corpus, read at once: more saves calls, and costs memory
 _TEXT_NAMES = ("text", "content", "body", "document", "passage", "chunk", "sentence")
 _TABLES = ("csv", "tsv", "xlsx", "parquet", "arrow", "jsonl")
 
@@ -73,7 +74,7 @@ def _is_str(value: object) -> bool:
 def _pieces(source: Source) -> Iterator[str]:
     rest = ""
     with reading(source), source.open_text(newline=None) as stream:
-        while more := stream.read(2**21):
+        while more := stream.read(_PIECE_CHARACTERS):
             if "\0" in more:
                 raise UnicodeError("it holds zero bytes")
             text = rest + more

@@ -10,6 +10,8 @@ import pyarrow as pa
 from .._core.blocks import spans
 from .._core.errors import notify
 
+# How far a rounded total or mean may be off. Looser finds more of them, and takes data for one.
+_SUM_TOLERANCE, _MEAN_TOLERANCE = 0.005, 0.02
 _LABEL = re.compile(
     r"((grand|overall) )?(totals?|totale|totaal|sum|summe|gesamt|average|avg|mean)\W*", re.I
 )
@@ -47,8 +49,8 @@ def _sums_up(rows: np.ndarray, last: np.ndarray, or_mean: bool) -> bool:
         for span in spans(len(rows), len(last)):
             sums += np.nansum(rows[span], axis=0)
             counts += (~np.isnan(rows[span])).sum(axis=0)
-        agrees = np.isclose(last, sums, rtol=0.005, atol=0)
+        agrees = np.isclose(last, sums, rtol=_SUM_TOLERANCE, atol=0)
         if or_mean:
-            agrees |= np.isclose(last, sums / counts, rtol=0.02, atol=0)
+            agrees |= np.isclose(last, sums / counts, rtol=_MEAN_TOLERANCE, atol=0)
     filled = ~np.isnan(last) & (last != 0)
     return bool(2 * agrees[filled].sum() > filled.sum())

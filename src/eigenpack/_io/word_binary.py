@@ -10,7 +10,7 @@ from .._core.errors import InputError
 from .._core.files import PathLike
 from .._core.limits import MAX_KEY_LENGTH, check_shape
 from .._core.vectors import Vectors
-from .source import RowSink, Source, cut_short, row_blocks, writing
+from .source import READ_BYTES, RowSink, Source, cut_short, row_blocks, writing
 from .words import word_vectors, words_to_write
 
 
@@ -26,7 +26,7 @@ def read(source: Source) -> Vectors:
         count, width = int(header[1]), int(header[2])
         check_shape(count, width, str(source))
         size = 4 * width
-        while more := stream.read(2**24):
+        while more := stream.read(READ_BYTES):
             data, at, rows = rest + more, 0, []
             if not words and re.match(rb"\S+( -?\d+\.\d+){%d}" % min(width, 4), data):
                 raise InputError(

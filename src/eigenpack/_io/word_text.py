@@ -18,16 +18,18 @@ from .._core.progress import track
 from .._core.vectors import Vectors
 from . import delimited
 from .cells import number_lines
-from .source import RowSink, Source, cut_short, log, row_blocks, writing
+from .source import READ_BYTES, RowSink, Source, cut_short, log, row_blocks, writing
 from .words import word_vectors, words_to_write
+
+_JUDGED_LINES = 200  # from which the layout is told: more is surer, and slower to open
 
 
 def read(source: Source) -> Vectors:
     with source.open() as stream:
-        batches = iter(lambda: b"".join(stream.readlines(2**24)).splitlines(), [])
+        batches = iter(lambda: b"".join(stream.readlines(READ_BYTES)).splitlines(), [])
         lines = next(batches, [b""])
         lines[0] = lines[0].removeprefix(codecs.BOM_UTF8)
-        filled = [number for number, line in enumerate(lines[:200]) if line.strip()]
+        filled = [number for number, line in enumerate(lines[:_JUDGED_LINES]) if line.strip()]
         sample = [lines[number].split() for number in filled]
         if not _are_word_lines(sample):
             return delimited.read(source)

@@ -22,6 +22,12 @@ from .items import ItemLearner, Standardise, perceptron
 from .learner import Defaults, Run
 from .losses import squared_errors
 
+_DEFAULTS = Defaults(
+    epochs=30, least_steps=3000, most_steps=30_000, batch_size=256, learning_rate=3e-3
+)
+_DECODE_ROWS = 1024  # at once: more is quicker, and the layers cost memory
+_BASELINE_VALUES = 2**26  # that PCA is fitted on: more make it a fairer rival, and take longer
+
 
 class Network(nn.Module):
     def __init__(self, width: int, hidden: tuple[int, ...], codes: int) -> None:
@@ -70,7 +76,7 @@ class Reconstructor(ItemLearner):
         work = self._apply(
             lambda block: self._flat(self._decode(self._tensor(block.astype(np.float32))))
         )
-        rows = map_rows(codes, work, self.n_features_in_, np.float32, 1024 * codes.shape[1])
+        rows = map_rows(codes, work, self.n_features_in_, np.float32, _DECODE_ROWS * codes.shape[1])
         return same_rows(X, rows) if isinstance(X, Vectors) else rows
 
     def reconstruction_error(self, X: DataLike) -> np.ndarray:
@@ -146,7 +152,10 @@ class Reconstructor(ItemLearner):
         """Ours and PCA's, as the mean squared error of a value."""
         held = take(matrix, run.validation)
         seen = take(
-            matrix, np.sort(run.training[: max(4 * self._n_features_out, 2**26 // matrix.shape[1])])
+            matrix,
+            np.sort(
+                run.training[: max(4 * self._n_features_out, _BASELINE_VALUES // matrix.shape[1])]
+            ),
         )
         pca = solve(
             DenseRows(seen),
@@ -223,9 +232,7 @@ class Autoencoder(Reconstructor):
         of images. Raises `InputError` if there are under 4, a value is not finite, a setting is out
         of range, training diverges, or the checkpoint is of another run.
         """
-        matrix, run = self._fit(
-            X, Defaults(30, 3000, 30_000, 256, 3e-3), bounded=True, noise=self.noise
-        )
+        matrix, run = self._fit(X, _DEFAULTS, bounded=True, noise=self.noise)
         ours, linear = self._held_out_errors(matrix, run)
         self.summary_ = run.summary(
             self, "Held-out mean squared error", ours, "PCA at the same width", linear

@@ -6,6 +6,7 @@ import itertools
 import math
 import tempfile
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import IO, Self
 
 import numpy as np
@@ -29,8 +30,21 @@ from .ngrams import kneser_ney_loss
 from .transformer import Transformer
 
 _PIECE = 2**14  # characters that the tokenizer takes at once
-_TOKENIZER_SAMPLE = 2**24
-_BASELINE_TOKENS = 20_000_000
+_TOKENIZER_SAMPLE = 2**24  # characters that it is trained on: rare subwords against time
+_BASELINE_TOKENS = (
+    20_000_000  # that the bigram counts: more make it a fairer rival, and cost memory
+)
+_BATCH_TOKENS = 2048  # in a step, whatever the context: steadier updates against more of them
+_DEFAULTS = Defaults(
+    epochs=3,
+    least_steps=1000,
+    most_steps=2800,
+    batch_size=32,
+    learning_rate=5e-3,
+    weight_decay=0.05,
+)
+# More at once keep the cores busy and pad less, and cost memory.
+_PIECES_AT_ONCE, _TEXTS_AT_ONCE, _WINDOWS_AT_ONCE = 64, 4096, 128
 
 
 class Autoregressive(Learner):
@@ -41,7 +55,7 @@ class Autoregressive(Learner):
     n_components : int
         The width of the hidden states, which are the embeddings.
     layers, context, vocabulary : int
-        Blocks; tokens that it sees at once; and the most subwords, at least 256.
+        Its depth; the tokens that it sees at once; and the most subwords, at least 256.
     pooling : "mean" or "last"
         Which of a text's hidden states `transform` gives.
     module : torch.nn.Module, optional
@@ -126,8 +140,8 @@ class Autoregressive(Learner):
                 self.module_["head"], self.module_["body"](tokens[:, :-1]), tokens
             )
 
-        batch = max(2, 2048 // self.context)
-        run = self._train(loss, len(windows), Defaults(3, 1000, 2800, batch, 5e-3, 0.05), windows)
+        batch = max(2, _BATCH_TOKENS // self.context)
+        run = self._train(loss, len(windows), replace(_DEFAULTS, batch_size=batch), windows)
         log.info(
             "Trained for %.2f epoch(s)",
             run.schedule.steps * run.schedule.batch_size / len(run.training),
@@ -172,7 +186,9 @@ class Autoregressive(Learner):
                 trainer,
             )
             sink, pieces = RowSink("The corpus"), _pieces(spool)
-            for some in track(iter(lambda: list(itertools.islice(pieces, 64)), []), "Tokenizing"):
+            for some in track(
+                iter(lambda: list(itertools.islice(pieces, _PIECES_AT_ONCE)), []), "Tokenizing"
+            ):
                 sink.append(
                     np.concatenate(
                         [each.ids for each in self.tokenizer_.encode_batch_fast(some)],
@@ -203,9 +219,9 @@ class Autoregressive(Learner):
         last = one_of("pooling", self.pooling, ("mean", "last")) == "last"
         states_of = self._apply(lambda tokens: self.module_["body"](self._tensor(tokens)))
         sums, counts = np.zeros((len(texts), self.n_components)), np.zeros((len(texts), 1))
-        for first in track(range(0, len(texts), 4096), "Embedding"):
+        for first in track(range(0, len(texts), _TEXTS_AT_ONCE), "Embedding"):
             encoded = self.tokenizer_.encode_batch_fast(
-                [f"\n{text}".replace("\n", "\n ") for text in texts[first : first + 4096]]
+                [f"\n{text}".replace("\n", "\n ") for text in texts[first : first + _TEXTS_AT_ONCE]]
             )
             windows = [
                 (row, *each)
@@ -213,8 +229,8 @@ class Autoregressive(Learner):
                 for each in _windows(one.ids, self.context, last)
             ]
             windows.sort(key=lambda window: len(window[1]))
-            for start in range(0, len(windows), 128):
-                batch = windows[start : start + 128]
+            for start in range(0, len(windows), _WINDOWS_AT_ONCE):
+                batch = windows[start : start + _WINDOWS_AT_ONCE]
                 tokens = np.zeros(
                     (len(batch), len(batch[-1][1])), np.int64
                 )  # padding follows, so it is never seen

@@ -16,6 +16,7 @@ from .._core.errors import InputError
 from .._core.files import PathLike, destination
 from .._io.source import log
 
+_HASHED_VALUES = 2**24  # of the data: more notice smaller changes, and slow each start
 # These change where and how fast a run goes, but not its result.
 _INCIDENTAL = ("checkpoint", "device", "memory", "module")
 
@@ -51,5 +52,7 @@ def checkpoint_for(
     digest = xxhash.xxh3_64(json.dumps(lasting, sort_keys=True, default=str).encode())
     for array in data:
         digest.update(repr(array.shape).encode())
-        digest.update(np.ascontiguousarray(array[:: max(1, array.size // 2**24)]).tobytes())
+        digest.update(
+            np.ascontiguousarray(array[:: max(1, array.size // _HASHED_VALUES)]).tobytes()
+        )
     return Checkpoint(destination(path), digest.hexdigest())

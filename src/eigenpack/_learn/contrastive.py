@@ -29,10 +29,20 @@ from .tuning import Adapter, TunedText
 from .views import ImageEncoder, RowEncoder, image_view, projection_head, row_view
 
 _DEFAULTS = {
-    "views": Defaults(12, 1000, 10_000, 256, 3e-3),
-    "vectors": Defaults(4, 400, 20_000, 512, 1e-3),
-    "texts": Defaults(1, 30, 20_000, 64, 1e-3),
+    "views": Defaults(
+        epochs=12, least_steps=1000, most_steps=10_000, batch_size=256, learning_rate=3e-3
+    ),
+    "vectors": Defaults(
+        epochs=4, least_steps=400, most_steps=20_000, batch_size=512, learning_rate=1e-3
+    ),
+    "texts": Defaults(
+        epochs=1, least_steps=30, most_steps=20_000, batch_size=64, learning_rate=1e-3
+    ),
 }
+_WIDTH = 128  # by default: wider keeps more, and costs more to store and search
+# Lower presses harder on the nearest negatives, which among views are often of the same class.
+_VIEW_TEMPERATURE, _PAIR_TEMPERATURE = 0.1, 0.05
+_TEXTS_AT_ONCE = 1024  # more sort better into runs of like length, and cost memory
 _OBJECTIVE = "Held-out InfoNCE"
 
 
@@ -141,7 +151,11 @@ class Contrastive(ItemLearner):
                 raise InputError("This model was tuned on texts; expected a list of strings.")
             work = self._apply(lambda numbers: embed([texts[number] for number in numbers[:, 0]]))
             return map_rows(
-                np.arange(len(texts))[:, None], work, self._n_features_out, np.float32, 1024
+                np.arange(len(texts))[:, None],
+                work,
+                self._n_features_out,
+                np.float32,
+                _TEXTS_AT_ONCE,
             )
         source = as_model(self._layout.get("source"))
         check_same_model(X.model if isinstance(X, Vectors) else None, source, "The vectors")
@@ -195,11 +209,12 @@ class Contrastive(ItemLearner):
     def _fit_views(self, X: DataLike) -> Self:
         matrix, _, shape = self._items(X, reset=True)
         sample = self._start_on(
-            matrix, {"mode": "views", "shape": shape, "out": self.n_components or 128, "head": True}
+            matrix,
+            {"mode": "views", "shape": shape, "out": self.n_components or _WIDTH, "head": True},
         )
         dark, temperature, strength = (
             float(sample.min()),
-            self._temperature(0.1),
+            self._temperature(_VIEW_TEMPERATURE),
             positive("augmentation", self.augmentation),
         )
 
@@ -246,7 +261,7 @@ class Contrastive(ItemLearner):
         models = [vectors.model for _, vectors, _ in read if vectors is not None and vectors.model]
         for model in models:
             check_same_model(model, models[0], "Some of the pairs")
-        out = self.n_components or (shape[0] if len(shape) == 1 else 128)
+        out = self.n_components or (shape[0] if len(shape) == 1 else _WIDTH)
         if self.queries_only and [out] != shape:
             raise InputError(
                 f"queries_only keeps the documents' width, {shape}; n_components is {out}."
@@ -290,7 +305,7 @@ class Contrastive(ItemLearner):
                 f"The sides of the pairs have {' and '.join(f'{len(side):,}' for side in hashes)} "
                 "items."
             )
-        temperature = self._temperature(0.05)
+        temperature = self._temperature(_PAIR_TEMPERATURE)
 
         def loss(rows: np.ndarray) -> torch.Tensor:
             candidates = torch.cat([embed(side, rows) for side in range(1, len(hashes))])

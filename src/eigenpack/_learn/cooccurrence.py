@@ -16,7 +16,8 @@ from .tokens import Corpus
 
 # As WordPair in native/kernels.h. Words and contexts are numbered within their stripes.
 PAIR = np.dtype([("word", "u2"), ("context", "u2"), ("log_count", "f4"), ("weight", "f4")])
-_MOST_STRIPES = 256
+# More stripes keep a tile's rows in the cache and feed more threads; each rereads the tokens.
+_LEAST_STRIPES, _MOST_STRIPES, _STRIPE_WORDS = 16, 256, 1000
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def stripe_count(vocabulary: int) -> int:
             f"There are {vocabulary:,} words; the limit is {_MOST_STRIPES * 2**16:,}. Raise "
             "min_count."
         )
-    return min(_MOST_STRIPES, max(16, 1 << (vocabulary // 1000).bit_length()))
+    return min(_MOST_STRIPES, max(_LEAST_STRIPES, 1 << (vocabulary // _STRIPE_WORDS).bit_length()))
 
 
 def count_pairs(

@@ -21,6 +21,10 @@ from .._core.vectors import Vectors, same_rows
 from .._io.images import image_files, read_images
 from .learner import Learner
 
+_APPLY_VALUES = 2**19  # through the network at once: more is quicker, and its layers cost memory
+# The rows that scales are taken from: more are steadier, and are all held on the device.
+_LEAST_SAMPLE, _MOST_SAMPLE, _SAMPLE_VALUES = 64, 8192, 2**23
+
 
 class ItemLearner(Learner):
     """Rows are kept flat, in the order in which they came. A network gets images as
@@ -83,13 +87,23 @@ class ItemLearner(Learner):
     ) -> DataLike:
         matrix, vectors, _ = self._items(data, reset=False)
         out = map_rows(
-            matrix, self._apply(lambda rows: function(self._batch(rows))), width, np.float32, 2**19
+            matrix,
+            self._apply(lambda rows: function(self._batch(rows))),
+            width,
+            np.float32,
+            _APPLY_VALUES,
         )
         return out if vectors is None else same_rows(vectors, out)
 
     def _sample(self, matrix: np.ndarray) -> torch.Tensor:
         return self._batch(
-            take(matrix, sample_rows(len(matrix), max(64, min(8192, 2**23 // matrix.shape[1]))))
+            take(
+                matrix,
+                sample_rows(
+                    len(matrix),
+                    max(_LEAST_SAMPLE, min(_MOST_SAMPLE, _SAMPLE_VALUES // matrix.shape[1])),
+                ),
+            )
         )
 
 

@@ -21,10 +21,18 @@ from .checkpoints import checkpoint_for
 from .loop import History, Loss, Schedule, seeded, set_weights, train, weights_of
 from .summary import Training
 
+# A small set gets smaller batches, for this many steps an epoch: more updates, but noisier ones.
+_LEAST_STEPS_AN_EPOCH, _LEAST_BATCH = 8, 32
+_MOST_EPOCHS = 100  # to reach `least_steps`; more would only learn a small set by heart
+
 
 @dataclass(frozen=True)
 class Defaults:
-    """Unless epochs are given, training runs for these, but within these numbers of steps."""
+    """Unless epochs are given, training runs for these, but within these numbers of steps.
+
+    More steps fit better and take longer. A larger batch is steadier and gives fewer updates; a
+    higher rate learns sooner, and may diverge.
+    """
 
     epochs: float
     least_steps: int
@@ -87,7 +95,7 @@ class Learner(Estimator):
     module_: ModuleLike
     summary_: Training
     _layout: Layout
-    _most_held_out = 4096
+    _most_held_out = 4096  # more steady the validation loss, and slow each round
 
     def _build(self) -> nn.Module:
         raise NotImplementedError
@@ -139,14 +147,14 @@ class Learner(Estimator):
         groups: np.ndarray | None = None,
     ) -> Run:
         training, validation = self._split(count, groups)
-        usual = min(defaults.batch_size, max(len(training) // 8, 32))
+        usual = min(defaults.batch_size, max(len(training) // _LEAST_STEPS_AN_EPOCH, _LEAST_BATCH))
         batch = min(
             len(training),
             usual if self.batch_size is None else whole_number("batch_size", self.batch_size, 2),
         )
         per_epoch = len(training) // batch
         steps = min(
-            max(defaults.epochs * per_epoch, min(defaults.least_steps, 100 * per_epoch)),
+            max(defaults.epochs * per_epoch, min(defaults.least_steps, _MOST_EPOCHS * per_epoch)),
             defaults.most_steps,
         )
         schedule = Schedule(

@@ -23,6 +23,18 @@ from .._linear.solvers import Request, signed, solve
 from .autoencoder import Reconstructor
 from .learner import Defaults
 
+# The rate is for one column, and falls with the root of the width. Weight decay and half precision
+# would each keep the error off PCA's bound.
+_DEFAULTS = Defaults(
+    epochs=30,
+    least_steps=4000,
+    most_steps=30_000,
+    batch_size=256,
+    learning_rate=0.1,
+    weight_decay=0,
+    mixed_precision=False,
+)
+
 
 class LinearAutoencoder(Reconstructor):
     """An encoder and a decoder matrix, trained from a random start.
@@ -82,15 +94,8 @@ class LinearAutoencoder(Reconstructor):
         Raises `InputError` if there are under 4, a value is not finite, a setting is out of range,
         training diverges, or the checkpoint is of another run.
         """
-        defaults = Defaults(
-            30,
-            4000,
-            30_000,
-            256,
-            0.1 / self._items(X, reset=True)[0].shape[1] ** 0.5,
-            0,
-            mixed_precision=False,
-        )
+        width = self._items(X, reset=True)[0].shape[1]
+        defaults = replace(_DEFAULTS, learning_rate=_DEFAULTS.learning_rate / width**0.5)
         matrix, run = self._fit(X, defaults, bounded=False)
         ours, linear = self._held_out_errors(matrix, run)
         rank = min(self._n_features_out, len(matrix) - 1)

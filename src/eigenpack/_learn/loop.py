@@ -18,7 +18,12 @@ from .._io.source import log
 from .checkpoints import Checkpoint
 
 Loss = Callable[[np.ndarray], torch.Tensor]  # the mean loss of the examples with these numbers
+# Steps between validations. Fewer stop and save sooner, and spend more of the time validating.
 _LONGEST_ROUND, _SHORTEST_ROUND = 500, 50
+_WARM_UP = 0.05  # of the steps: longer is safer at a high rate, and leaves fewer at that rate
+_DIVERGED = 1e4  # times the first loss: lower gives up sooner, also on a spike that would pass
+_MOMENTA = (0.9, 0.98)  # Adam's: a longer memory is smoother, and slower to follow a change
+_LONGEST_GRADIENT = 1.0  # shorter guards better against spikes, and slows the first steps
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,9 @@ class Schedule:
 
     def rate(self, step: int) -> float:
         """A short warm-up, then a straight line down to nothing."""
-        return self.learning_rate * min((step + 1) / (0.05 * self.steps + 1), 1 - step / self.steps)
+        return self.learning_rate * min(
+            (step + 1) / (_WARM_UP * self.steps + 1), 1 - step / self.steps
+        )
 
 
 @dataclass
@@ -127,9 +134,9 @@ def train(
             history.training.append(float(np.mean([trainer.step(step) for step in steps])))
         module.eval()
         score = mean_loss(loss, validation, schedule)
-        if not max(score, history.training[-1]) < 1e4 * (abs(history.initial) + 1e-3) or math.isnan(
-            score
-        ):
+        if not max(score, history.training[-1]) < _DIVERGED * (
+            abs(history.initial) + 1e-3
+        ) or math.isnan(score):
             raise _diverged(score, steps[-1], schedule)
         if score <= history.best:
             best = weights_of(module)
@@ -177,7 +184,7 @@ class _Trainer:
             for decays in (True, False)
         ]
         self.optimizer = torch.optim.AdamW(
-            groups, betas=(0.9, 0.98), fused=self.parameters[0].device.type in ("cpu", "cuda")
+            groups, betas=_MOMENTA, fused=self.parameters[0].device.type in ("cpu", "cuda")
         )
         self.steps_an_epoch = max(1, len(examples) // schedule.batch_size)
         self._order = (-1, examples)
@@ -204,7 +211,7 @@ class _Trainer:
         self.optimizer.zero_grad()
         self.scaler.scale(loss).backward()
         self.scaler.unscale_(self.optimizer)
-        nn.utils.clip_grad_norm_(self.parameters, 1.0)
+        nn.utils.clip_grad_norm_(self.parameters, _LONGEST_GRADIENT)
         for group in self.optimizer.param_groups:
             group["lr"] = self.schedule.rate(step)
         self.scaler.step(self.optimizer)

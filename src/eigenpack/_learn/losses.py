@@ -6,6 +6,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+_LOGIT_ROWS = 512  # at once on a CPU: fewer stay in the cache, and more saves calls
+
 
 def squared_errors(
     rebuilt: torch.Tensor, rows: torch.Tensor, scale: torch.Tensor | float = 1.0
@@ -44,7 +46,7 @@ def next_token_loss(head: nn.Module, states: torch.Tensor, tokens: torch.Tensor)
     """The head's logits for the states of tokens[:, :-1], against the token that follows each."""
     states, wanted = states.flatten(0, 1), tokens[:, 1:].flatten()
     # On a CPU, a whole batch's logits are fresh memory at every step, which is slow.
-    size = len(wanted) if states.is_cuda else 512
+    size = len(wanted) if states.is_cuda else _LOGIT_ROWS
     sums = [
         functional.cross_entropy(head(some), targets, reduction="sum")
         for some, targets in zip(states.split(size), wanted.split(size), strict=True)

@@ -24,7 +24,10 @@ from .._io.source import RowSink
 
 if TYPE_CHECKING:
     from sentence_transformers import SentenceTransformer
+
 _SENTENCE_MODELS = "sentence-transformers"
+# Texts sorted by length together, and through the network together: speed against memory.
+_TEXTS_AT_ONCE, _BATCH = 2048, 64
 
 
 def open_model(name: str, device: DeviceLike = "auto") -> tuple[SentenceTransformer, Model]:
@@ -97,11 +100,11 @@ def _locate(name: str) -> tuple[Path, str]:
 def encode(
     network: SentenceTransformer, texts: Sequence[str], prompt: str | None = None
 ) -> np.ndarray:
-    sink, parts = RowSink("The texts"), spans(len(texts), 1, 2048)
+    sink, parts = RowSink("The texts"), spans(len(texts), 1, _TEXTS_AT_ONCE)
     for span in track(parts, "Embedding", len(parts)):
         sink.append(
             network.encode(
-                list(texts[span]), prompt=prompt or "", batch_size=64, show_progress_bar=False
+                list(texts[span]), prompt=prompt or "", batch_size=_BATCH, show_progress_bar=False
             )
         )
     return sink.matrix()

@@ -16,6 +16,9 @@ from .._core.errors import InputError
 from .._core.progress import track
 from .._io.source import RowSink
 
+# Tokens held as strings, and then as numbers, at once: more saves calls, and costs memory.
+_BATCH_TOKENS, _BLOCK_TOKENS = 2**17, 2**21
+_LEAST_THINNED = 1e6  # a smaller corpus is thinned as if this long, or too little of it would stay
 BREAK = "\0"  # stands for the end of a line among tokens
 _LONGEST = 100  # characters: a longer run is not a word
 _LONE_APOSTROPHE = re.compile(r"'(?:(?!\w)|(?<!\w'))")
@@ -57,7 +60,7 @@ def _batches(pieces: Iterable[str | list[str]], tokenize: bool) -> Iterator[list
     batch: list[str] = []
     for piece in pieces:
         batch += split(piece, tokenize) if isinstance(piece, str) else [*piece, BREAK]
-        if len(batch) > 2**17:
+        if len(batch) > _BATCH_TOKENS:
             yield batch
             batch = []
     yield [*batch, BREAK]
@@ -78,7 +81,7 @@ def number_tokens(
     for batch in track(_batches(pieces, tokenize), "Reading"):
         sink.append(np.fromiter(map(numbers.__getitem__, batch), np.int32, len(batch))[:, None])
     raw, names = sink.matrix()[:, 0], list(numbers)
-    parts = spans(len(raw), 1, 2**21)
+    parts = spans(len(raw), 1, _BLOCK_TOKENS)
     counts = sum(
         (np.bincount(raw[span], minlength=len(names)) for span in parts), np.zeros(len(names), int)
     )
@@ -99,7 +102,9 @@ def number_tokens(
     rank, chance = np.full(len(names), -1, np.int32), np.zeros(len(names), np.float32)
     rank[kept] = np.arange(len(kept))
     chance[kept] = (
-        np.sqrt(subsample * max(counts[kept].sum(), 1e6) / counts[kept]) if subsample else 1
+        np.sqrt(subsample * max(counts[kept].sum(), _LEAST_THINNED) / counts[kept])
+        if subsample
+        else 1
     )
     chance[0] = 1
     sink, rng = RowSink("The corpus", memory // 16), np.random.default_rng(seed)

@@ -8,10 +8,11 @@ from torch.nn import functional
 
 from .items import perceptron
 
-HEAD = 32
+HEAD = 32  # the width of one: wider heads match more finely, and there are fewer
+_SLOWEST_TURN = 1000  # places a radian: more suits long contexts, and tells near places apart less
 
 
-class Block(nn.Module):
+class Layer(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.heads = max(1, width // HEAD)
@@ -42,13 +43,14 @@ class Transformer(nn.Module):
         super().__init__()
         self.tokens = nn.Embedding(vocabulary, width)
         nn.init.normal_(self.tokens.weight, std=0.1)
-        self.blocks = nn.ModuleList(Block(width) for _ in range(layers))
+        # Saved weights are stored under this attribute's name.
+        self.blocks = nn.ModuleList(Layer(width) for _ in range(layers))
         self.last = nn.LayerNorm(width)
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
-        speeds = 1000 ** -torch.linspace(0, 1, HEAD // 2, device=tokens.device)
+        speeds = _SLOWEST_TURN ** -torch.linspace(0, 1, HEAD // 2, device=tokens.device)
         angles = torch.arange(tokens.shape[1], device=tokens.device)[:, None] * speeds
         turns, states = torch.polar(torch.ones_like(angles), angles), self.tokens(tokens)
-        for block in self.blocks:
-            states = block(states, turns)
+        for layer in self.blocks:
+            states = layer(states, turns)
         return self.last(states)

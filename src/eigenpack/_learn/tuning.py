@@ -12,6 +12,9 @@ from .._core.accepted import ModuleLike
 from .._core.errors import require_extra
 from .items import perceptron
 
+_BEND = 512  # the adapter's hidden width: more can bend further, and needs more pairs
+_RUN = 32  # texts padded together: fewer waste less on padding, and more use the cores better
+
 
 class Adapter(nn.Module):
     """A linear map that starts as the identity, or as PCA to another width, plus a small
@@ -19,7 +22,7 @@ class Adapter(nn.Module):
 
     def __init__(self, width: int, out: int) -> None:
         super().__init__()
-        self.linear, self.bend = nn.Linear(width, out), perceptron(width, 512, out)
+        self.linear, self.bend = nn.Linear(width, out), perceptron(width, _BEND, out)
         nn.init.eye_(self.linear.weight)
         for zeroed in (self.linear.bias, *self.bend[-1].parameters()):
             nn.init.zeros_(zeroed)
@@ -58,9 +61,9 @@ class TunedText(nn.Module):
         """In runs of like length, since padding costs as much as text."""
         order = sorted(range(len(texts)), key=lambda place: len(texts[place]))
         parts = []
-        for start in range(0, len(order), 32):
+        for start in range(0, len(order), _RUN):
             features = self.network.preprocess(
-                [texts[place] for place in order[start : start + 32]]
+                [texts[place] for place in order[start : start + _RUN]]
             )
             moved = {
                 name: value.to(self.network.device) if torch.is_tensor(value) else value

@@ -8,6 +8,15 @@ from torch.nn import functional
 
 from .items import Standardise, perceptron
 
+# How far a view strays at strength 1. More teaches the network to ignore more, and past a point to
+# ignore what tells items apart.
+_ZOOM, _STRETCH, _LIGHT = 0.15, 0.07, 0.4  # logarithms of factors
+_SHIFT, _PATCH = 0.15, 0.6  # of half the side
+_SWAPPED = 0.25  # the share of a row's values
+# Wider layers learn more, and take longer.
+_CONVOLUTIONS = ((5, 32), (3, 64), (3, 128))  # the kernel's side, and the channels
+_ROW_HIDDEN, _HEAD_HIDDEN, _HEAD_OUT = 256, 512, 128
+
 
 def image_view(images: torch.Tensor, dark: float, strength: float) -> torch.Tensor:
     """Zoomed, shifted, mirrored half of the time, relit, and with a patch blanked."""
@@ -16,17 +25,17 @@ def image_view(images: torch.Tensor, dark: float, strength: float) -> torch.Tens
     def spread(size: float, *shape: int) -> torch.Tensor:
         return (2 * torch.rand(count, *shape, device=images.device) - 1) * size * strength
 
-    zoom = (spread(0.15, 1) + spread(0.07, 2)).exp()
+    zoom = (spread(_ZOOM, 1) + spread(_STRETCH, 2)).exp()
     zoom[:, 0] *= spread(1).sign() + (strength == 0)
-    affine = torch.cat([torch.diag_embed(zoom), spread(0.15, 2, 1)], dim=2)
+    affine = torch.cat([torch.diag_embed(zoom), spread(_SHIFT, 2, 1)], dim=2)
     grid = functional.affine_grid(affine, list(images.shape), align_corners=False)
     view = (
         functional.grid_sample(images - dark, grid, align_corners=False)
-        * spread(0.4, 1, 1, 1).exp()
+        * spread(_LIGHT, 1, 1, 1).exp()
     )
     rows, columns = (torch.linspace(-1, 1, size, device=images.device) for size in (height, width))
     near = [
-        (axis - spread(1, 1) / max(strength, 1e-9)).abs() < spread(0.6, 1).abs()
+        (axis - spread(1, 1) / max(strength, 1e-9)).abs() < spread(_PATCH, 1).abs()
         for axis in (rows, columns)
     ]
     return view * ~(near[0][:, None, :, None] & near[1][:, None, None, :]) + dark
@@ -35,7 +44,7 @@ def image_view(images: torch.Tensor, dark: float, strength: float) -> torch.Tens
 def row_view(rows: torch.Tensor, strength: float) -> torch.Tensor:
     """Some of each row's values swapped for those of other rows of the batch."""
     others = rows.gather(0, torch.randint(len(rows), rows.shape, device=rows.device))
-    return torch.where(torch.rand_like(rows) < 0.25 * strength, others, rows)
+    return torch.where(torch.rand_like(rows) < _SWAPPED * strength, others, rows)
 
 
 class ImageEncoder(nn.Module):
@@ -43,7 +52,7 @@ class ImageEncoder(nn.Module):
         super().__init__()
         self.standardise = Standardise(1)
         layers: list[nn.Module] = []
-        for depth, (size, width) in enumerate(((5, 32), (3, 64), (3, 128))):
+        for depth, (size, width) in enumerate(_CONVOLUTIONS):
             stride = 2 if side >> depth > 4 else 1
             layers += [
                 nn.Conv2d(channels, width, size, stride, size // 2, bias=False),
@@ -73,7 +82,10 @@ class ImageEncoder(nn.Module):
 class RowEncoder(nn.Module):
     def __init__(self, width: int, out: int) -> None:
         super().__init__()
-        self.standardise, self.layers = Standardise(width), perceptron(width, 256, 256, out)
+        self.standardise, self.layers = (
+            Standardise(width),
+            perceptron(width, _ROW_HIDDEN, _ROW_HIDDEN, out),
+        )
 
     def fit(self, sample: torch.Tensor) -> None:
         self.standardise.fit(sample, each_column=True)
@@ -85,11 +97,11 @@ class RowEncoder(nn.Module):
 def projection_head(width: int) -> nn.Module:
     """The loss is taken past this, so that the embedding keeps what the views make it ignore."""
     return nn.Sequential(
-        nn.Linear(width, 512),
-        nn.BatchNorm1d(512),
+        nn.Linear(width, _HEAD_HIDDEN),
+        nn.BatchNorm1d(_HEAD_HIDDEN),
         nn.ReLU(),
-        nn.Linear(512, 512),
-        nn.BatchNorm1d(512),
+        nn.Linear(_HEAD_HIDDEN, _HEAD_HIDDEN),
+        nn.BatchNorm1d(_HEAD_HIDDEN),
         nn.ReLU(),
-        nn.Linear(512, 128),
+        nn.Linear(_HEAD_HIDDEN, _HEAD_OUT),
     )

@@ -12,6 +12,8 @@ from .._core.blocks import map_blocks
 from .._core.matrix import check_values
 from .moments import Moments
 
+_BLOCK_VALUES = 2**22  # more saves merges, each a QR of its own, and costs float64 memory
+
 
 @dataclass(frozen=True)
 class Factor:
@@ -69,5 +71,5 @@ def block_factor(block: np.ndarray, first_row: int = 0) -> Factor:
 
 
 def factor_of(matrix: np.ndarray) -> Factor:
-    values = max(2**22, 4 * matrix.shape[1] ** 2)
+    values = max(_BLOCK_VALUES, 4 * matrix.shape[1] ** 2)
     return functools.reduce(Factor.__add__, map_blocks(matrix, block_factor, "Factorising", values))

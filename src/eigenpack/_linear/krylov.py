@@ -10,31 +10,33 @@ import numpy as np
 from .._core.errors import notify
 from .._core.progress import track
 
-Operator = Callable[[np.ndarray], np.ndarray]  # on the rows of a block
-_MOST_STEPS = 5000
+Operator = Callable[[np.ndarray], np.ndarray]  # on each row of a panel
+_MOST_STEPS = 5000  # then it gives up with a notice: time against the tolerance
+_ROOM_PER_PAIR, _ROOM_PANELS = 3, 8  # a larger basis restarts less, and makes each step dearer
 
 
 def top_eigenpairs(
-    apply: Operator, size: int, count: int, block: int, tolerance: float, rng: np.random.Generator
+    apply: Operator, size: int, count: int, panel: int, tolerance: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Runs until each pair's residual is within `tolerance` of its eigenvalue, which then is that
-    close to a true one, and usually far closer. Eigenvectors are rows."""
-    room = 3 * count + 8 * block
-    if size <= room + block:
+    close to a true one, and usually far closer. Eigenvectors are rows, and `panel` vectors
+    go through the operator together."""
+    room = _ROOM_PER_PAIR * count + _ROOM_PANELS * panel
+    if size <= room + panel:
         values, vectors = np.linalg.eigh(apply(np.eye(size)))
         return np.maximum(values[::-1][:count], 0), vectors.T[::-1][:count]
 
-    basis, projected = np.empty((room + block, size)), np.zeros((room + block, room + block))
-    basis[:block] = orthonormal(rng.standard_normal((block, size)))
+    basis, projected = np.empty((room + panel, size)), np.zeros((room + panel, room + panel))
+    basis[:panel] = orthonormal(rng.standard_normal((panel, size)))
     used = 0
     for step in track(itertools.count(), "Iterating"):
-        new, used = slice(used, used + block), used + block
+        new, used = slice(used, used + panel), used + panel
         image = apply(basis[new])
         overlap = image @ basis[:used].T
         projected[new, :used], projected[:used, new] = overlap, overlap.T
         image -= overlap @ basis[:used]
         following = _continuation(image, basis[:used], float(np.abs(overlap).max()), rng)
-        basis[used : used + block] = following
+        basis[used : used + panel] = following
         if used < count:
             continue
 
@@ -48,17 +50,17 @@ def top_eigenpairs(
                 f"The iteration stopped at a tolerance of {reached:.1g}, short of {tolerance:g}."
             )
             break
-        if used + block > room:
-            kept = count + max(count // 2, 2 * block)
+        if used + panel > room:
+            kept = count + max(count // 2, 2 * panel)
             basis[:kept] = mix[:, :kept].T @ basis[:used]
-            basis[kept : kept + block] = following
+            basis[kept : kept + panel] = following
             projected[:kept, :kept], used = np.diag(values[:kept]), kept
 
-    # A block finds no more copies of one eigenvalue than it has rows.
+    # A panel finds no more copies of one eigenvalue than it has rows.
     alike = (
-        values[: count - block + 1] - values[block - 1 : count]
-        <= 10 * tolerance * values[: count - block + 1]
-        if block < count
+        values[: count - panel + 1] - values[panel - 1 : count]
+        <= 10 * tolerance * values[: count - panel + 1]
+        if panel < count
         else np.zeros(0)
     )
     if alike.any():

@@ -10,7 +10,9 @@ from .._core.progress import track
 from .rows import DenseRows
 from .solvers import Request, Solution, solve
 
-_MOST_ROUNDS = 500
+# Imputing stops when a round moves this share of the energy, or after so many: time against error.
+_SETTLED, _MOST_ROUNDS = 1e-12, 500
+_FILL_VALUES = 2**22  # of the masked directions held at once: more saves calls, and costs memory
 
 
 def noise_square(solution: Solution) -> float:
@@ -38,7 +40,7 @@ def filled(solution: Solution, matrix: np.ndarray) -> np.ndarray:
     ridge = np.diag(noise / np.maximum(solution.squares[:rank] - noise, 1e-6 * noise))
     out = np.array(matrix, np.result_type(matrix.dtype, np.float32))
     gappy = np.flatnonzero(np.isnan(out).any(axis=1))
-    for span in spans(len(gappy), rank * width, 2**22):
+    for span in spans(len(gappy), rank * width, _FILL_VALUES):
         rows = out[gappy[span]]
         known = ~np.isnan(rows)
         seen = directions * known[:, None, :]
@@ -68,7 +70,7 @@ def solve_with_gaps(matrix: np.ndarray, request: Request) -> Solution:
         solution = solve(DenseRows(current), request)
         before, current = current, filled(solution, matrix)
         moved = (((current - before) / solution.frame.scale) ** 2).sum()
-        if moved <= 1e-12 * solution.column_squares.sum():
+        if moved <= _SETTLED * solution.column_squares.sum():
             break
     else:
         notify(

@@ -18,6 +18,10 @@ from .pool import own_threads
 _RUN = 4096
 # Rows need no shift where each column's squared mean is within this many times its variance.
 NEAR = 8
+_LEAST_RUN, _RUN_VALUES = 256, 2**23  # wide rows get shorter runs: memory against BLAS's speed
+SHIFT_SAMPLE = 256  # rows for the rough mean: more centre better, and take longer
+_WIDEST_SIDE_BY_SIDE = 1024  # past it, BLAS's own threads beat a product on each thread
+_BLOCK_VALUES = 2**26  # more saves merges, each of the width squared, and costs memory
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ def block_moments(block: np.ndarray, first_row: int = 0, precise: bool = False) 
     digits on their spread and not on their distance from the origin."""
     count, width = block.shape
     dtype = np.float64 if precise else np.result_type(block.dtype, np.float32)
-    runs = spans(count, 1, min(_RUN, max(256, 2**23 // width)))
+    runs = spans(count, 1, min(_RUN, max(_LEAST_RUN, _RUN_VALUES // width)))
     products, sums, ones = np.zeros((width, width)), np.zeros(width), np.ones(runs[0].stop, dtype)
 
     def multiply(span: slice) -> tuple[np.ndarray, np.ndarray]:
@@ -64,9 +68,9 @@ def block_moments(block: np.ndarray, first_row: int = 0, precise: bool = False) 
             return moved.T @ moved, ones[: len(moved)] @ moved
 
     # With a run for each thread, the steps between the products use all cores too.
-    side_by_side = width <= 1024 and len(runs) >= 4 * thread_count()
+    side_by_side = width <= _WIDEST_SIDE_BY_SIDE and len(runs) >= 4 * thread_count()
     with np.errstate(all="ignore"), own_threads() if side_by_side else nullcontext(map) as each:
-        sample = block[:: max(1, count // 256)].astype(np.float64)
+        sample = block[:: max(1, count // SHIFT_SAMPLE)].astype(np.float64)
         shift = sample.mean(axis=0).astype(dtype)
         near = block.dtype == dtype == np.float32 and (shift**2 <= NEAR * sample.var(axis=0)).all()
         for product, total in each(multiply, runs):
@@ -83,7 +87,7 @@ def block_moments(block: np.ndarray, first_row: int = 0, precise: bool = False) 
 def moments_of(
     matrix: np.ndarray, work: Callable[..., Moments] = block_moments, label: str | None = None
 ) -> Moments:
-    return functools.reduce(Moments.__add__, map_blocks(matrix, work, label, 2**26))
+    return functools.reduce(Moments.__add__, map_blocks(matrix, work, label, _BLOCK_VALUES))
 
 
 def second_moment_axes(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,9 @@ import numpy as np
 import torch
 
 from .._core.matrix import check_values
-from .moments import Moments
+from .moments import SHIFT_SAMPLE, Moments
+
+_SENT_VALUES = 2**23  # at once, in float64: more saves transfers, and costs the device's memory
 
 
 def _send(
@@ -20,10 +22,10 @@ def block_moments(
 ) -> Moments:
     """Always in float64, which no global setting such as TF32 can make less precise."""
     count, width = block.shape
-    shift = _send(block[:: max(1, count // 256)], device, torch.float64).mean(dim=0)
+    shift = _send(block[:: max(1, count // SHIFT_SAMPLE)], device, torch.float64).mean(dim=0)
     products = torch.zeros((width, width), dtype=torch.float64, device=device)
     sums = torch.zeros(width, dtype=torch.float64, device=device)
-    for part in np.array_split(block, -(-block.size // 2**23)):
+    for part in np.array_split(block, -(-block.size // _SENT_VALUES)):
         moved = _send(part, device, torch.float64) - shift
         products.addmm_(moved.T, moved)
         sums += moved.sum(dim=0)

@@ -26,6 +26,8 @@ from .rows import Matrix, Rows, rows_of
 from .solvers import DIRECT, SOLVERS, TOLERANCE, Request, Solution, from_state, notify_lost, solve
 from .summary import PCASummary, main_features, varimax
 
+_EXPAND_VALUES = 2**22  # rebuilt at once: more saves calls, and costs float64 memory
+
 
 class PCA(Estimator):
     """Principal component analysis that stays right in float32, at any shape and size.
@@ -203,7 +205,7 @@ class PCA(Estimator):
             work,
             self.n_features_in_,
             working_type(codes.dtype),
-            2**22 // self.n_features_in_ * self.n_components_,
+            _EXPAND_VALUES // self.n_features_in_ * self.n_components_,
         )
         return same_rows(X, rows) if isinstance(X, Vectors) else rows
 

@@ -25,6 +25,10 @@ from .pool import own_threads
 if TYPE_CHECKING:
     import torch
 
+# Values in a block. On a CPU it is passed over several times, so less stays in the cache and more
+# saves calls. A GPU needs far more to be worth a transfer.
+_PASS_VALUES, _PRODUCT_VALUES, _DEVICE_VALUES = 2**20, 2**21, 2**25
+
 
 Matrix: TypeAlias = np.ndarray | sparse.sparray | sparse.spmatrix
 
@@ -40,7 +44,7 @@ class Frame:
 class DenseRows:
     """In memory, mapped from disk, or a Dask array. A device other than None means PyTorch."""
 
-    krylov_block = 32  # a pass over the rows costs little more for many vectors than for one
+    krylov_panel = 32  # a pass over the rows costs little more for many vectors than for one
 
     def __init__(self, matrix: np.ndarray, device: torch.device | None = None) -> None:
         self.matrix, self.device = matrix, device
@@ -62,7 +66,7 @@ class DenseRows:
         """Each column's mean, and its sum of squares about that."""
         count, mean, squares = 0, np.zeros(self.shape[1]), np.zeros(self.shape[1])
         for size, own_mean, own_squares in map_blocks(
-            self.matrix, _block_columns, "Centring", 2**20
+            self.matrix, _block_columns, "Centring", _PASS_VALUES
         ):
             gap, count = own_mean - mean, count + size
             mean += gap * (size / count)
@@ -74,7 +78,7 @@ class DenseRows:
 
     def scatter_times(self, frame: Frame, vectors: np.ndarray) -> np.ndarray:
         work = functools.partial(_block_scatter_times, frame.mean, vectors / frame.scale)
-        return np.asarray(sum(map_blocks(self.matrix, work, None, 2**21)) / frame.scale)
+        return np.asarray(sum(map_blocks(self.matrix, work, None, _PRODUCT_VALUES)) / frame.scale)
 
     def project(self, frame: Frame, directions: np.ndarray) -> np.ndarray:
         dtype = working_type(self.dtype)
@@ -87,12 +91,16 @@ class DenseRows:
 
             work = functools.partial(on_device.project, *parts, device=self.device)
         return map_rows(
-            self.matrix, work, len(directions), dtype, 2**20 if self.device is None else 2**25
+            self.matrix,
+            work,
+            len(directions),
+            dtype,
+            _PASS_VALUES if self.device is None else _DEVICE_VALUES,
         )
 
     def squared_residuals(self, frame: Frame, directions: np.ndarray) -> np.ndarray:
         work = functools.partial(_squared_residuals, frame, directions)
-        return map_rows(self.matrix, work, 1, np.float64, 2**20)[:, 0]
+        return map_rows(self.matrix, work, 1, np.float64, _PASS_VALUES)[:, 0]
 
 
 def _block_columns(block: np.ndarray, first_row: int) -> tuple[int, np.ndarray, np.ndarray]:
@@ -138,7 +146,7 @@ class SparseRows:
     costs little to shift it beforehand.
     """
 
-    krylov_block = 8
+    krylov_panel = 8  # here each vector costs its own products, so a pass takes few
     by_columns = False
 
     def __init__(self, matrix: sparse.sparray | sparse.spmatrix) -> None:

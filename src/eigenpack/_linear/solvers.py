@@ -21,9 +21,16 @@ from .rows import DenseRows, Frame, Rows, SparseRows
 # scikit-learn's two iterative solvers both become one that runs to a tolerance.
 SOLVERS = {name: name for name in ("auto", "covariance_eigh", "gram", "full", "krylov")}
 SOLVERS |= {"arpack": "krylov", "randomized": "krylov"}
-TOLERANCE = 1e-5
+TOLERANCE = 1e-5  # of the iteration, by default: digits against passes over the rows
 DIRECT = 4096  # the widest square matrix that is decomposed whole by choice
-_WIDEST_SQUARE = 32768
+_WIDEST_SQUARE = 32768  # or when asked; that is 8.6 GB of float64
+_NARROW = 1000  # up to this width, the covariance is quicker than iterating at any rank
+_FEW = 8  # a rank under 1 / this of the shorter side is quicker to find alone than with the rest
+_WHOLE_GRAM = 500  # up to this many rows, finding only some eigenpairs saves nothing
+_FELT_PRODUCTS = 1e9  # under this much work, float32 saves too little to risk a second pass
+_LEAST_COLUMNS, _GRAM_VALUES = 2048, 2**21  # centred at once: BLAS's speed against memory
+_FIRST_RANK = 16  # tried for a share of the variance, then doubled: restarts against spare work
+_SIGN_TIE = 1e-4  # entries this close tie, so that rounding cannot flip a sign
 # Below this share of the first, a squared singular value has lost its digits in float64.
 _SQUARED_FLOOR = 1e-9
 
@@ -99,10 +106,12 @@ def notify_lost(solution: Solution) -> None:
 
 def _choose(rows: Rows, wanted: Wanted) -> str:
     count, width = rows.shape
-    few = isinstance(wanted, float) or (isinstance(wanted, int) and 8 * wanted < min(count, width))
+    few = isinstance(wanted, float) or (
+        isinstance(wanted, int) and _FEW * wanted < min(count, width)
+    )
     if isinstance(rows, SparseRows):
-        return "covariance_eigh" if width <= (1000 if few else DIRECT) else "krylov"
-    if width <= 1000 or width <= min(count, DIRECT):
+        return "covariance_eigh" if width <= (_NARROW if few else DIRECT) else "krylov"
+    if width <= _NARROW or width <= min(count, DIRECT):
         return "covariance_eigh"
     if few and (min(count, width) > DIRECT or not rows.by_columns):
         return "krylov"
@@ -139,7 +148,7 @@ def _try_float32(rows: Rows, wanted: Wanted) -> bool:
     small = min(rows.shape)
     partial = isinstance(wanted, float) or (isinstance(wanted, int) and 2 * wanted < small)
     narrow = rows.dtype.itemsize <= (4 if rows.dtype.kind == "f" else 2)
-    return narrow and partial and rows.shape[0] * rows.shape[1] * small > 1e9
+    return narrow and partial and rows.shape[0] * rows.shape[1] * small > _FELT_PRODUCTS
 
 
 def _float32_sufficed(squares: np.ndarray, vectors: np.ndarray, diagonal: np.ndarray) -> bool:
@@ -167,7 +176,7 @@ def _gram(rows: Rows, request: Request) -> Solution:
     frame, columns = _frame(request, count, *rows.columns())
 
     def centred(dtype: type[np.floating]) -> Iterator[np.ndarray]:
-        parts = spans(width, 1, max(2048, 2**21 // count))
+        parts = spans(width, 1, max(_LEAST_COLUMNS, _GRAM_VALUES // count))
         for span in track(parts, "Multiplying", len(parts)):
             near = frame.mean[span].astype(dtype)
             block = np.subtract(rows.matrix[:, span], near, dtype=dtype)
@@ -183,7 +192,11 @@ def _gram(rows: Rows, request: Request) -> Solution:
         gram = np.zeros((count, count))
         for block in centred(dtype):
             gram += block @ block.T
-        few = isinstance(request.wanted, int) and 8 * request.wanted < count and count > 500
+        few = (
+            isinstance(request.wanted, int)
+            and _FEW * request.wanted < count
+            and count > _WHOLE_GRAM
+        )
         squares, left = linalg.eigh(
             gram, subset_by_index=(count - int(request.wanted or 0), count - 1) if few else None
         )
@@ -212,7 +225,7 @@ def _krylov(rows: Rows, request: Request) -> Solution:
     rank = (
         wanted
         if isinstance(wanted, int)
-        else min(count, width, 16 if isinstance(wanted, float) else width)
+        else min(count, width, _FIRST_RANK if isinstance(wanted, float) else width)
     )
     # The iteration runs on the shorter side, where that needs no extra pass over the rows.
     by_rows = rows if isinstance(rows, SparseRows) and count < width else None
@@ -222,7 +235,7 @@ def _krylov(rows: Rows, request: Request) -> Solution:
         with rows.iterating():
             size = count if by_rows else width
             squares, vectors = top_eigenpairs(
-                apply, size, rank, rows.krylov_block, request.tolerance, rng
+                apply, size, rank, rows.krylov_panel, request.tolerance, rng
             )
         if (
             not isinstance(wanted, float)
@@ -241,7 +254,9 @@ def _krylov(rows: Rows, request: Request) -> Solution:
 def signed(directions: np.ndarray) -> np.ndarray:
     """The sign rule: of the entries within 0.01% of the largest in size, the first is positive."""
     sizes = np.abs(directions)
-    first = np.argmax(sizes >= (1 - 1e-4) * sizes.max(axis=1, keepdims=True, initial=0), axis=1)
+    first = np.argmax(
+        sizes >= (1 - _SIGN_TIE) * sizes.max(axis=1, keepdims=True, initial=0), axis=1
+    )
     return np.ascontiguousarray(
         directions * np.sign(directions[np.arange(len(first)), first])[:, None]
     )

@@ -9,6 +9,9 @@ import numpy as np
 from .._core.results import Result, Table, printable
 from .solvers import signed
 
+_MOST_ROWS, _FIRST_ROWS = 30, 25  # a longer table prints only its first rows and its last
+_MOST_SWEEPS, _SETTLED_ANGLE = 200, 1e-8  # where varimax stops: time against digits
+
 
 @dataclass(frozen=True)
 class PCASummary(Result):
@@ -45,7 +48,9 @@ class PCASummary(Result):
             (f"pc{i}", f"{v:.5g}", f"{s:.1%}", f"{c:.1%}", f)
             for i, (v, s, c, f) in enumerate(rows, 1)
         ]
-        shown = cells if len(cells) <= 30 else [*cells[:25], ("...",) * 5, cells[-1]]
+        shown = (
+            cells if len(cells) <= _MOST_ROWS else [*cells[:_FIRST_ROWS], ("...",) * 5, cells[-1]]
+        )
         verdict = (
             f"a saving of {1 - self.numbers_stored / self.numbers_original:.0%}"
             if self.saves
@@ -84,7 +89,7 @@ def varimax(loadings: np.ndarray, normalize: bool) -> tuple[np.ndarray, np.ndarr
     )
     width, rank = loadings.shape
     both = np.vstack([loadings / np.where(lengths > 0, lengths, 1), np.eye(rank)]).T.copy()
-    for _ in range(200):
+    for _ in range(_MOST_SWEEPS):
         largest = 0.0
         for first, second in zip(*np.triu_indices(rank, 1), strict=True):
             pair = both[first] + 1j * both[second]
@@ -93,7 +98,7 @@ def varimax(loadings: np.ndarray, normalize: bool) -> tuple[np.ndarray, np.ndarr
             angle = float(np.angle(moment)) / 4 if abs(moment) > 1e-12 else 0.0
             pair *= np.exp(-1j * angle)
             both[first], both[second], largest = pair.real, pair.imag, max(largest, abs(angle))
-        if largest < 1e-8:
+        if largest < _SETTLED_ANGLE:
             break
     turned = loadings @ both[:, width:].T
     order = np.argsort(-(turned**2).sum(axis=0), kind="stable")

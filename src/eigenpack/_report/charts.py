@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from .._core.accepted import Json
 from .._core.results import plain, short
 
+_MOST_MARKERS, _MOST_TICKS = 40, 10  # on a line and on an axis: more would run together
 Chart = dict[str, Json]
 Series = Sequence[float] | np.ndarray
 
@@ -27,7 +28,7 @@ def numbers(values: ArrayLike, digits: int = 5) -> list[float | None]:
 
 
 def line(name: str, x: Series, y: Series, **more: Json) -> Chart:
-    mode = "lines+markers" if len(x) <= 40 else "lines"
+    mode = "lines+markers" if len(x) <= _MOST_MARKERS else "lines"
     return {"name": name, "x": numbers(x, 7), "y": numbers(y), "mode": mode, **more}
 
 
@@ -45,4 +46,4 @@ def chart(title: str, traces: list[Chart], x: str, y: str, **layout: dict[str, J
 
 def counting(most: int) -> dict[str, Json]:
     """An axis of whole numbers."""
-    return {"dtick": 1} if most <= 10 else {}
+    return {"dtick": 1} if most <= _MOST_TICKS else {}

@@ -16,6 +16,7 @@ from .._index.pack import pack
 from .._io.naming import unused_name
 from .._io.source import log
 from .map import Plane
+from .page import NEIGHBOURS
 
 _EXACT = 50_000  # past this many rows, exact neighbours for all of them would take too long
 
@@ -33,8 +34,8 @@ def export_map(side: Side, plane: Plane, metric: str, path: PathLike) -> None:
 
     def rows_of(span: slice) -> pa.Table:
         part = side[span]
-        hits = index.search(take(matrix, part.rows), 11)
-        ids, scores = without_inputs((hits.keys, hits.scores), part.rows[:, None], 10)
+        hits = index.search(take(matrix, part.rows), NEIGHBOURS + 1)
+        ids, scores = without_inputs((hits.keys, hits.scores), part.rows[:, None], NEIGHBOURS)
         distances = {"cosine": np.maximum(1 - scores, 0), "dot": -scores, "euclidean": scores}[
             metric
         ]

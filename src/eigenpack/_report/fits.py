@@ -15,7 +15,8 @@ from .._learn.summary import Training
 from .charts import chart, counting, line
 from .page import Section
 
-_WORST, _IMAGES, _LONGEST_SIDE = 10, 8, 96
+_WORST, _IMAGES, _LONGEST_SIDE = 10, 8, 96  # rows, pictures and pixels shown: detail against size
+_SPREAD_SAMPLE = 256  # rows for the variance beside which an error is only rounding; rough will do
 
 
 def losses(summary: Training) -> Section:
@@ -46,7 +47,7 @@ def reconstructions(
     errors = np.asarray(model.reconstruction_error(rows), float)
     worst = np.argsort(-errors, kind="stable")[:_WORST]
     median, keys = float(np.median(errors)), rows.keys
-    sample = take(rows.matrix, sample_rows(len(rows), 256)).astype(float)
+    sample = take(rows.matrix, sample_rows(len(rows), _SPREAD_SAMPLE)).astype(float)
     if errors[worst[0]] <= 1e-10 * np.ma.masked_invalid(sample).var(axis=0).filled(0).sum():
         return [Section("Worst-fitted rows", ["Every row is rebuilt exactly."])]
     table = [

@@ -12,7 +12,8 @@ from .._core.vectors import Vectors, same_rows
 from .._geometry.pairs import joint_moments, whole
 from .page import write_page
 
-_DRAWN = 300
+_DRAWN = 300  # points: more show the cloud better, and make turning the line slower
+_LOPSIDED = 20  # the ratio of spreads past which a cloud looks like a line
 
 
 def sample_cloud() -> Vectors:
@@ -43,7 +44,7 @@ def write_lab(vectors: Vectors, path: PathLike, standardize: bool = False) -> No
     if not spreads.any():
         raise InputError("All the points are the same; the lab needs a cloud.")
     scale = np.where(spreads > 0, spreads, 1) if standardize else np.ones(2)
-    if not standardize and spreads.max() > 20 * spreads.min() > 0:
+    if not standardize and spreads.max() > _LOPSIDED * spreads.min() > 0:
         notify(
             "One column spreads far more than the other, so the cloud will look like a line. Try "
             "--standardize."

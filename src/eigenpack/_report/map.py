@@ -21,8 +21,10 @@ from .._linear.solvers import signed
 from .charts import numbers
 from .page import Section
 
-POINTS = 3000
-_COLUMNS, _CLASSES = 20, 9
+POINTS, _COLUMNS = 3000, 20  # on the map, and to colour it by: more make the page larger and slower
+# Colours that can be told apart; and up to how many classes all are shown even so.
+_CLASSES, _ALL_CLASSES = 9, 12
+_PLANE_VALUES = 2**23  # that the plane is fitted on: more steady it, and take longer
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,9 @@ class Plane:
     @classmethod
     def of(cls, side: Side, metric: str) -> Plane:
         unit = metric == "cosine"
-        moments = block_moments(side[sample_rows(len(side), 2**23 // side.width)].values(unit))
+        moments = block_moments(
+            side[sample_rows(len(side), _PLANE_VALUES // side.width)].values(unit)
+        )
         squares, axes = moments.axes()
         two = np.zeros((2, side.width))
         two[: side.width] = signed(axes[:2])
@@ -122,7 +126,7 @@ def _colouring(name: str, values: list[Json], forced: bool) -> dict[str, Json] |
     """A scale for numbers; the commonest classes for the rest, unless nearly all values differ."""
     values = [None if value != value else value for value in values]
     counts = Counter(value for value in values if value is not None)
-    if len(counts) > _CLASSES + 3 and all(isinstance(value, int | float) for value in counts):
+    if len(counts) > _ALL_CLASSES and all(isinstance(value, int | float) for value in counts):
         return {
             "name": short(name),
             "values": numbers([np.nan if v is None else v for v in values]),
@@ -130,7 +134,7 @@ def _colouring(name: str, values: list[Json], forced: bool) -> dict[str, Json] |
     if not forced and not 2 <= len(counts) <= min(len(values) - 1, max(_CLASSES, len(values) // 2)):
         return None
     top = [
-        value for value, _ in counts.most_common(None if len(counts) <= _CLASSES + 3 else _CLASSES)
+        value for value, _ in counts.most_common(None if len(counts) <= _ALL_CLASSES else _CLASSES)
     ]
     number = {value: place for place, value in enumerate(sorted(top))}
     return {

@@ -12,6 +12,8 @@ from .._core.files import PathLike, replacing
 from .._core.results import Table
 from .charts import Chart
 
+NEIGHBOURS = 10  # of each point, on the map and in an export: more make both files larger
+
 
 @dataclass(frozen=True)
 class Section:

@@ -33,9 +33,13 @@ from .export import export_map
 from .fits import losses, reconstructions
 from .map import POINTS, Plane, colour_columns, map_section
 from .packing import index_findings, recall_against_bytes
-from .page import Section, write_page
+from .page import NEIGHBOURS, Section, write_page
 from .parallelogram import parallelogram
 from .spectrum import loadings, spectrum
+
+# From where a finding is worth a line. Lower ones point out more, and more that is harmless.
+_NARROW_CONE = 0.3  # the mean cosine
+_HUB = 10  # times the usual count of rows whose neighbour a row is
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,7 +116,7 @@ def report(
             sample_rows(len(side), POINTS), side.vectors.labels.rows(as_keys(include))
         )
         drawn = [] if analogy is None else [parallelogram(side, analogy, metric)]
-        near, plane = neighbours(side, metric, asked, 10), Plane.of(side, metric)
+        near, plane = neighbours(side, metric, asked, NEIGHBOURS), Plane.of(side, metric)
         described = _description(side, near) if subject.described else []
         sections = [
             sections[0],
@@ -280,12 +284,12 @@ def _description(side: Side, near: Neighbours) -> list[Section]:
         f"The effective rank is {found['effective_rank']:,.1f}: the variance is spread as if over "
         "that many equal directions."
     ]
-    if found["anisotropy"] > 0.3 and near.truth.space.metric != "euclidean":
+    if found["anisotropy"] > _NARROW_CONE and near.truth.space.metric != "euclidean":
         findings.append(
             "The vectors crowd into a narrow cone: two of them have a cosine of "
             f"{found['anisotropy']:.2f} on average."
         )
-    if (hub := found["hubs"][0])["count"] >= 10 * near.truth.k:
+    if (hub := found["hubs"][0])["count"] >= _HUB * near.truth.k:
         findings.append(
             f"Some rows are hubs: “{short(hub['key'])}” is among the {near.truth.k} nearest of at "
             f"least {hub['count']:,} others, where {near.truth.k} is usual."

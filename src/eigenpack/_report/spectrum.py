@@ -8,7 +8,7 @@ from .._core.results import Table, share
 from .charts import chart, counting, label, line, numbers
 from .page import Section
 
-_FEATURES, _COMPONENTS = 24, 8
+_FEATURES, _COMPONENTS = 24, 8  # in the chart of loadings: more could not be read
 
 
 def spectrum(
