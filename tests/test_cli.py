@@ -62,7 +62,8 @@ def test_analogy_filters_and_metadata(cli):
 def test_add_replace_remove_and_convert(cli):
     Path("more.csv").write_text("word,x,y,z\nfig,5,5,5\nplum,1,2,3\n")
     assert "--replace" in cli("add", "w.epk", "more.csv", fails=True).err
-    assert cli("add", "w.epk", "more.csv", "--replace", "--json").json()["count"] == 6
+    added = cli("add", "w.epk", "more.csv", "--replace", "--json").json()
+    assert added == {"added": 1, "replaced": 1, "count": 6, "keys": ["fig", "plum"]}
     cli("remove", "w.epk", "man", "king")
     cli("convert", "w.epk", "out.parquet")
     out = ep.read("out.parquet")
@@ -120,7 +121,7 @@ def test_reduce_saves_applies_and_reconstructs(cli):
     Path("new.csv").write_text("y,x\n6,5\n")
     cli("reduce", "new.csv", "--model", "m.epk", "-o", "new_codes.csv")
     assert pd.read_csv("new_codes.csv")["pc1"][0] == pytest.approx(8**0.5)
-    assert "80.0%" in cli("info", "m.epk").out
+    assert "1 component keeps 80.0% of the variance of 4 rows" in cli("info", "m.epk").out
 
 
 def test_reduce_names_a_gap_or_fills_it(cli):

@@ -113,7 +113,9 @@ def test_word_file_faults():
         with pytest.raises(ep.InputError, match="says 5 rows, but there are 3"):
             ep.read(put(name, b"5 2\n" + body))
     with pytest.warns(UserWarning, match="not whole UTF-8"):
-        assert len(ep.read(put("a.bin", b"2 2\ncaf\xc3 %b\ncaf\xc4 %b\n" % (row, row)))) == 2
+        cut = ep.read(put("a.bin", b"2 2\ncaf\xc3 %b\ncaf\xc4 %b\n" % (row, row[4:] + row[:4])))
+    assert [key[:3] for key in cut] == ["caf", "caf"]
+    assert cut.matrix.tolist() == [[1, 2], [2, 1]]
     with pytest.warns(UserWarning, match="first of each is kept"):
         check(ep.read(put("a.txt", "a 1 2\nb 3 4\na 5 6\n")), "ab", [[1, 2], [3, 4]])
     for line in ("c 1", "c 1 2 3", "c 1 x"):

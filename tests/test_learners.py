@@ -274,7 +274,9 @@ def test_learning_from_files_and_applying_the_model(cli, tmp_path):
         )
         assert ran.json() == cli("info", "model.epk", "--json").json()
         cli("embed", source, "--model", "model.epk", "-o", "codes.parquet")
-        assert ep.read("codes.parquet").matrix.shape == (count, 4)
+        codes, given = ep.read("codes.parquet").matrix, TEXTS if source == "texts.txt" else source
+        assert codes.shape == (count, 4)
+        np.testing.assert_allclose(codes, ep.load("model.epk").transform(given), atol=1e-5)
         assert "trained for" in cli("report", "model.epk", "--data", source).out
 
 

@@ -180,15 +180,17 @@ def test_a_total_does_not_turn_integer_keys_into_text(read):
 
 
 @pytest.mark.parametrize(
-    ("text", "why"),
+    ("text", "why", "last"),
     [
-        (CLEAN + "total,1.6,70,red\n", "is labelled 'total'"),
-        ("a,b\n1,2\n3,1\n2,2\n5,0\n1,4\n12,9\n", "equals the sum"),
+        (CLEAN + "total,1.6,70,red\n", "is labelled 'total'", [1.6, 70]),
+        ("a,b\n1,2\n3,1\n2,2\n5,0\n1,4\n12,9\n", "equals the sum", [12, 9]),
     ],
 )
-def test_a_row_that_may_be_a_total_stays_with_a_notice(read, text, why):
+def test_a_row_that_may_be_a_total_stays_with_a_notice(read, text, why, last):
     with pytest.warns(UserWarning, match=why):
-        assert len(read(text)) == text.count("\n") - 1
+        vectors = read(text)
+    assert len(vectors) == text.count("\n") - 1
+    assert vectors.matrix[-1].tolist() == last
 
 
 @pytest.mark.parametrize("spell", [str, str.upper])
