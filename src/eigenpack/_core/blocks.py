@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from . import cluster
 from .matrix import is_dask, native_rows
@@ -40,7 +41,7 @@ def map_rows(
     matrix: np.ndarray,
     function: Callable[[np.ndarray, int], np.ndarray],
     width: int,
-    dtype: Any,
+    dtype: DTypeLike,
     values: int = BLOCK_VALUES,
 ) -> np.ndarray:
     """The same, for a function that gives a row for each row. A Dask array gives a lazy one."""
