@@ -11,6 +11,10 @@ from .._core.threads import thread_count
 from .._kernels import BASIS_UNIT, native
 from .space import Space, WithHandle, unit_rows
 
+# Times the largest gain: levels kept for longer rows added later, in a table with room for them.
+_HEADROOM, _ROOMY = (1.5, 3.0), 32
+_QUANTILE_SAMPLE = 50_000  # gains that are sorted to place the levels
+
 
 @dataclass(frozen=True)
 class Encoded:
@@ -76,12 +80,14 @@ class Codec(WithHandle):
         square root, so that rare long rows are served too, and leave headroom for rows added later.
         """
         size = len(self.arrays["gains"])
-        headroom = gains.max() * np.array([1.5, 3.0] if size >= 32 else [])
+        headroom = gains.max() * np.array(_HEADROOM if size >= _ROOMY else [])
         inner = size - 1 - len(headroom)
-        roots = np.sqrt(np.sort(np.append(gains[:: max(1, len(gains) // 50_000)], gains.max())))
+        roots = np.sqrt(
+            np.sort(np.append(gains[:: max(1, len(gains) // _QUANTILE_SAMPLE)], gains.max()))
+        )
         roots = roots[min(np.searchsorted(roots, 0, "right"), len(roots) - 1) :]
         places = np.linspace(0, 1, len(roots)) + (roots - roots[0]) / max(np.ptp(roots), 1e-30)
-        steps = np.linspace(0, 1, inner) if size >= 32 else (np.arange(inner) + 0.5) / inner
+        steps = np.linspace(0, 1, inner) if size >= _ROOMY else (np.arange(inner) + 0.5) / inner
         table = np.concatenate([[0], np.interp(steps * places[-1], places, roots) ** 2, headroom])
         return Codec(self.space, {**self.arrays, "gains": table.astype(np.float32)})
 

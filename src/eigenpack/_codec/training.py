@@ -15,21 +15,30 @@ from .allocation import DISTORTION, allocate_bits, lay_out, level_shapes
 from .codec import Codec
 from .space import Space
 
-_MAX_CELLS = 2**14
-_ROWS_A_CELL = 40
-_ROUNDS = 6
-_SAMPLE_VALUES = 80_000_000
+# Cells, over the root of the rows. More are longer to rank, and leave fewer rows to scan.
+_CELLS_A_ROOT = 3.2
+_MAX_CELLS = 2**14  # so that a tag of two bytes still has room for a gain
+_FEWEST_A_CELL = 16  # rows: with fewer, the centres outweigh what they save
+# The training sample, and the rounds of k-means on it. More fit a little better, and build slower.
+_ROWS_A_CELL, _FEWEST_SAMPLED, _SAMPLE_VALUES, _ROUNDS = 40, 10_000, 80_000_000, 6
+_RESIDUALS, _RESIDUALS_A_COLUMN = 20_000, 16  # of that sample, those that give the directions
+_MAGNITUDES = 4096  # and those that give each direction's tails
+_CENTRES_WEIGHT = 1e-4  # beside the residuals', in finding directions: just enough to be held
+# Directions without bits are dropped once the centres hold this share of the code's error there.
+_DROPPED_SHARE = 0.02
+# How much an error along a row counts, beside one across it. Under dot it moves every score.
+_ALONG_DOT, _ALONG = 2.0, 0.3
 # A neighbour's error counts for more in directions along which queries vary more.
 _QUERY_EXPONENT = 0.6
 
 
 def cell_count(rows: int, budget: int | None) -> int:
     most = 128 if budget == 1 else _MAX_CELLS
-    return max(1, min(round(3.2 * math.sqrt(rows)), rows // 16, most))
+    return max(1, min(round(_CELLS_A_ROOT * math.sqrt(rows)), rows // _FEWEST_A_CELL, most))
 
 
 def sample_size(cells: int, width: int) -> int:
-    return max(min(max(_ROWS_A_CELL * cells, 10_000), _SAMPLE_VALUES // width), 8 * cells)
+    return max(min(max(_ROWS_A_CELL * cells, _FEWEST_SAMPLED), _SAMPLE_VALUES // width), 8 * cells)
 
 
 @dataclass(frozen=True)
@@ -96,7 +105,7 @@ class CodecFamily:
         distortion = float(self.variances @ DISTORTION[bits])
         dimensions = 1 / float(self.variances @ self.variances)
         step = 5 * float(self.lengths.std() / self.lengths.mean()) / levels
-        along = 2.0 if self.space.metric == "dot" else 0.3
+        along = _ALONG_DOT if self.space.metric == "dot" else _ALONG
         worth_of_a_byte = distortion * min(1, 11 / np.count_nonzero(bits))
         return 3 if along * dimensions * step**2 / 12 > worth_of_a_byte else 2
 
@@ -104,7 +113,7 @@ class CodecFamily:
         """Those with bits, and more while the centres still hold a part that matters."""
         error = float(self.variances @ DISTORTION[bits]) * float((self.lengths**2).mean())
         beyond = np.cumsum((self.centres**2).mean(axis=0)[::-1])[::-1]
-        return padded(max(1, int(np.count_nonzero((bits > 0) | (beyond > 0.02 * error)))))
+        return padded(max(1, int(np.count_nonzero((bits > 0) | (beyond > _DROPPED_SHARE * error)))))
 
 
 def fit_family(
@@ -117,7 +126,7 @@ def fit_family(
     used, labels = np.unique(labels, return_inverse=True)
     centres = centres[used]
 
-    stride = max(1, len(points) // max(20_000, 16 * space.width))
+    stride = max(1, len(points) // max(_RESIDUALS, _RESIDUALS_A_COLUMN * space.width))
     residuals, labels = points[::stride], labels[::stride]
     for span in spans(len(residuals), residuals.shape[1], 2**20):
         residuals[span] -= centres[labels[span]]
@@ -127,7 +136,9 @@ def fit_family(
     # A little of the centres' spread joins in, so that the basis holds them even where no residual
     # points their way. Under dot, queries also point along the mean.
     extra = [
-        centres / max(float(np.linalg.norm(centres)), 1e-18) * math.sqrt(1e-4 * len(residuals))
+        centres
+        / max(float(np.linalg.norm(centres)), 1e-18)
+        * math.sqrt(_CENTRES_WEIGHT * len(residuals))
     ]
     if space.metric == "dot":
         mean = np.pad(space.mean, (0, points.shape[1] - space.width)) / space.scale
@@ -138,7 +149,9 @@ def fit_family(
     basis = np.pad(basis, ((0, -len(basis) % GROUP), (0, -space.width % GROUP))).astype(np.float32)
     query_variances = np.pad(query_variances, (0, len(basis) - len(query_variances)))
 
-    coordinates = basis @ np.ascontiguousarray(residuals[:: max(1, len(residuals) // 4096)]).T
+    coordinates = (
+        basis @ np.ascontiguousarray(residuals[:: max(1, len(residuals) // _MAGNITUDES)]).T
+    )
     squares = query_variances if space.metric != "dot" else (coordinates**2).mean(axis=1)
     variances = np.where(squares > 1e-12 * squares.max(), squares, 0).astype(np.float64)
     variances /= max(variances.sum(), 1e-30)

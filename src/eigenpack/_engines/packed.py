@@ -24,6 +24,9 @@ from .found import Found, empty_found
 
 # More hits than were measured need more rows scanned, by this power: higher is slower and surer.
 _DEPTH_EXPONENT = 0.6
+# How the margin widens with effort: by this power, and by this for each doubling past 1. More
+# scores more rows in full, and misses fewer.
+_MARGIN_EXPONENT, _MARGIN_STEP = 0.2, 0.3
 _FEWEST_SCANNED = 16  # rows for each hit asked, so that a long list is not just what one cell holds
 
 
@@ -131,7 +134,9 @@ class PackedEngine:
         measured = self.effort
         budget = effort * total * measured.share * max(1, k / measured.k) ** _DEPTH_EXPONENT
         budget = max(budget, _FEWEST_SCANNED * k * effort)
-        margin = measured.margin * effort**0.2 + 0.3 * math.log2(max(effort, 1))
+        margin = measured.margin * effort**_MARGIN_EXPONENT + _MARGIN_STEP * math.log2(
+            max(effort, 1)
+        )
         rows, scores = found = empty_found(len(queries), k)
         native.search_packed(
             self.codec.handle, picks, queries, budget, margin, hidden, rows, scores, thread_count()

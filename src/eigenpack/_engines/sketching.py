@@ -16,6 +16,10 @@ _MAX_GROWTH = 0.35  # of the raw vectors' size
 _SLACK = 0.02  # what rounding to bytes adds to a bound, for points of unit length
 # Scoring a row costs as much as sifting this many bytes of sketch, for each of its own bytes.
 _SCORING_COST = 16
+_FETCH_BYTES = 256  # and reaching it costs as much as this many more
+_FEWEST_ROWS = 1000  # with fewer, directions cost more to apply to a query than they save
+# The sample on which costs are estimated: more is slower to plan, and rarely chooses otherwise.
+_SAMPLE_ROWS, _SAMPLE_VALUES, _SAMPLE_QUERIES = 8192, 2**25, 48
 
 
 def plan_exact(
@@ -31,14 +35,18 @@ def plan_exact(
 
     sizes = [size for size in range(GROUP, stride, GROUP) if affordable(size, 4 * size * stride)]
     plain = ExactEngine(Sketcher(space, NO_BASIS), affordable(stride, 0))
-    if not sizes or count < 1000:
+    if not sizes or count < _FEWEST_ROWS:
         return plain
 
-    points = space.place(matrix, sample_rows(count, min(8192, 2**25 // width), rng))
+    points = space.place(
+        matrix, sample_rows(count, min(_SAMPLE_ROWS, _SAMPLE_VALUES // width), rng)
+    )
     basis = second_moment_axes(points)[1]
     sizes = [size for size in sizes if size <= len(basis)]
     shares = _surviving_shares(space, matrix, points, basis, sizes, rng)
-    costs = np.array(sizes) * (1 + 4 * stride / count) + shares * _SCORING_COST * (raw + 256)
+    costs = np.array(sizes) * (1 + 4 * stride / count) + shares * _SCORING_COST * (
+        raw + _FETCH_BYTES
+    )
     if costs.min() > (stride if plain.sketched else 4 * stride):
         return plain
     size = sizes[int(costs.argmin())]
@@ -56,7 +64,7 @@ def _surviving_shares(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """The share of the points that a sketch of each size leaves to be scored."""
-    rows = sample_rows(len(matrix), 48, rng)
+    rows = sample_rows(len(matrix), _SAMPLE_QUERIES, rng)
     originals = take(matrix, rows)
     tenth = space.place(matrix, true_neighbours(space, matrix, originals, 11)[0][:, -1])
     queries = space.place(matrix, rows).astype(np.float64)
