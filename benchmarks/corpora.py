@@ -182,6 +182,14 @@ def fashion_features() -> np.ndarray:
     return torch.cat(features).numpy()
 
 
+@cached
+def token_table() -> np.ndarray:
+    """RoBERTa's token vectors: wide rows whose variance is spread over all directions."""
+    import eigenpack as ep
+
+    return np.asarray(ep.read("hf://FacebookAI/roberta-base"), np.float32)
+
+
 def shuffled(matrix: np.ndarray, metric: str) -> Task:
     order = np.random.default_rng(0).permutation(len(matrix))
     return Task(matrix[order[QUERIES : QUERIES + ROWS]], matrix[order[:QUERIES]], metric)
@@ -201,5 +209,7 @@ TASKS: dict[str, Callable[[], Task]] = {
     "fashion": lambda: train_and_test(fashion_pixels(), "euclidean"),
     "words-dot": lambda: shuffled(word_vectors(), "dot"),
     "resnet": lambda: train_and_test(fashion_features(), "cosine"),
+    "tokens": lambda: shuffled(token_table(), "cosine"),
+    "tokens-dot": lambda: shuffled(token_table(), "dot"),
     "noise": lambda: shuffled(noise(), "cosine"),
 }
