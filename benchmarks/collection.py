@@ -28,8 +28,11 @@ def loading(folder: Path) -> Rows:
         ep.Vectors(matrix, keys=[f"word{i}" for i in range(len(matrix))]),
         path := folder / "glove.txt",
     )
-    (ours,) = fastest(lambda: ep.read(path), rounds=2)
-    peer = timed(lambda: KeyedVectors.load_word2vec_format(path, no_header=True))[0]
+    ours, peer = fastest(
+        lambda: ep.read(path),
+        lambda: KeyedVectors.load_word2vec_format(path, no_header=True),
+        rounds=2,
+    )
     yield (
         "Load 400,000 x 100 GloVe text",
         f"{ours:.2f} s",

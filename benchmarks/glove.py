@@ -15,7 +15,7 @@ import corpora
 import numpy as np
 from gensim.models import KeyedVectors, Word2Vec
 from gensim.test.utils import datapath
-from measure import fastest, print_table, timed, watched
+from measure import Kept, fastest, print_table, watched
 
 import eigenpack as ep
 
@@ -41,13 +41,17 @@ def scores(vectors: ep.Vectors, folder: Path) -> Iterator[Any]:
 
 def quality(folder: Path) -> None:
     corpus = corpora.dictionary()
-    peer, skip_gram = timed(
-        lambda: Word2Vec(corpus_file=str(corpus), vector_size=50, sg=1, epochs=5, workers=2).wv
+    trainings = (
+        Kept(lambda: Word2Vec(corpus_file=str(corpus), vector_size=50, sg=1, epochs=5, workers=2)),
+        Kept(lambda: ep.GloVe(classic=True).fit(corpus).vectors_),
+        Kept(lambda: ep.GloVe().fit(corpus).vectors_),
     )
+    peer, classic, defaults = fastest(*trainings, rounds=1)
+    skip_gram = trainings[0].result.wv
     runs = {
         "gensim's skip-gram": (peer, ep.Vectors(skip_gram.vectors, keys=skip_gram.index_to_key)),
-        "GloVe, classic": timed(lambda: ep.GloVe(classic=True).fit(corpus).vectors_),
-        "GloVe, defaults": timed(lambda: ep.GloVe().fit(corpus).vectors_),
+        "GloVe, classic": (classic, trainings[1].result),
+        "GloVe, defaults": (defaults, trainings[2].result),
     }
     header = ("Analogy, first half", "Second half", "All", "WordSim-353", "SimLex-999")
     print_table(
@@ -58,9 +62,10 @@ def quality(folder: Path) -> None:
 
     vectors, theirs = runs["GloVe, defaults"][1], KeyedVectors(50)
     theirs.add_vectors(vectors.keys.tolist(), vectors.matrix)
-    slow, (accuracy, _) = timed(lambda: theirs.evaluate_word_analogies(QUESTIONS, COMMONEST))
-    (fast,) = fastest(lambda: ep.evaluate(vectors, analogies=QUESTIONS, vocabulary=COMMONEST))
-    ours = ep.evaluate(vectors, analogies=QUESTIONS, vocabulary=COMMONEST).analogy_accuracy
+    by_gensim = Kept(lambda: theirs.evaluate_word_analogies(QUESTIONS, COMMONEST)[0])
+    by_us = Kept(lambda: ep.evaluate(vectors, analogies=QUESTIONS, vocabulary=COMMONEST))
+    slow, fast = fastest(by_gensim, by_us, rounds=2)
+    ours, accuracy = by_us.result.analogy_accuracy, by_gensim.result
     header = ("Our accuracy", "gensim's", "Speed over gensim")
     print_table("Scoring analogies", header, [(f"{ours:.6f}", f"{accuracy:.6f}", slow / fast)])
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from corpora import Task
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:
@@ -19,13 +20,36 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
+def settle() -> None:
+    """Wait, for at most half a second, until the last work's threads have stopped spinning."""
+    for _ in range(25):
+        before = time.process_time()
+        time.sleep(0.02)
+        if time.process_time() - before < 0.002:
+            return
+
+
 def fastest(*works: Callable[[], Any], rounds: int = 5) -> list[float]:
-    """The least time of each. They take turns, so that a slow spell of the machine hits all."""
+    """The least time of each. They take turns, so that a slow spell of the machine hits all.
+
+    Whatever is timed beside a peer is timed here.
+    """
     times = np.empty((rounds, len(works)))
     for turn, place in np.ndindex(times.shape):
-        time.sleep(0.05)  # the last one's threads stop spinning
+        settle()
         times[turn, place] = timed(works[place])[0]
     return times.min(axis=0).tolist()
+
+
+class Kept:
+    """Work for `fastest` whose result is wanted too."""
+
+    def __init__(self, work: Callable[[], Any]) -> None:
+        self.work = work
+        self.result: Any = None
+
+    def __call__(self) -> None:
+        self.result = self.work()
 
 
 def private_bytes() -> int:
@@ -57,6 +81,18 @@ def watched(work: Callable[[], Any]) -> tuple[float, int, Any]:
         done.set()
         watcher.join()
     return seconds, max(peak, private_bytes()) - before, result
+
+
+def true_neighbours(task: Task, k: int) -> np.ndarray:
+    """By plain float64 multiplication, which shares no code with what is measured."""
+    rows = task.rows.astype(np.float64)
+    if task.metric == "cosine":
+        rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    bias = (rows**2).sum(axis=1) / 2 if task.metric == "euclidean" else 0
+    parts = np.array_split(task.queries.astype(np.float64), max(1, len(task.queries) // 250))
+    return np.concatenate(
+        [np.argpartition(bias - part @ rows.T, k - 1)[:, :k].copy() for part in parts]
+    )
 
 
 def recall(found: np.ndarray, truth: np.ndarray) -> float:

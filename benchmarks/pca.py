@@ -40,8 +40,11 @@ def tall() -> Rows:
         plain = error(ours, true_variances(rows))
         truth = true_variances(shifted := rows + 10_000)
         _, peak, _ = watched(lambda m=mapped: ep.PCA(K).fit(m))
-        (from_disk,) = fastest(lambda m=mapped: ep.PCA(K).fit(m), rounds=3)
-        incremental = timed(lambda m=mapped: decomposition.IncrementalPCA(K).fit(m))[0]
+        from_disk, incremental = fastest(
+            lambda m=mapped: ep.PCA(K).fit(m),
+            lambda m=mapped: decomposition.IncrementalPCA(K).fit(m),
+            rounds=2,
+        )
         errors = plain, error(ours.fit(shifted), truth), error(theirs.fit(shifted), truth)
         yield (
             name,
