@@ -20,9 +20,10 @@ _BEYOND = 40  # neighbours listed past the k-th: more shows larger families, and
 _NEAR = 0.5
 # It must also be so near that, by the density around the row, only this many would be by chance.
 _BY_CHANCE = 0.02
-# Where most rows have such a neighbour at any distance, the collection is made of families, as
-# overlapping passages are. Their members fade into true neighbours, so both limits are widened.
-_PERVASIVE = 0.5
+# In ordinary collections under a fifth of the rows have such a neighbour at any range. With more,
+# the collection is made of families, as overlapping passages are, whose members fade into true
+# neighbours. Between these two shares, both limits are widened for more and more of the rows.
+_PERVASIVE = 0.2, 0.3
 _NEAR_IF_PERVASIVE, _BY_CHANCE_IF_PERVASIVE = 0.88, 3.0
 _SIBLING_STEP = 2  # neighbours this close in the rows' order, link by link, are siblings
 # A row is crowded if its whole list lies within this share of the distance that takes in
@@ -91,9 +92,10 @@ def _near_copies(shares: np.ndarray, dimension: np.ndarray) -> np.ndarray:
     """From the distances, as shares of each list's longest."""
     by_chance = shares.shape[1] * shares ** dimension[:, None]
     striking = by_chance < _BY_CHANCE
-    if striking.any(axis=1).mean() > _PERVASIVE:
-        return np.asarray(by_chance < _BY_CHANCE_IF_PERVASIVE) & (shares < _NEAR_IF_PERVASIVE)
-    return np.asarray(striking & (shares < _NEAR))
+    wide = (by_chance < _BY_CHANCE_IF_PERVASIVE) & (shares < _NEAR_IF_PERVASIVE)
+    widened = np.interp(striking.any(axis=1).mean(), _PERVASIVE, (0, 1))
+    evenly = np.diff(np.floor(np.arange(len(shares) + 1) * widened)) > 0
+    return np.where(evenly[:, None], wide, striking & (shares < _NEAR))
 
 
 def _local_dimension(distances: np.ndarray) -> np.ndarray:
