@@ -79,6 +79,40 @@ struct Probe {
     float scale, slack, tail, threshold;
 };
 
+// A key above a 32-bit number, such that entries sort by key and then by number.
+static inline int64_t entry_of(float key, uint32_t number) {
+    int32_t bits;
+    __builtin_memcpy(&bits, &key, 4);
+    return int64_t(uint64_t(uint32_t(bits ^ (bits >> 31 & 0x7FFFFFFF))) << 32 | number);
+}
+static inline float key_of(int64_t entry) {
+    const int32_t upper = int32_t(entry >> 32), bits = upper ^ (upper >> 31 & 0x7FFFFFFF);
+    float key;
+    __builtin_memcpy(&key, &bits, 4);
+    return key;
+}
+
+// A tile of half bytes holds width / 8 steps of 16 rows of 4 bytes, then 16 gains and 16 biases.
+// A step's low halves are 4 directions, and its high halves the next 4.
+static constexpr size_t tile_bytes(size_t width) { return kTile * (width / 2 + 8); }
+constexpr size_t kScanTiles = 4;  // the most that one scan reads
+
+// A row's estimate is base + bias - gain * probe . (halves - 7.5).
+struct NibbleScan {
+    const uint8_t* tiles;
+    const Probe* probe;
+    const uint16_t* allowed;  // a bit a slot, or null
+    const uint16_t* cells;    // null, or for each slot the place of its own base in `bases`
+    const float* bases;
+    size_t width;
+    float base, threshold;
+    uint32_t first_slot;
+};
+
+struct Spread {
+    float least, mean, most;
+};
+
 struct WordPair {
     uint16_t word, context;
     float log_count, weight;
@@ -130,6 +164,23 @@ struct Kernels {
     Pair (*quantise)(const float* values, size_t width, int limit, int8_t* out);
     size_t (*sift)(const Panels&, const Probe* probes, size_t count, Candidate* out);
     void (*nearest)(const Panels&, const Probe* probes, size_t count, uint32_t* out);
+    // out[q * stride + r] = bias[r] - probes[q] . rows[r], for whole panels.
+    void (*products)(const Panels&, const Probe* probes, size_t count, float* out, size_t stride);
+
+    // Writes an entry for each row of `count` tiles whose estimate is under the threshold.
+    size_t (*scan_nibbles)(const NibbleScan&, size_t tile, size_t count, int64_t* out);
+    // As refine, with y = centre + spread * step * body.
+    Pair (*rescore)(const int8_t* body, float step, Centre, const float* query, const float* shift,
+                    size_t width, Metric);
+
+    Spread (*spread_of)(const float* keys, size_t count);
+    // The sum of the weights, and the places of those above 0, where keys are at most `last`.
+    // The count is a multiple of 16.
+    float (*weigh)(const float* keys, const float* weights, size_t count, float last);
+    size_t (*list_up_to)(const float* keys, const float* weights, size_t count, float last,
+                         uint32_t* out);
+    // The entries must differ, and be readable up to the next multiple of 16.
+    void (*sort_few)(const int64_t* entries, size_t count, int64_t* out);
 
     double (*glove)(const GloveTile&);  // returns the sum of the pairs' losses
 };

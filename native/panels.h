@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstring>
+#include <memory>
 #include <numeric>
 
 #include "space.h"
@@ -15,17 +16,21 @@ inline float term(const float* terms, size_t row, Term which) {
     return term(const_cast<float*>(terms), row, which);
 }
 
+inline void store_bytes(const int8_t* bytes, size_t width, size_t row, uint8_t* values) {
+    uint8_t* out = values + row / kPanel * kPanel * width + row % kPanel * 4;
+    for (size_t at = 0; at < width; at += 4) {
+        uint32_t four;
+        std::memcpy(&four, bytes + at, 4);
+        four ^= 0x80808080u;
+        std::memcpy(out + at * kPanel, &four, 4);
+    }
+}
+
 // Stores a point as a row of panels, with its scale. Returns the length of the rounding error.
 inline float store_row(const float* point, size_t width, size_t row, int8_t* scratch,
                        uint8_t* values, float* terms) {
     const Pair rounded = kernels().quantise(point, width, 127, scratch);
-    uint8_t* out = values + row / kPanel * kPanel * width + row % kPanel * 4;
-    for (size_t at = 0; at < width; at += 4) {
-        uint32_t four;
-        std::memcpy(&four, scratch + at, 4);
-        four ^= 0x80808080u;
-        std::memcpy(out + at * kPanel, &four, 4);
-    }
+    store_bytes(scratch, width, row, values);
     term(terms, row, kScale) = rounded.first;
     return std::sqrt(rounded.second);
 }
@@ -36,6 +41,38 @@ inline Probe make_probe(const float* point, size_t width, int8_t* values) {
     const int32_t sum = std::accumulate(values, values + width, int32_t{0});
     return {values, sum, rounded.first, std::sqrt(rounded.second), 0, kInfinity};
 }
+
+// Rows of bytes, each with a scale and a bias, laid out to be multiplied by probes.
+class ByteMatrix {
+public:
+    ByteMatrix() = default;
+    // With `distances`, each bias starts as half its row's squared length.
+    ByteMatrix(View<int8_t> rows, View<float> scales, bool distances)
+        : width_(rows.size / scales.size),
+          values_(padded(scales.size, kPanel) * width_),
+          terms_(padded(scales.size, kPanel) * kTerms) {
+        for (size_t row = 0; row < scales.size; ++row) {
+            const int8_t* own = rows.data + row * width_;
+            store_bytes(own, width_, row, values_.data());
+            const float square = float(std::inner_product(own, own + width_, own, int32_t{0}));
+            if (distances) bias(row) = square * scales[row] * scales[row] / 2;
+            term(terms_.data(), row, kScale) = scales[row];
+        }
+    }
+
+    float& bias(size_t row) { return term(terms_.data(), row, kBias); }
+
+    // out[q * stride + r] = bias[r] - probes[q] . rows[r], up to a whole number of panels.
+    void multiply(const Probe* probes, size_t count, float* out, size_t stride) const {
+        const Panels panels{values_.data(), terms_.data(), width_, terms_.size() / kTerms / kPanel};
+        kernels().products(panels, probes, count, out, stride);
+    }
+
+private:
+    size_t width_ = 0;
+    Buffer<uint8_t> values_;
+    Buffer<float> terms_;
+};
 
 // Centres rounded to bytes, for finding the nearest, or one that is as near within the rounding.
 class CentreFinder {

@@ -41,6 +41,11 @@ struct CacheAligned {
 template <class T>
 using Buffer = std::vector<T, CacheAligned<T>>;
 
+template <class Vector>
+void hold(Vector& vector, size_t size) {
+    if (vector.size() < size) vector.resize(size);
+}
+
 // Memory that Python owns.
 template <class T>
 struct View {

@@ -113,5 +113,21 @@ void nearest(const Panels& panels, const Probe* probes, size_t count, uint32_t* 
     nearest_by<kByteQueries>(panels, probes, count, out);
 }
 
+template <size_t Queries>
+void products_by(const Panels& panels, const Probe* probes, size_t count, float* out,
+                 size_t stride) {
+    for (; count >= Queries; count -= Queries, probes += Queries, out += Queries * stride) {
+        for_products<Queries>(panels, probes,
+                              [&](size_t q, size_t row, const float*, Floats estimate) {
+                                  store(out + q * stride + row, estimate);
+                              });
+    }
+    if constexpr (Queries > 1) products_by<Queries / 2>(panels, probes, count, out, stride);
+}
+
+void products(const Panels& panels, const Probe* probes, size_t count, float* out, size_t stride) {
+    products_by<kByteQueries>(panels, probes, count, out, stride);
+}
+
 }  // namespace
 }  // namespace eigenpack

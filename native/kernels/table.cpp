@@ -4,8 +4,10 @@
 
 #include "lanes.h"
 
+#include "choose.h"
 #include "glove.h"
 #include "multiply.h"
+#include "nibbles.h"
 #include "refine.h"
 #include "rows.h"
 #include "scan.h"
@@ -41,6 +43,13 @@ const Kernels TABLE = {
     quantise,
     sift,
     nearest,
+    products,
+    scan_nibbles,
+    rescore,
+    spread_of,
+    weigh,
+    list_up_to,
+    sort_few,
     glove,
 };
 
