@@ -1,7 +1,5 @@
 // The extension module. Python allocates every result; _kernels/ is the only caller.
 #include <nanobind/nanobind.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -18,21 +16,6 @@ void bind_glove(nb::module_& m);
 void bind_sparse(nb::module_& m);
 
 namespace {
-
-Results results(const Out<int64_t>& rows, const Out<double>& scores, size_t queries) {
-    require(rows.ndim() == 2, "output");
-    const size_t k = rows.shape(1);
-    return {k, sized(rows, queries * k), sized(scores, queries * k)};
-}
-
-using HiddenArrays = std::optional<std::pair<In<int32_t>, In<int64_t>>>;
-
-Hidden hidden(const HiddenArrays& arrays, size_t queries) {
-    if (!arrays) return {};
-    const auto& [groups, lists] = *arrays;
-    require(lists.ndim() == 2 && lists.shape(0) == queries, "hidden");
-    return {view(groups), view(lists), lists.shape(1)};
-}
 
 void bind_space(nb::module_& m) {
     nb::enum_<Metric>(m, "Metric")
@@ -85,18 +68,13 @@ void bind_packed(nb::module_& m) {
             "__init__",
             [](Codec* self, const Space& space, nb::dict arrays) {
                 CodecArrays a;
-                const auto take = [&](const char* name, auto& into) {
-                    using Value = std::remove_const_t<std::remove_pointer_t<decltype(into.data)>>;
-                    In<Value> values;
-                    require(nb::try_cast(arrays[name], values, false), name);
-                    into = view(values);
-                };
-                take("basis", a.basis), take("centres", a.centres),
-                    take("centre_scales", a.centre_scales);
-                take("spread", a.spread), take("linear", a.linear), take("quintic", a.quintic);
-                take("importance", a.importance), take("gains", a.gains), take("bits", a.bits);
-                take("head_weights", a.head_weights), take("head_errors", a.head_errors),
-                    take("fields", a.fields);
+                take(arrays, "basis", a.basis), take(arrays, "bits", a.bits);
+                take(arrays, "centres", a.centres), take(arrays, "centre_scales", a.centre_scales);
+                take(arrays, "linear", a.linear), take(arrays, "quintic", a.quintic);
+                take(arrays, "spread", a.spread), take(arrays, "importance", a.importance);
+                take(arrays, "gains", a.gains), take(arrays, "fields", a.fields);
+                take(arrays, "head_weights", a.head_weights);
+                take(arrays, "head_errors", a.head_errors);
                 new (self) Codec(space, a);
             },
             nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>());
@@ -139,17 +117,15 @@ void bind_packed(nb::module_& m) {
     nb::class_<Pick>(m, "Pick").def(nb::init<const PackedRows*, const Selection*, uint32_t>(),
                                     nb::arg("rows"), nb::arg("selection").none(), nb::arg("first"),
                                     nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>());
-    m.def(
-        "search_packed",
-        [](const Codec& codec, const std::vector<Pick>& picks, const AnyMatrix& queries,
-           double budget, double margin, const HiddenArrays& hide, const Out<int64_t>& rows,
-           const Out<double>& scores, size_t threads) {
-            search_packed(codec, picks, matrix(queries), {budget, margin},
-                          hidden(hide, queries.shape(0)), threads,
-                          results(rows, scores, queries.shape(0)));
-        },
-        nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
-        nb::arg(), nb::arg(), Unlocked());
+    nb::class_<PackedSearch>(m, "PackedSearch")
+        .def(
+            "__init__",
+            [](PackedSearch* self, const Codec& codec, const std::vector<Pick>& picks,
+               const In<float>& leans) { new (self) PackedSearch(codec, picks, view(leans)); },
+            nb::arg("codec"), nb::arg("picks"), array("leans"), nb::keep_alive<1, 2>(),
+            nb::keep_alive<1, 3>())
+        .def("search", &search_with<PackedSearch>, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), Unlocked());
 }
 
 void bind_exact(nb::module_& m) {

@@ -64,11 +64,14 @@ Codec::Codec(const Space& space_in, const CodecArrays& a)
         rotate(point.data(), 1, shift_.data());
     }
     mean_excess_ = float(kernels().dot(space.mean.data, space.mean.data, space.width()) - 1);
-    centre_squares.resize(cells);
-    for (size_t cell = 0; cell < cells && space.metric != Metric::dot; ++cell) {
+    Buffer<int8_t> rounded(cells * width);
+    std::vector<float> scales(cells);
+    for (size_t cell = 0; cell < cells; ++cell) {
         write_centre(cell, point.data());
-        centre_squares[cell] = squared_length(point.data(), width);
+        scales[cell] = kernels().quantise(point.data(), width, 127, &rounded[cell * width]).first;
     }
+    centres_ = ByteMatrix({rounded.data(), rounded.size()}, {scales.data(), cells},
+                          space.metric != Metric::dot);
 }
 
 void Codec::lay_out_fields() {
@@ -116,16 +119,12 @@ float Codec::shortfall(const float* point) const {
 float Codec::key(const uint8_t* code, size_t cell, size_t gain, const float* query, float outside,
                  float shortfall) const {
     const float area = float(space.scale * space.scale);
-    if (is_zero_row(gain)) return 2 / area;
+    if (is_zero_row(gain)) return zero_row_key(space);
     const Pair sums = kernels().refine(book, code, centre(cell), arrays.gains[gain], query,
                                        shift_.data(), space.metric);
     if (space.metric == Metric::dot) return -2 * sums.first;
     if (space.metric == Metric::euclidean) return sums.first;
-    // With s the row's length, |q - x/s|^2 = (|q - x|^2 - (s - 1)(s - |q|^2)) / s. Unlike a plain
-    // dot product, this keeps its precision when all rows point nearly the same way.
-    const float excess = mean_excess_ + sums.second * area;
-    const float length = std::sqrt(std::max(1 + excess, 1e-12f)), over = excess / (length + 1);
-    return (sums.first + outside - over * (over + shortfall) / area) / length;
+    return unit_key(sums.first + outside, mean_excess_ + sums.second * area, shortfall, area);
 }
 
 }  // namespace eigenpack

@@ -1,7 +1,8 @@
 // A fitted codec over arrays that Python owns. docs/format.md says what each array means.
 #pragma once
 
-#include "space.h"
+#include "panels.h"
+#include "query.h"
 
 namespace eigenpack {
 
@@ -29,6 +30,9 @@ public:
         return {arrays.centres.data + cell * width, arrays.centre_scales[cell], arrays.spread.data};
     }
     void write_centre(size_t cell, float* out) const;
+    // From a rotated point to half its squared distance from each centre, less half its own
+    // square. Under dot, to minus its product with each.
+    const ByteMatrix& centres() const { return centres_; }
     // From (count, space.stride()) to (count, width).
     void rotate(const float* points, size_t count, float* out) const;
 
@@ -48,11 +52,11 @@ public:
     size_t code_bytes;
     Codebook book;
     std::vector<Bit> layout;
-    Buffer<float> centre_squares;
 
 private:
     void lay_out_fields();
 
+    ByteMatrix centres_;
     std::vector<Field> fields_;
     std::vector<uint32_t> first_field_;
     Buffer<float> step_, shift_;

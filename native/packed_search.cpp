@@ -10,38 +10,22 @@ constexpr size_t kStretch = 256;  // rows scanned before the threshold is renewe
 constexpr size_t kFewRows = 3;    // a cell with no more selected rows is refined without a scan
 constexpr size_t kMaxWaiting = 8192;
 
-// Orders cells by key, to within 2% of their distance from the best: a counting sort on float bits.
-void rank_cells(float* keys, size_t count, uint16_t* buckets, uint32_t* order) {
-    constexpr int32_t kBuckets = 768, kDropped = 18;
-    float lows[8];
-    std::fill_n(lows, 8, kInfinity);
-    for (size_t i = 0; i + 8 <= count; i += 8) {
-        for (size_t j = 0; j < 8; ++j) lows[j] = std::min(lows[j], keys[i + j]);
-    }
-    for (size_t i = count / 8 * 8; i < count; ++i) lows[0] = std::min(lows[0], keys[i]);
-    const float low = *std::min_element(lows, lows + 8);
-    const auto coarse = [&](size_t i) {
-        const float gap = keys[i] - low;
-        uint32_t bits;
-        std::memcpy(&bits, &gap, 4);
-        return uint16_t(bits >> kDropped);
-    };
-    int16_t top = 0;
-    for (size_t i = 0; i < count; ++i) top = std::max(top, int16_t(buckets[i] = coarse(i)));
-    const int16_t floor = int16_t(top - kBuckets + 1);
+// Orders some cells by key, to within a 64th of the keys' range: a counting sort.
+void order_cells(const float* keys, const uint32_t* cells, size_t count, uint32_t* order) {
+    constexpr size_t kBuckets = 64;
+    float low = kInfinity, high = -kInfinity;
     for (size_t i = 0; i < count; ++i)
-        buckets[i] = std::max<int16_t>(0, int16_t(buckets[i] - floor));
-    uint32_t starts[kBuckets] = {};
-    for (size_t i = 0; i < count; ++i) ++starts[buckets[i]];
-    uint32_t total = 0;
-    for (uint32_t& start : starts) total += std::exchange(start, total);
-    for (size_t i = 0; i < count; ++i) order[starts[buckets[i]]++] = uint32_t(i);
+        low = std::min(low, keys[cells[i]]), high = std::max(high, keys[cells[i]]);
+    const float scale = kBuckets / (high - low);
+    const auto bucket = [&](size_t i) {
+        const float place = (keys[cells[i]] - low) * scale;
+        return place < kBuckets - 1 ? size_t(place) : kBuckets - 1;
+    };
+    uint32_t starts[kBuckets + 1] = {};
+    for (size_t i = 0; i < count; ++i) ++starts[bucket(i) + 1];
+    std::partial_sum(starts, starts + kBuckets, starts);
+    for (size_t i = 0; i < count; ++i) order[starts[bucket(i)]++] = cells[i];
 }
-
-struct Query {
-    double length, along_mean;
-    float outside;
-};
 
 struct Likely {
     float estimate, bound;
@@ -53,105 +37,110 @@ struct Waiting {
     uint32_t pick, cell, position;
 };
 
+struct Plan {
+    const PackedSearch& search;
+    const Matrix& queries;
+    Reach reach;
+    double margin;
+    const Hidden& hidden;
+    Results results;
+};
+
+// A thread keeps this between calls, since allocating it would take as long as a query.
+struct Scratch {
+    Buffer<float> points, rotated, keys, weights;
+    Buffer<int8_t> rounded;
+    Buffer<uint8_t> tables, code;
+    std::vector<uint32_t> cells, order;
+    std::vector<Waiting> waiting;
+};
+
 class Worker {
 public:
-    Worker(const Codec& codec, const std::vector<Pick>& picks, Effort effort, const Hidden& hidden,
-           size_t batch, Results results)
-        : codec_(codec),
-          picks_(picks),
-          effort_(effort),
-          hidden_(hidden),
-          results_(results),
-          metric_(codec.space.metric),
-          width_(codec.width),
-          key_stride_(padded(codec.cells, 4)),
-          reader_(codec.space),
-          best_(results.k),
-          points_(batch * codec.space.stride()),
-          rotated_(batch * width_),
-          spread_(batch * width_),
-          keys_(batch * key_stride_),
-          weights_(codec.head * 8),
-          tables_(codec.head * 32),
-          code_(codec.code_bytes + 4),
-          buckets_(codec.cells),
-          order_(codec.cells) {
-        waiting_.reserve(1024);
+    Worker(const Plan& plan, size_t batch, Scratch& scratch)
+        : plan_(plan),
+          codec_(plan.search.codec),
+          picks_(plan.search.picks),
+          s_(scratch),
+          metric_(codec_.space.metric),
+          width_(codec_.width),
+          key_stride_(padded(codec_.cells, kPanel)),
+          reader_(codec_.space),
+          best_(plan.results.k) {
+        s_.points.assign(batch * codec_.space.stride(), 0);
+        hold(s_.rotated, batch * width_), hold(s_.rounded, batch * width_);
+        hold(s_.keys, batch * key_stride_), hold(s_.weights, codec_.head * 8);
+        hold(s_.tables, codec_.head * 32), hold(s_.code, codec_.code_bytes + 4);
+        hold(s_.cells, codec_.cells), hold(s_.order, codec_.cells);
+        s_.waiting.clear();
     }
 
-    void search(const Matrix& matrix, size_t first, size_t count) {
+    void search(size_t first, size_t count) {
         Query queries[kBatch];
-        for (size_t q = 0; q < count; ++q)
-            queries[q] = place(matrix, first + q, &points_[q * codec_.space.stride()]);
-        codec_.rotate(points_.data(), count, rotated_.data());
+        Probe probes[kBatch];
         for (size_t q = 0; q < count; ++q) {
-            for (size_t j = 0; j < width_; ++j)
-                spread_[q * width_ + j] = rotated_[q * width_ + j] * codec_.arrays.spread[j];
+            queries[q] = place_query(codec_.space, reader_, plan_.queries, first + q,
+                                     &s_.points[q * codec_.space.stride()]);
         }
-        kernels().multiply_bytes(spread_.data(), count, codec_.arrays.centres.data, codec_.cells,
-                                 width_, keys_.data(), key_stride_);
+        codec_.rotate(s_.points.data(), count, s_.rotated.data());
+        for (size_t q = 0; q < count; ++q)
+            probes[q] = make_probe(&s_.rotated[q * width_], width_, &s_.rounded[q * width_]);
+        codec_.centres().multiply(probes, count, s_.keys.data(), key_stride_);
         for (size_t q = 0; q < count; ++q) {
-            point_ = &rotated_[q * width_];
+            point_ = &s_.rotated[q * width_];
             query_ = queries[q], number_ = first + q;
             const bool complete = width_ >= codec_.space.width();
             query_.outside =
                 complete ? 0 : std::max(0.f, query_.outside - squared_length(point_, width_));
-            search_one(&keys_[q * key_stride_]);
+            search_one(&s_.keys[q * key_stride_]);
             write(first + q);
         }
     }
 
 private:
-    Query place(const Matrix& matrix, size_t row, float* point) {
-        reader_.read(matrix, row);
-        reader_.check();
-        if (metric_ != Metric::dot) {
-            return {reader_.length, 0,
-                    float(std::min(reader_.place(point), kMaxLength * kMaxLength))};
-        }
-        const double unit = reader_.unit();
-        for (size_t j = 0; j < matrix.width; ++j) point[j] = float(reader_.values[j] * unit);
-        return {reader_.length, reader_.along_mean(), 0};
-    }
-
     void search_one(float* __restrict keys) {
-        const float *squares = codec_.centre_squares.data(),
-                    *scales = codec_.arrays.centre_scales.data;
-        for (size_t cell = 0; cell < codec_.cells; ++cell)
-            keys[cell] = squares[cell] - 2 * keys[cell] * scales[cell];
-        rank_cells(keys, codec_.cells, buckets_.data(), order_.data());
-        for (size_t bit = 0; bit < weights_.size(); ++bit) {
-            weights_[bit] =
+        const float* leans = plan_.search.leans.data();
+        for (size_t cell = 0; cell < codec_.cells; ++cell) keys[cell] += leans[cell];
+        for (size_t bit = 0; bit < codec_.head * 8; ++bit) {
+            s_.weights[bit] =
                 -2 * codec_.arrays.head_weights[bit] * point_[codec_.layout[bit].direction];
         }
-        lookup_ = kernels().tabulate(weights_.data(), codec_.head, tables_.data());
+        lookup_ = kernels().tabulate(s_.weights.data(), codec_.head, s_.tables.data());
+        const double fewest = double(plan_.results.k);
+        search_up_to(
+            keys, cells_to_open(keys, codec_.cells, plan_.search.sizes, plan_.reach, fewest).last);
+        if (!best_.full()) search_up_to(keys, kInfinity);  // too many rows were hidden
+    }
+
+    void search_up_to(const float* keys, float last) {
+        const Buffer<float>& sizes = plan_.search.sizes.selected;
+        const size_t count =
+            kernels().list_up_to(keys, sizes.data(), sizes.size(), last, s_.cells.data());
+        order_cells(keys, s_.cells.data(), count, s_.order.data());
         best_.clear();
-        double scanned = 0;
-        for (size_t rank = 0; rank < codec_.cells && (scanned < effort_.rows || !best_.full());
-             ++rank) {
-            const uint32_t next = order_[std::min(rank + 1, codec_.cells - 1)];
+        for (size_t rank = 0; rank < count; ++rank) {
+            const uint32_t next = s_.order[std::min(rank + 1, count - 1)];
             for (size_t at = 0; at < width_; at += 64)
                 __builtin_prefetch(codec_.centre(next).values + at);
             for (uint32_t pick = 0; pick < picks_.size(); ++pick)
-                scanned += search_cell(pick, order_[rank], next);
-            if (waiting_.size() > kMaxWaiting) settle();
+                search_cell(pick, s_.order[rank], next);
+            if (s_.waiting.size() > kMaxWaiting) settle();
         }
         settle();
     }
 
-    // Returns the number of selected rows in the cell.
-    size_t search_cell(uint32_t pick, uint32_t cell, uint32_t next) {
+    void search_cell(uint32_t pick, uint32_t cell, uint32_t next) {
         const auto [packed, selection, first] = picks_[pick];
         const size_t begin = packed->begin(cell), end = packed->end(cell);
         const size_t count = selection ? selection->counts[cell] : end - begin;
-        if (!count) return 0;
+        if (!count) return;
         const CellTerms& terms = packed->open(cell);
         const uint16_t* allowed = selection ? selection->positions.data() : nullptr;
-        if (count <= kFewRows || std::isinf(effort_.margin)) {
+        if (count <= kFewRows || std::isinf(plan_.margin)) {
             for (size_t at = begin; at < end; ++at) {
                 if (!allowed || allowed[at / kTile] >> at % kTile & 1) refine(pick, cell, at);
             }
-            return count;
+            return;
         }
 
         const Pair gap = kernels().approach(codec_.centre(cell), point_,
@@ -161,9 +150,9 @@ private:
                                                        : gap.first;
         const float rounding = lookup_.first * lookup_.first * float(codec_.head) / 6;
         const float margin =
-            float(effort_.margin) * std::sqrt(4 * gap.second + rounding) * terms.gain_step;
+            float(plan_.margin) * std::sqrt(4 * gap.second + rounding) * terms.gain_step;
         Scan scan{packed->heads(),
-                  tables_.data(),
+                  s_.tables.data(),
                   packed->terms(),
                   allowed,
                   codec_.head,
@@ -188,13 +177,13 @@ private:
                 const float root = float(packed->terms()[c.row] >> 8 & 255);
                 const Likely row{c.bound + root * root * margin, c.bound, c.row};
                 if (row.estimate > best_.threshold()) {
-                    waiting_.push_back({c.bound, pick, cell, c.row});
+                    s_.waiting.push_back({c.bound, pick, cell, c.row});
                 } else {
                     likely_[likely++] = {row.estimate == row.estimate ? row.estimate : 0, c.bound,
                                          c.row};
                 }
             }
-            const size_t soon = std::min(likely, results_.k);
+            const size_t soon = std::min(likely, plan_.results.k);
             if (soon < likely) {
                 std::nth_element(
                     likely_, likely_ + soon, likely_ + likely,
@@ -205,67 +194,53 @@ private:
                 if (i < soon) {
                     refine(pick, cell, likely_[i].position);
                 } else {
-                    waiting_.push_back({likely_[i].bound, pick, cell, likely_[i].position});
+                    s_.waiting.push_back({likely_[i].bound, pick, cell, likely_[i].position});
                 }
             }
         }
-        return count;
     }
 
     void settle() {
         size_t kept = 0;
-        for (const Waiting& row : waiting_) {
-            waiting_[kept] = row;
+        for (const Waiting& row : s_.waiting) {
+            s_.waiting[kept] = row;
             kept += !(row.bound > best_.threshold());
         }
         for (size_t i = 0; i < kept; ++i) {
             if (i + 4 < kept)
-                picks_[waiting_[i + 4].pick].packed->prefetch(waiting_[i + 4].position);
-            const Waiting& row = waiting_[i];
+                picks_[s_.waiting[i + 4].pick].packed->prefetch(s_.waiting[i + 4].position);
+            const Waiting& row = s_.waiting[i];
             if (!(row.bound > best_.threshold())) refine(row.pick, row.cell, row.position);
         }
-        waiting_.clear();
+        s_.waiting.clear();
     }
 
     void refine(uint32_t pick, size_t cell, size_t position) {
         const PackedRows& packed = *picks_[pick].packed;
-        packed.copy_code(position, code_.data());
+        packed.copy_code(position, s_.code.data());
         const float key =
-            codec_.key(code_.data(), cell, packed.gain_at(position), point_, query_.outside, 0);
+            codec_.key(s_.code.data(), cell, packed.gain_at(position), point_, query_.outside, 0);
         if (key > best_.threshold()) return;
         const uint32_t row = picks_[pick].first + packed.row_at(position);
-        if (!hidden_.hides(number_, row)) best_.offer(key, row);
-    }
-
-    double score(double key) const {
-        const double scale = codec_.space.scale;
-        if (metric_ == Metric::dot) return query_.along_mean - key / 2 * scale * query_.length;
-        if (metric_ == Metric::euclidean) return std::sqrt(key + query_.outside) * scale;
-        if (query_.length == 0 || key == 2 / float(scale * scale)) return 0;
-        return std::clamp(1 - key * scale * scale / 2, -1.0, 1.0);
+        if (!plan_.hidden.hides(number_, row)) best_.offer(key, row);
     }
 
     void write(size_t query) {
         require(best_.full(), "fewer rows than k");
-        size_t at = query * results_.k;
+        size_t at = query * plan_.results.k;
         for (const auto& [key, row] : best_.sorted())
-            results_.rows[at] = row, results_.scores[at++] = score(key);
+            plan_.results.rows[at] = row,
+            plan_.results.scores[at++] = score_of(codec_.space, query_, key);
     }
 
+    const Plan& plan_;
     const Codec& codec_;
     const std::vector<Pick>& picks_;
-    const Effort effort_;
-    const Hidden& hidden_;
-    const Results results_;
+    Scratch& s_;
     const Metric metric_;
     const size_t width_, key_stride_;
     Reader reader_;
     Best<float> best_;
-    Buffer<float> points_, rotated_, spread_, keys_, weights_;
-    Buffer<uint8_t> tables_, code_;
-    std::vector<uint16_t> buckets_;
-    std::vector<uint32_t> order_;
-    std::vector<Waiting> waiting_;
     Candidate found_[kStretch];
     Likely likely_[kStretch];
     const float* point_ = nullptr;
@@ -276,19 +251,33 @@ private:
 
 }  // namespace
 
-void search_packed(const Codec& codec, const std::vector<Pick>& picks, const Matrix& queries,
-                   Effort effort, const Hidden& hidden, size_t threads, Results results) {
-    require(queries.width == codec.space.width() && results.k > 0, "queries");
+PackedSearch::PackedSearch(const Codec& codec_in, const std::vector<Pick>& picks_in,
+                           View<float> leans_in)
+    : codec(codec_in), picks(picks_in), leans(codec.cells), sizes(codec.cells) {
+    require(!leans_in.size || leans_in.size == codec.cells, "leans");
+    std::copy_n(leans_in.data, leans_in.size, leans.begin());
     for (const auto& [packed, selection, first] : picks) {
         require(&packed->codec == &codec, "packed");
         require(!selection || (selection->counts.size() == codec.cells &&
                                selection->positions.size() == pieces(packed->rows, kTile)),
                 "selection");
+        for (size_t cell = 0; cell < codec.cells; ++cell) {
+            const size_t stored = packed->end(cell) - packed->begin(cell);
+            sizes.add(cell, stored, selection ? selection->counts[cell] : stored);
+        }
     }
+}
+
+void PackedSearch::search(const Matrix& queries, Reach reach, double margin, const Hidden& hidden,
+                          size_t threads, Results results) const {
+    require(queries.width == codec.space.width() && results.k > 0, "queries");
+    const Plan plan{*this, queries, reach, margin, hidden, results};
     const size_t batch = std::clamp<size_t>(pieces(queries.rows, threads), 1, kBatch);
     run_ranges(queries.rows, batch, threads, [&] {
-        return [&, worker = Worker(codec, picks, effort, hidden, batch, results)](
-                   size_t first, size_t count) mutable { worker.search(queries, first, count); };
+        static thread_local Scratch scratch;
+        return [worker = Worker(plan, batch, scratch)](size_t first, size_t count) mutable {
+            worker.search(first, count);
+        };
     });
 }
 

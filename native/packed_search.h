@@ -3,6 +3,7 @@
 
 #include "best.h"
 #include "packed_rows.h"
+#include "routing.h"
 
 namespace eigenpack {
 
@@ -12,13 +13,20 @@ struct Pick {
     uint32_t first;              // the number that its first row has in the results
 };
 
-struct Effort {
-    double rows;    // cells are opened until this many rows have been scanned
-    double margin;  // standard errors by which a head's estimate may miss; infinity refines all
-};
+class PackedSearch {
+public:
+    // Leans are added to half the squared distance to each centre. They may be empty.
+    PackedSearch(const Codec& codec, const std::vector<Pick>& picks, View<float> leans);
 
-// At least k rows must be selected.
-void search_packed(const Codec& codec, const std::vector<Pick>& picks, const Matrix& queries,
-                   Effort effort, const Hidden& hidden, size_t threads, Results results);
+    // At least k rows must be selected. The margin is the standard errors by which a head's
+    // estimate may miss; infinity refines every row of the cells that are opened.
+    void search(const Matrix& queries, Reach reach, double margin, const Hidden& hidden,
+                size_t threads, Results results) const;
+
+    const Codec& codec;
+    const std::vector<Pick> picks;
+    Buffer<float> leans;
+    CellSizes sizes;
+};
 
 }  // namespace eigenpack

@@ -5,13 +5,22 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from oracles import METRICS, clustered, least_trellis_error, neighbours, read_levels, recall
+from oracles import (
+    METRICS,
+    clustered,
+    least_trellis_error,
+    neighbours,
+    read_levels,
+    recall,
+)
 
+from eigenpack._codec.cells import fit_cells
 from eigenpack._codec.space import fit_space
 from eigenpack._codec.training import fit_family
 from eigenpack._engines.brute import NO_BASIS, Sketcher
 from eigenpack._engines.engine import Pick
 from eigenpack._engines.packed import Effort, pack_rows
+from eigenpack._engines.reach import Reach
 from eigenpack._kernels import native
 
 pytestmark = pytest.mark.usefixtures("kernels")
@@ -20,7 +29,8 @@ pytestmark = pytest.mark.usefixtures("kernels")
 def codec_for(rows, metric, budget, cells=12):
     every = np.arange(len(rows))
     space = fit_space(rows, every, metric)
-    return fit_family(space, space.place(rows, every), cells, np.random.default_rng(0)).codec(
+    points = space.place(rows, every)
+    return fit_family(space, points, fit_cells(points, cells, np.random.default_rng(0))).codec(
         budget
     )
 
@@ -79,7 +89,7 @@ def test_the_nearest_cell_is_opened_first(width):
     nearest = neighbours(centres, points @ arrays["basis"][:, :width].T / 32767, "euclidean")[0]
     tags = stored.arrays["tags"] @ 256 ** np.arange(engine.codec.tag_bytes)
     cells = tags // len(arrays["gains"])
-    barely = replace(engine, effort=Effort(1e-9))
+    barely = replace(engine, effort=Effort(Reach(1e-9)))
     found = barely.searcher([Pick(stored)])(queries, 1, 1e-9)[0][:, 0]
     assert np.mean(cells[found] == nearest[:, 0]) > 0.98
 
@@ -90,7 +100,7 @@ def test_scan_ranks_by_the_head(metric):
     rows, queries = clustered(1500, 64), clustered(30, 64, seed=1)
     engine, stored = pack_rows(codec_for(rows, metric, 30), rows)
     assert engine.codec.head_bytes >= 8
-    bare = replace(engine, effort=Effort(1.0, 0.0))
+    bare = replace(engine, effort=Effort(margin=0.0))
     found = bare.searcher([Pick(stored)])(queries, 10, 1.0)[0]
     assert 0.7 < recall(found, neighbours(stored.decode(np.arange(1500)), queries, metric)[0]) < 1
 
@@ -101,14 +111,14 @@ def test_sift_rules_out_most_rows_and_no_neighbour(metric, directions):
     rows, queries = clustered(1500, 45), clustered(11, 45, seed=1)
     basis = np.pad(np.linalg.svd(rows, full_matrices=False)[2][:directions], ((0, 0), (0, 3)))
     sketcher = Sketcher(fit_space(rows, np.arange(500), metric), basis if directions else NO_BASIS)
-    found, scores = np.empty((11, 10), np.int64), np.empty((11, 10))
+    found, values = np.empty((11, 10), np.int64), np.empty((11, 10))
     sketch = sketcher.sketch(rows)
     scored = sketcher.handle.search(
-        rows, sketch["sketch"], sketch["terms"], np.empty(0, bool), queries, found, scores, 1
+        rows, sketch["sketch"], sketch["terms"], np.empty(0, bool), queries, found, values, 1
     )
     truth, expected = neighbours(rows, queries, metric)
     np.testing.assert_array_equal(found, truth)
-    np.testing.assert_allclose(scores, expected, rtol=1e-12)
+    np.testing.assert_allclose(values, expected, rtol=1e-12)
     assert scored < 11 * 1500 / 5
 
 

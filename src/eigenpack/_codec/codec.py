@@ -103,9 +103,3 @@ class Codec(WithHandle):
         basis = self.arrays["basis"][:, : self.space.width].astype(np.float32)
         rows = (points @ basis) * np.float64(self.space.scale / BASIS_UNIT) + self.space.mean
         return unit_rows(np.nan_to_num(rows, copy=False)) if self.space.metric == "cosine" else rows
-
-    @property
-    def decoded_type(self) -> type[np.floating]:
-        """float32, unless that would round away the spread of rows far from the origin."""
-        close = np.abs(self.space.mean).max() < 100 * self.space.scale and self.space.scale > 1e-25
-        return np.float32 if close else np.float64

@@ -40,6 +40,12 @@ class Space(WithHandle):
     def width(self) -> int:
         return len(self.mean)
 
+    @property
+    def decoded_type(self) -> type[np.floating]:
+        """float32, unless that would round away the spread of rows far from the origin."""
+        close = np.abs(self.mean).max() < 100 * self.scale and self.scale > 1e-25
+        return np.float32 if close else np.float64
+
     def place(self, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Those rows as float32 points, padded with zeros to a whole number of groups."""
         points = np.zeros((len(rows), padded(self.width)), np.float32)

@@ -8,20 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._core.blocks import spans
-from .._core.threads import thread_count
-from .._kernels import BASIS_UNIT, GROUP, MAX_BITS, native, padded
+from .._kernels import BASIS_UNIT, GROUP, MAX_BITS, padded
 from .._linear.moments import second_moment_axes
 from .allocation import DISTORTION, allocate_bits, lay_out, level_shapes
+from .cells import Cells
 from .codec import Codec
 from .space import Space
 
-# Cells, over the root of the rows. More are longer to rank, and leave fewer rows to scan.
-_CELLS_A_ROOT = 3.2
-_MAX_CELLS = 2**14  # so that a tag of two bytes still has room for a gain
-_FEWEST_A_CELL = 16  # rows: with fewer, the centres outweigh what they save
-# The training sample, and the rounds of k-means on it. More fit a little better, and build slower.
-_ROWS_A_CELL, _FEWEST_SAMPLED, _SAMPLE_VALUES, _ROUNDS = 40, 10_000, 80_000_000, 6
-_RESIDUALS, _RESIDUALS_A_COLUMN = 20_000, 16  # of that sample, those that give the directions
+_RESIDUALS, _RESIDUALS_A_COLUMN = 20_000, 16  # that give the directions: more build slower
 _MAGNITUDES = 4096  # and those that give each direction's tails
 _CENTRES_WEIGHT = 1e-4  # beside the residuals', in finding directions: just enough to be held
 # Directions without bits are dropped once the centres hold this share of the code's error there.
@@ -30,15 +24,6 @@ _DROPPED_SHARE = 0.02
 _ALONG_DOT, _ALONG = 2.0, 0.3
 # A neighbour's error counts for more in directions along which queries vary more.
 _QUERY_EXPONENT = 0.6
-
-
-def cell_count(rows: int, budget: int | None) -> int:
-    most = 128 if budget == 1 else _MAX_CELLS
-    return max(1, min(round(_CELLS_A_ROOT * math.sqrt(rows)), rows // _FEWEST_A_CELL, most))
-
-
-def sample_size(cells: int, width: int) -> int:
-    return max(min(max(_ROWS_A_CELL * cells, _FEWEST_SAMPLED), _SAMPLE_VALUES // width), 8 * cells)
 
 
 @dataclass(frozen=True)
@@ -116,16 +101,9 @@ class CodecFamily:
         return padded(max(1, int(np.count_nonzero((bits > 0) | (beyond > _DROPPED_SHARE * error)))))
 
 
-def fit_family(
-    space: Space, points: np.ndarray, cells: int, rng: np.random.Generator
-) -> CodecFamily:
-    """k-means, then PCA of the residuals at unit length. The points are overwritten."""
-    centres = points[rng.choice(len(points), min(cells, len(points)), replace=False)]
-    labels: np.ndarray = np.empty(len(points), np.uint32)
-    native.kmeans(points, centres, labels, _ROUNDS, thread_count())
-    used, labels = np.unique(labels, return_inverse=True)
-    centres = centres[used]
-
+def fit_family(space: Space, points: np.ndarray, cells: Cells) -> CodecFamily:
+    """PCA of the residuals at unit length. The points are overwritten."""
+    centres, labels = cells.centres, cells.labels
     stride = max(1, len(points) // max(_RESIDUALS, _RESIDUALS_A_COLUMN * space.width))
     residuals, labels = points[::stride], labels[::stride]
     for span in spans(len(residuals), residuals.shape[1], 2**20):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +13,7 @@ import numpy as np
 from .._codec.space import Space
 from .._core.accepted import Json
 from .._core.container import Arrays
+from .._core.errors import notify
 from .found import Found
 
 
@@ -63,6 +65,23 @@ class Misfit(NamedTuple):
 
     excess: float = 0.0  # their summed squared error over the usual, in units of the usual mean
     bad: bool = False  # more than chance explains
+
+
+def judged(error: float, count: int, usual: float, worst: float) -> Misfit:
+    """From some rows' mean squared error, and the mean and largest of the rows first stored."""
+    # One row's error can be hundreds of times the mean, with long codes; that of many cannot.
+    floor = max(usual, 1e-6)
+    bad = error > 2 * floor + max(8 * floor, 2 * worst) / math.sqrt(count)
+    return Misfit((error - usual) / floor * count, bad)
+
+
+def notify_of_misfit(misfit: Misfit, error: float, usual: float) -> None:
+    if misfit.bad:
+        notify(
+            f"The added vectors fit this index badly: their squared error is {error:.2g} of the "
+            f"collection's variance, against {usual:.2g} for those first packed. "
+            "Pack the whole collection again to fit them."
+        )
 
 
 class Engine(Protocol):

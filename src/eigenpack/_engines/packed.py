@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import cast
 
 import numpy as np
@@ -15,26 +15,25 @@ from .._codec.space import Space
 from .._core.accepted import Json
 from .._core.blocks import map_blocks, spans
 from .._core.container import Arrays
-from .._core.errors import notify
 from .._core.threads import thread_count
 from .._io.source import IN_MEMORY, RowSink
 from .._kernels import TILE, native, padded
-from .engine import Hidden, Misfit, Pick, Rows, Search
+from .engine import Hidden, Misfit, Pick, Rows, Search, judged, notify_of_misfit
 from .found import Found, empty_found
+from .reach import Reach
 
-# More hits than were measured need more rows scanned, by this power: higher is slower and surer.
-_DEPTH_EXPONENT = 0.6
 # How the margin widens with effort: by this power, and by this for each doubling past 1. More
 # scores more rows in full, and misses fewer.
 _MARGIN_EXPONENT, _MARGIN_STEP = 0.2, 0.3
-_FEWEST_SCANNED = 16  # rows for each hit asked, so that a long list is not just what one cell holds
+_NO_LEANS = np.empty(0, np.float32)
 
 
 @dataclass(frozen=True)
 class Effort:
-    share: float = 1.0  # of the rows, scanned
+    reach: Reach = field(default_factory=Reach)
     margin: float = 5.0  # standard errors by which a row's head may understate it
-    k: int = 10  # what these were measured for
+    leans: np.ndarray = field(default_factory=_NO_LEANS.copy)  # for ranking the cells
+    plain_share: float = 1.0  # that does as well without leans or a window, as release 0.1.0 does
 
 
 class PackedRows:
@@ -51,8 +50,12 @@ class PackedRows:
     def __len__(self) -> int:
         return len(self.arrays["tags"])
 
+    @property
+    def cells(self) -> np.ndarray:
+        return _cells(self.codec, _wide(self.arrays["tags"]))
+
     def decode(self, rows: np.ndarray) -> np.ndarray:
-        out = np.empty((len(rows), self.codec.space.width), self.codec.decoded_type)
+        out = np.empty((len(rows), self.codec.space.width), self.codec.space.decoded_type)
         for span in spans(len(out), out.shape[1], 2**22):
             points = np.empty((len(rows[span]), len(self.codec.arrays["bits"])), np.float32)
             self.handle.decode(rows[span], points)
@@ -74,41 +77,33 @@ class PackedEngine:
 
     @property
     def arrays(self) -> Arrays:
-        return self.codec.arrays
+        return self.codec.arrays | ({"leans": self.effort.leans} if len(self.effort.leans) else {})
 
     @property
     def info(self) -> dict[str, Json]:
         errors = {"error": self.error, "worst": self.worst}
-        return {"storage": "packed", **errors, "effort": asdict(self.effort)}
+        reach = self.effort.reach
+        effort = {"share": self.effort.plain_share, "margin": self.effort.margin, "k": reach.k}
+        return {"storage": "packed", **errors, "effort": effort, "reach": asdict(reach)}
 
     def open(self, arrays: Arrays) -> PackedRows:
         return PackedRows(self.codec, arrays)
 
     def store(self, matrix: np.ndarray) -> PackedRows:
         stored, _ = _assemble(self.codec, _encoded(self.codec, matrix, "Encoding"))
-        if self.misfit(stored).bad:
-            notify(
-                "The added vectors fit this index badly: their squared error is "
-                f"{stored.error:.2g} of the "
-                f"collection's variance, against {self.error:.2g} for those first packed. "
-                "Pack the whole collection again to fit them."
-            )
+        notify_of_misfit(self.misfit(stored), stored.error, self.error)
         return stored
 
     def misfit(self, stored: Rows) -> Misfit:
-        # One row's error can be hundreds of times the mean, with long codes; that of many cannot.
-        error, usual = cast(PackedRows, stored).error, max(self.error, 1e-6)
-        bad = error > 2 * usual + max(8 * usual, 2 * self.worst) / math.sqrt(len(stored))
-        return Misfit((error - self.error) / usual * len(stored), bad)
+        return judged(cast(PackedRows, stored).error, len(stored), self.error, self.worst)
 
     def merge(self, picks: Sequence[Pick]) -> PackedRows:
         tags, codes = [], []
         for pick in picks:
-            arrays, own = pick.rows.arrays, np.zeros((len(pick.rows), 4), np.uint8)
-            own[:, : self.codec.tag_bytes] = arrays["tags"]
+            arrays, own = pick.rows.arrays, _wide(pick.rows.arrays["tags"])
             kept = slice(None) if pick.mask is None else pick.mask
-            tags.append(own.view("<u4")[kept, 0])
-            places = _positions(self.codec, own.view("<u4")[:, 0])[kept]
+            tags.append(own[kept])
+            places = _positions(self.codec, own)[kept]
             heads = arrays["heads"][places // TILE, :, places % TILE]
             codes.append(np.concatenate([heads, arrays["tails"][places]], axis=1))
         return _arrange(self.codec, np.concatenate(tags), codes)
@@ -119,29 +114,34 @@ class PackedEngine:
             rows = cast(PackedRows, pick.rows).handle
             selection = None if pick.mask is None else rows.select(pick.mask)
             handles.append(native.Pick(rows, selection, pick.first))
-        return functools.partial(self._search, handles, sum(len(pick.rows) for pick in picks))
+        handle = native.PackedSearch(self.codec.handle, handles, self.effort.leans)
+        return functools.partial(self._search, handle, sum(len(pick.rows) for pick in picks))
 
     def _search(
         self,
-        picks: list[native.Pick],
+        handle: native.PackedSearch,
         total: int,
         queries: np.ndarray,
         k: int,
         effort: float,
         hidden: Hidden | None = None,
     ) -> Found:
-        # Only selected rows count as scanned, so a filter widens the search as far as it must.
-        measured = self.effort
-        budget = effort * total * measured.share * max(1, k / measured.k) ** _DEPTH_EXPONENT
-        budget = max(budget, _FEWEST_SCANNED * k * effort)
-        margin = measured.margin * effort**_MARGIN_EXPONENT + _MARGIN_STEP * math.log2(
-            max(effort, 1)
+        reach, margin = self.effort.reach, self.effort.margin * effort**_MARGIN_EXPONENT
+        if effort > 1:
+            margin += _MARGIN_STEP * math.log2(effort)
+        scanned, (rows, scores) = reach.rows(total, k, effort), empty_found(len(queries), k)
+        handle.search(
+            queries,
+            scanned,
+            reach.window,
+            reach.usual,
+            margin,
+            hidden,
+            rows,
+            scores,
+            thread_count(),
         )
-        rows, scores = found = empty_found(len(queries), k)
-        native.search_packed(
-            self.codec.handle, picks, queries, budget, margin, hidden, rows, scores, thread_count()
-        )
-        return found
+        return rows, scores
 
 
 def pack_rows(
@@ -183,8 +183,16 @@ def _assemble(codec: Codec, blocks: list[Encoded]) -> tuple[PackedRows, float]:
     return stored, worst
 
 
+def _wide(tags: np.ndarray) -> np.ndarray:
+    return np.pad(tags, ((0, 0), (0, 4 - tags.shape[1]))).view("<u4")[:, 0]
+
+
+def _cells(codec: Codec, tags: np.ndarray) -> np.ndarray:
+    return (tags // len(codec.arrays["gains"])).astype(np.uint16)
+
+
 def _positions(codec: Codec, tags: np.ndarray) -> np.ndarray:
-    cells = (tags // len(codec.arrays["gains"])).astype(np.uint16)
+    cells = _cells(codec, tags)
     positions = np.empty(len(tags), np.int32)
     positions[np.argsort(cells, kind="stable")] = np.arange(len(tags), dtype=np.int32)
     return positions

@@ -19,8 +19,9 @@ from .._core.vectors import Vectors
 from .._engines.engine import Engine, Rows
 from .._engines.sketching import plan_exact
 from .._io import as_vectors
+from .._planning.job import Job, Unpackable
 from .._planning.measurement import Measurement
-from .._planning.planner import Job, Unpackable, plan_for_budget, plan_for_recall
+from .._planning.planner import plan_for_budget, plan_for_recall
 from .contents import Contents, Segment
 from .history import History
 from .index import Index

@@ -17,6 +17,7 @@ from .._engines.brute import Sketcher
 from .._engines.engine import Engine
 from .._engines.exact import ExactEngine
 from .._engines.packed import Effort, PackedEngine
+from .._engines.reach import Reach
 from .._planning.measurement import Measurement
 from .contents import Contents, Segment
 from .history import History
@@ -59,15 +60,7 @@ def from_file(saved: Saved) -> State:
     if width > MAX_INDEX_WIDTH:
         raise ValueError(f"a width of {width:,}")
     space = Space(info["metric"], arrays["mean"], float(info["scale"]))
-    model = section("model", arrays)
-    engine: Engine
-    if info["storage"] == "exact":
-        engine = ExactEngine(Sketcher(space, model["basis"]), bool(info["sketched"]))
-    else:
-        effort = info["effort"]
-        settings = Effort(float(effort["share"]), float(effort["margin"]), max(1, int(effort["k"])))
-        errors = float(info["error"]), float(info.get("worst", 0))
-        engine = PackedEngine(Codec(space, model), *errors, settings)
+    engine = _engine(space, info, section("model", arrays))
     rows, keys = engine.open(section("rows", arrays)), open_key_table(section("keys", arrays))
     if len(keys) != len(rows):
         raise ValueError(f"{len(keys):,} keys for {len(rows):,} vectors")
@@ -86,6 +79,23 @@ def from_file(saved: Saved) -> State:
         features,
         str(info.get("key_name") or "") or None,
     )
+
+
+def _engine(space: Space, info: dict[str, Json], model: dict[str, np.ndarray]) -> Engine:
+    if info["storage"] == "exact":
+        return ExactEngine(Sketcher(space, model["basis"]), bool(info["sketched"]))
+    errors = float(info["error"]), float(info.get("worst", 0))
+    plain, leans = info["effort"], model.pop("leans", np.empty(0, np.float32))
+    if leans.dtype != np.float32 or leans.shape not in ((0,), model["centre_scales"].shape):
+        raise ValueError(f"leans of shape {leans.shape}")
+    reach = _reach(info.get("reach") or plain)
+    effort = Effort(reach, float(plain["margin"]), leans, float(plain["share"]))
+    return PackedEngine(Codec(space, model), *errors, effort)
+
+
+def _reach(record: dict[str, Json]) -> Reach:
+    window, usual = float(record.get("window", 0)), float(record.get("usual", 1))
+    return Reach(float(record["share"]), max(1, int(record["k"])), window, usual)
 
 
 def _measurement(info: dict[str, Json]) -> Measurement:

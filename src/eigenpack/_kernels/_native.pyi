@@ -43,18 +43,21 @@ class PackedRows:
 class Pick:
     def __init__(self, rows: PackedRows, selection: Selection | None, first: int) -> None: ...
 
-def search_packed(
-    codec: Codec,
-    picks: Sequence[Pick],
-    queries: ndarray,
-    budget: float,
-    margin: float,
-    hidden: tuple[ndarray, ndarray] | None,
-    rows: ndarray,
-    scores: ndarray,
-    threads: int,
-    /,
-) -> None: ...
+class PackedSearch:
+    def __init__(self, codec: Codec, picks: Sequence[Pick], leans: ndarray) -> None: ...
+    def search(
+        self,
+        queries: ndarray,
+        scanned: float,
+        window: float,
+        usual: float,
+        margin: float,
+        hidden: tuple[ndarray, ndarray] | None,
+        rows: ndarray,
+        scores: ndarray,
+        threads: int,
+        /,
+    ) -> None: ...
 
 class Sketcher:
     def __init__(self, space: Space, basis: ndarray) -> None: ...

@@ -1,155 +1,124 @@
-"""Choosing the bytes and the search effort, and measuring the outcome on other queries."""
+"""Choosing the packed engine's bytes and effort, and measuring the outcome on other queries."""
 
 from __future__ import annotations
 
 import logging
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
-from .._codec.space import Space
-from .._codec.training import CodecFamily, cell_count, fit_family, sample_size
+from .._codec.cells import Cells, cell_count, fit_cells
+from .._codec.training import CodecFamily, fit_family
 from .._core.blocks import take
 from .._core.container import size_of
+from .._core.errors import InputError
 from .._core.progress import track
 from .._engines.engine import Pick, hiding
 from .._engines.packed import Effort, PackedEngine, PackedRows, pack_rows
-from .copies import Copies, find_copies
-from .measurement import Measurement, measurement
+from .job import Goal, Job, Plan, Unpackable, least
+from .measurement import measurement
 from .questions import Questions, Trial
-from .truth import Answer, interval
+from .routing import fit_routing
 
 log = logging.getLogger("eigenpack")
 
-_SMALL = 10_000  # rows: a smaller collection is all trained on, and all scanned
-_MOST_LOSS = 0.008  # of recall, that the default effort may give up for speed
-_LOSS_SHARE = 0.15  # nor more than this share of the misses that the code itself causes
+_MOST_LOSS = 0.006  # of recall, that the default effort may give up for speed
+_TARGET_LOSS_SHARE = 0.08  # the share of a target's misses that its bytes leave room for
+_LOSS_SHARE = 0.15  # the effort also gives up at most this share of the code's own misses
+_CELLS_LOSS_SHARE = 0.75  # of what is given up, the share that goes to scanning fewer cells
 _POOL_VALUES = 30_000_000  # in the rows on which sizes are tried: more is slower, and surer
 _ATTEMPTS = 5  # to encode the whole collection, before it is stored exactly
-# Queries that choose the bytes, and that check them. More narrow the interval, which saves bytes.
-_QUERIES, _QUERIES_NEAR_ONE = 2000, 4000
+# Queries that choose the settings, and as many that check them. More narrow the interval, which
+# saves bytes or effort, and take longer to answer.
+_QUERIES, _MORE_QUERIES, _NEAR_ONE = 2000, 4000, 0.995
 _BUDGET_QUERIES, _BUDGET_TUNING_SHARE, _FEWEST_TO_TUNE = 1600, 3 / 8, 200
-# The tuning queries must clear the bar by this share of their interval's reach, so that the
-# checking ones, which are another draw, will probably clear it too. Each failure adds half again.
-_CUSHION, _WIDEST_REACH = 0.5, 0.012
-_FEWEST_SCANNED, _LEAST_MARGIN = 256, 1.2  # the lowest effort that is tried
-
-
-@dataclass(frozen=True)
-class Plan:
-    engine: PackedEngine
-    stored: PackedRows
-    measured: Measurement
-
-
-class Unpackable(Exception):
-    """Says why the vectors have to be stored exactly."""
-
-
-@dataclass(frozen=True)
-class Job:
-    space: Space
-    matrix: np.ndarray
-    queries: np.ndarray | None
-    k: int
-    rng: np.random.Generator
-
-    @cached_property
-    def copies(self) -> Copies:
-        return find_copies(self.space, self.matrix)
-
-    def questions(self, wanted: int) -> Questions:
-        large = len(self.matrix) >= _SMALL
-        return Questions(
-            self.space, self.matrix, self.copies, self.queries, self.k, wanted, self.rng, large
-        )
-
-    def train(self, questions: Questions, budget: int | None) -> CodecFamily:
-        """On distinct rows, and not on those that stand in for queries."""
-        rows = self.copies.distinct
-        cells = cell_count(len(rows), budget)
-        if questions.held_out is not None:
-            rows = np.setdiff1d(rows, questions.held_out, assume_unique=True)
-        size = min(len(rows), sample_size(cells, self.space.width))
-        points = self.space.place(self.matrix, np.sort(self.rng.choice(rows, size, replace=False)))
-        for _ in track([None], "Finding cells and directions"):
-            family = fit_family(self.space, points, cells, self.rng)
-        return family
-
-    def tunes(self, questions: Questions) -> bool:
-        """Cells that were fitted to the queries would flatter a partial scan."""
-        return len(self.matrix) >= _SMALL and questions.held_out is not None
-
-    def answer(self, engine: PackedEngine, stored: PackedRows) -> Answer:
-        search, groups = engine.searcher([Pick(stored)]), self.copies.first_of
-        return lambda queries, k, lists: search(queries, k, 1.0, hiding(groups, lists))[0]
+_LEAST_MARGIN = 1.2  # that is tried
+_SHARE_DOUBT = 3  # the factor within which the cells alone foretell the share to scan
+# For speed, codes get this many more bits a direction than the target needs, so that more of its
+# misses are left to the cells. More would only take longer to decode.
+_SPARE_BITS = 1.5
 
 
 def plan_for_budget(job: Job, budget: int) -> Plan:
     questions = job.questions(_BUDGET_QUERIES)
-    engine, stored = pack_rows(job.train(questions, budget).codec(budget), job.matrix, "Encoding")
+    cells, family = _train(job, questions, budget)
+    engine, stored = pack_rows(family.codec(budget), job.matrix, "Encoding")
     count = questions.count
     if job.tunes(questions) and count >= _FEWEST_TO_TUNE:
         tuning = questions.draw(int(count * _BUDGET_TUNING_SHARE))
-        engine, count = _tuned(job, engine, stored, tuning, lambda _: True), count - len(tuning)
+        full = float(tuning.recalls(job.answer(engine, stored)).mean())
+        engine = _tuned(job, engine, stored, cells, tuning, full, _affordable(full))
+        count -= len(tuning)
     measured = measurement(questions, questions.draw(count), job.answer(engine, stored), None)
     return Plan(engine, stored, measured)
 
 
 def plan_for_recall(job: Job, target: float) -> Plan:
+    questions = job.questions(2 * (_QUERIES if target < _NEAR_ONE else _MORE_QUERIES))
+    goal = job.goal(questions, target)
+    return _plan_packed(job, questions, goal, questions.draw(goal.size))
+
+
+def _train(job: Job, questions: Questions, budget: int | None) -> tuple[Cells, CodecFamily]:
+    count = cell_count(len(job.copies.distinct), budget)
+    for _ in track([None], "Finding cells and directions"):
+        points = job.sample(questions, count)
+        cells = fit_cells(points, count, job.rng)
+        family = fit_family(job.space, points, cells)
+    return cells, family
+
+
+def _plan_packed(
+    job: Job, questions: Questions, goal: Goal, tuning: Trial, for_speed: float = 0
+) -> Plan:
+    """In the fewest bytes or, given `for_speed`, the fastest within that many."""
     count, width = job.matrix.shape
-    raw_bytes = count * width * job.matrix.dtype.itemsize
-    questions = job.questions(2 * (_QUERIES if target < 0.995 else _QUERIES_NEAR_ONE))
-    size = questions.count // 2
-    if size < 2 or interval(np.ones(size), min(job.k, count))[0] < target:
-        source = (
-            "queries"
-            if questions.given
-            else "rows"
-            if questions.count == count
-            else "distinct rows"
-        )
-        raise Unpackable(f"{questions.count:,} {source} are too few to show a recall of {target:g}")
-    family = job.train(questions, None)
-    tuning, check = questions.draw(size), None
-    cushion = _CUSHION
-
-    def surplus(recalls: np.ndarray) -> float:
-        mean, low = recalls.mean(), interval(recalls, tuning.k, size)[0]
-        return float(low - cushion * min(mean - low, _WIDEST_REACH) - target)
-
-    allowance = min(_MOST_LOSS, 0.1 * (1 - target)) if job.tunes(questions) else 0.0
-    most = min(family.most_bytes, raw_bytes // count)
-    budget = _fewest_bytes(job, family, tuning, lambda recalls: surplus(recalls) - allowance, most)
+    raw = width * job.matrix.dtype.itemsize
+    cells, family = _train(job, questions, 1 if for_speed == 1 else None)
+    tunes, most = job.tunes(questions), int(min(family.most_bytes, raw, for_speed or raw))
+    room = min(_MOST_LOSS, _TARGET_LOSS_SHARE * (1 - goal.target)) if tunes else 0.0
+    budget = _fewest_bytes(job, family, tuning, lambda recalls: goal.surplus(recalls) - room, most)
+    if for_speed and tunes:
+        ample = math.ceil(_bytes_for(family, budget, 1, 2**-_SPARE_BITS))
+        budget = max(budget, min(ample, most, raw // 2))
     for attempt in range(_ATTEMPTS):
         codec = family.codec(budget)
-        if size_of(codec.arrays) + count * budget >= raw_bytes:
+        if size_of(codec.arrays) + count * budget >= count * raw and for_speed in (0, math.inf):
             raise Unpackable(
-                f"for a recall of {target:g}, the codes and their model would be no smaller"
+                f"for a recall of {goal.target:g}, the codes and their model would be no smaller"
             )
         engine, stored = pack_rows(codec, job.matrix, "Encoding")
         recalls = tuning.recalls(job.answer(engine, stored))
-        shortfall, misses = -surplus(recalls), 1 - float(recalls.mean())
+        shortfall, full = -goal.surplus(recalls), float(recalls.mean())
         if shortfall <= 0:
-            if job.tunes(questions):
-                engine = _tuned(job, engine, stored, tuning, lambda r: surplus(r) >= 0, recalls)
-            check = questions.draw(size) if check is None else questions.redraw(size) or check
-            measured = measurement(questions, check, job.answer(engine, stored), target)
-            if measured.recall_interval[0] >= target:
+            loss = -shortfall if for_speed else min(-shortfall, _affordable(full))
+            if tunes:
+                engine = _tuned(job, engine, stored, cells, tuning, full, loss)
+            check = questions.check(goal.size)
+            measured = measurement(questions, check, job.answer(engine, stored), goal.target)
+            if measured.recall_interval[0] >= goal.target:
                 return Plan(engine, stored, measured)
-            shortfall, misses = target - measured.recall_interval[0], 1 - measured.recall
+            shortfall = goal.target - measured.recall_interval[0]
         log.info("%d bytes a vector fall %.4f short of the target", budget, shortfall)
-        if budget >= most:
+        if budget >= most and full < goal.target + shortfall:
             break
-        cushion += _CUSHION / 2
-        misses = max(misses, 1e-4)
-        step = _bytes_for(family, budget, misses, misses - shortfall - allowance / 2) - budget
+        goal, misses = goal.stricter(), max(1 - full, 1e-4)
+        step = _bytes_for(family, budget, misses, misses - shortfall - room / 2) - budget
         budget = min(most, budget + max(1, math.ceil(step)) * 2**attempt)
         del engine, stored
-    raise Unpackable(f"no code reached a recall of {target:g}")
+    if 0 < for_speed < raw:
+        raise InputError(
+            f"A recall of {goal.target:g} cannot be shown within {for_speed:,} bytes a vector: "
+            f"scanning every row gives {full:.3f}. Allow more bytes, or ask for a lower recall."
+        )
+    raise Unpackable(f"no code reached a recall of {goal.target:g}")
+
+
+def _affordable(full_scan: float) -> float:
+    """The recall that a search may give up for speed."""
+    return min(_MOST_LOSS, max(_LOSS_SHARE * (1 - full_scan), 0.0005))
 
 
 def _bytes_for(family: CodecFamily, budget: int, misses: float, wanted: float) -> float:
@@ -204,33 +173,31 @@ def _tuned(
     job: Job,
     engine: PackedEngine,
     stored: PackedRows,
+    cells: Cells,
     trial: Trial,
-    holds: Callable[[np.ndarray], bool],
-    full_scan: np.ndarray | None = None,
+    full_scan: float,
+    loss: float,
 ) -> PackedEngine:
-    """The least effort that loses little against a full scan, and for which `holds` stays true."""
+    """The least effort that loses no more than that against a full scan."""
+    opened = 1 - _CELLS_LOSS_SHARE * loss / max(full_scan, loss, 1e-9)
+    routing = fit_routing(trial.kinds[0], cells.centres, cells.radii, stored.cells, opened)
 
     def with_effort(share: float, margin: float) -> PackedEngine:
-        return replace(engine, effort=Effort(share, margin, trial.k))
+        reach = routing.reach(share, trial.k)
+        return replace(
+            engine, effort=Effort(reach, margin, routing.leans, routing.plain_share(share))
+        )
 
-    if full_scan is None:
-        full_scan = trial.recalls(job.answer(engine, stored))
-    full = float(full_scan.mean())
-    allowance = min(_MOST_LOSS, max(_LOSS_SHARE * (1 - full), 0.0005))
+    def passes(share: float, margin: float, allowed: float) -> bool:
+        recalls = trial.recalls(job.answer(with_effort(share, margin), stored))
+        return bool(full_scan - recalls.mean() <= allowed)
 
-    def passes(candidate: PackedEngine, part_of_allowance: float) -> bool:
-        recalls = trial.recalls(job.answer(candidate, stored))
-        return full - recalls.mean() <= part_of_allowance * allowance and holds(recalls)
-
-    widest, fewest = engine.effort.margin, _FEWEST_SCANNED / len(stored)
-    share = _least(lambda value: passes(with_effort(value, widest), 0.75), fewest, 1.0, 6)
-    margin = _least(lambda value: passes(with_effort(share, value), 1.0), _LEAST_MARGIN, widest, 4)
+    widest, allowed = engine.effort.margin, _CELLS_LOSS_SHARE * loss
+    share = max(routing.share_for(opened), 1 / len(stored))
+    while not passes(share, widest, allowed):
+        if share >= 1:
+            return engine
+        share *= _SHARE_DOUBT
+    share = least(lambda value: passes(value, widest, allowed), share / _SHARE_DOUBT, share, 3)
+    margin = least(lambda value: passes(share, value, loss), _LEAST_MARGIN, widest, 4)
     return with_effort(share, margin)
-
-
-def _least(passes: Callable[[float], bool], low: float, high: float, steps: int) -> float:
-    """Bisection on a logarithmic scale; `high` is taken to pass."""
-    for _ in track(range(steps), "Tuning the search"):
-        middle = math.sqrt(low * high)
-        low, high = (low, middle) if passes(middle) else (middle, high)
-    return high

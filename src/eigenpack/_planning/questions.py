@@ -71,6 +71,7 @@ class Questions:
         self.space, self.matrix, self.copies, self.k, self.rng = space, matrix, copies, k, rng
         self.queries, self.given = queries, queries is not None
         self.near_copies, self.made_up = 0.0, False
+        self._check: Trial | None = None
         self.held_out: np.ndarray | None = np.empty(0, np.int64)  # None: training sees the queries
         source = copies.distinct if queries is None else np.arange(len(queries))
         self._waiting = rng.choice(source, min(2 * wanted, len(source)), replace=False)
@@ -110,8 +111,14 @@ class Questions:
         plain, self._plain = self._plain[:count], self._plain[count:]
         return self._trial(asked, plain)
 
-    def redraw(self, count: int) -> Trial | None:
-        """From the reserve; None if too few are left."""
+    def check(self, count: int) -> Trial:
+        """Queries that nothing was tuned on: the next, then the reserve, then the last again."""
+        self._check = (
+            self.draw(count) if self._check is None else self._redraw(count) or self._check
+        )
+        return self._check
+
+    def _redraw(self, count: int) -> Trial | None:
         if len(self._waiting) < count:
             return None
         if self.queries is not None:

@@ -1,0 +1,46 @@
+// A query on its way into the frame, and a key on its way back out as a score.
+#pragma once
+
+#include "space.h"
+
+namespace eigenpack {
+
+struct Query {
+    double length, along_mean;
+    float outside;  // its squared length that the keys leave out
+};
+
+// Writes the query as a point or, under dot, as a direction. All of it starts as outside.
+inline Query place_query(const Space& space, Reader& reader, const Matrix& matrix, size_t row,
+                         float* point) {
+    reader.read(matrix, row);
+    reader.check();
+    if (space.metric != Metric::dot) {
+        return {reader.length, 0, float(std::min(reader.place(point), kMaxLength * kMaxLength))};
+    }
+    const double unit = reader.unit();
+    for (size_t j = 0; j < matrix.width; ++j) point[j] = float(reader.values[j] * unit);
+    return {reader.length, reader.along_mean(), 0};
+}
+
+// Under cosine, the key of a row of zeros.
+inline float zero_row_key(const Space& space) { return 2 / float(space.scale * space.scale); }
+
+// Under cosine, the squared distance to a row once it is at unit length, from that to the row as
+// stored. `excess` is the row's squared length less 1, and `shortfall` 1 less the query's.
+// With s the row's length, |q - x/s|^2 = (|q - x|^2 - (s - 1)(s - |q|^2)) / s. Unlike a plain dot
+// product, this keeps its precision when all rows point nearly the same way.
+inline float unit_key(float square, float excess, float shortfall, float area) {
+    const float length = std::sqrt(std::max(1 + excess, 1e-12f)), over = excess / (length + 1);
+    return (square - over * (over + shortfall) / area) / length;
+}
+
+inline double score_of(const Space& space, const Query& query, double key) {
+    const double scale = space.scale;
+    if (space.metric == Metric::dot) return query.along_mean - key / 2 * scale * query.length;
+    if (space.metric == Metric::euclidean) return std::sqrt(key + query.outside) * scale;
+    if (query.length == 0 || key == zero_row_key(space)) return 0;
+    return std::clamp(1 - key * scale * scale / 2, -1.0, 1.0);
+}
+
+}  // namespace eigenpack

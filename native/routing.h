@@ -1,0 +1,66 @@
+// Which cells a query opens. docs/method.md gives the reasons.
+#pragma once
+
+#include <cmath>
+
+#include "kernels.h"
+#include "support.h"
+
+namespace eigenpack {
+
+// A query that has many rows in cells nearly as good as its best is a hard one, and scans more.
+struct Reach {
+    double rows;   // that a usual query scans
+    float window;  // "nearly": this share of the way from the best key to the mean. 0 for none
+    float usual;   // the share of all rows that a usual query has within its window
+};
+
+// Rows for each cell, padded with zeros to whole groups.
+struct CellSizes {
+    explicit CellSizes(size_t cells) : stored(padded(cells, kGroup)), selected(stored) {}
+
+    void add(size_t cell, size_t stored_rows, size_t selected_rows) {
+        stored[cell] += float(stored_rows), selected[cell] += float(selected_rows);
+        all_stored += double(stored_rows), all_selected += double(selected_rows);
+    }
+
+    Buffer<float> stored, selected;
+    double all_stored = 0, all_selected = 0;
+};
+
+// The cells to open are those with keys from `best` to `last`.
+struct KeyRange {
+    float best, last;
+};
+
+// Keys are readable up to a whole group. The range holds at least `fewest` selected rows.
+inline KeyRange cells_to_open(const float* keys, size_t cells, const CellSizes& sizes, Reach reach,
+                              double fewest) {
+    constexpr double kMostStretch = 4;     // times the usual rows, up or down
+    constexpr double kCloseEnough = 0.04;  // of the rows wanted
+    constexpr int kMostSteps = 24;
+    const size_t count = sizes.stored.size();
+    const Spread spread = kernels().spread_of(keys, cells);
+    if (reach.window > 0) {
+        const float edge = spread.least + reach.window * (spread.mean - spread.least);
+        const double near = kernels().weigh(keys, sizes.stored.data(), count, edge);
+        reach.rows *= std::clamp(std::sqrt(near / sizes.all_stored / reach.usual), 1 / kMostStretch,
+                                 kMostStretch);
+    }
+    const double wanted = std::max(reach.rows, fewest);
+    if (!(wanted < sizes.all_selected)) return {spread.least, kInfinity};
+
+    const double close = std::max(kCloseEnough * wanted, sizes.all_selected / double(cells) / 2);
+    float low = spread.least, high = spread.most;
+    float middle = (spread.least + spread.mean) / 2;
+    double below = 0, above = sizes.all_selected;
+    for (int step = 0; step < kMostSteps && above - wanted > close && above - below > 3 * close;
+         ++step, middle = (low + high) / 2) {
+        const double rows = kernels().weigh(keys, sizes.selected.data(), count, middle);
+        const bool enough = rows >= wanted;
+        (enough ? high : low) = middle, (enough ? above : below) = rows;
+    }
+    return {spread.least, high};
+}
+
+}  // namespace eigenpack

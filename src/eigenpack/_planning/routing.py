@@ -1,0 +1,103 @@
+"""Choosing how cells are ranked, and how much more a hard query scans than an easy one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._codec.space import Space, unit_rows
+from .._engines.reach import Reach
+from .truth import GroundTruth
+
+_QUERIES, _KEYS = 2000, 2**23  # the most that are used, and the most keys of theirs
+# What is tried for a cell's lean. Under a distance, it is this times half its squared radius: a
+# wide cell's rows are further away than its centre. Under dot, it is this times the radius: a wide
+# cell's rows reach further.
+_LEANS = (0.0, 0.2, 0.4, 0.6, 0.85)
+_DOT_LEANS = (0.0, -0.05, -0.1, -0.18, -0.3)
+_WINDOWS = (0.15, 0.3, 0.45, 0.6, 0.75)
+_MOST_STRETCH = 4  # as in native/routing.h
+
+
+@dataclass(frozen=True)
+class Routing:
+    leans: np.ndarray  # added to half the squared distance to each centre
+    window: float
+    usual: float
+    # For each true neighbour, in rising order: the least share of the rows at which its cell is
+    # opened. The plain ones are without leans or a window.
+    needs: np.ndarray
+    plain_needs: np.ndarray
+
+    def reach(self, share: float, k: int) -> Reach:
+        return Reach(share, k, self.window, self.usual)
+
+    def share_for(self, recall: float) -> float:
+        """That opens the cells of so many of the true neighbours."""
+        return _quantile(self.needs, recall)
+
+    def recall_at(self, share: float) -> float:
+        return float(np.searchsorted(self.needs, share, "right") / len(self.needs))
+
+    def plain_share(self, share: float) -> float:
+        """That does as well without leans or a window."""
+        return min(1.0, max(share, _quantile(self.plain_needs, self.recall_at(share))))
+
+
+def fit_routing(
+    truth: GroundTruth, centres: np.ndarray, radii: np.ndarray, labels: np.ndarray, recall: float
+) -> Routing:
+    """For the fewest rows scanned at that recall. `labels` has each row's cell."""
+    space, used = truth.space, slice(min(_QUERIES, _KEYS // len(centres)))
+    wanted = labels[truth.copies.repeated(truth.rows[used], truth.k)].astype(np.intp)
+    sizes = (np.bincount(labels, minlength=len(centres)) / len(labels)).astype(np.float32)
+    plain = -_as_points(space, truth.queries[used]) @ centres.T
+    if space.metric == "dot":
+        options = [factor * radii for factor in _DOT_LEANS]
+    else:
+        plain += np.vecdot(centres, centres) / 2
+        options = [factor * radii**2 / 2 for factor in _LEANS]
+
+    leans, ahead = np.zeros(len(centres), np.float32), _ahead(plain, sizes, wanted)
+    plain_needs = np.sort(ahead, axis=None)
+    for option in options[1:]:
+        tried = _ahead(plain + option.astype(np.float32), sizes, wanted)
+        if _cost(tried, recall) >= _cost(ahead, recall):
+            break
+        leans, ahead = option.astype(np.float32), tried
+
+    keys = plain + leans
+    best, mean = keys.min(axis=1, keepdims=True), keys.mean(axis=1, keepdims=True)
+    choices = [(_cost(ahead, recall), 0.0, 1.0, ahead)]
+    for window in _WINDOWS:
+        roots = np.sqrt((keys <= best + window * (mean - best)) @ sizes + 1e-12)
+        stretch = np.clip(roots / roots.mean(), 1 / _MOST_STRETCH, _MOST_STRETCH)[:, None]
+        needs = ahead / stretch
+        choices.append((_cost(needs, recall) * stretch.mean(), window, roots.mean() ** 2, needs))
+    _, window, usual, needs = min(choices, key=lambda choice: choice[0])
+    return Routing(leans, window, float(usual), np.sort(needs, axis=None), plain_needs)
+
+
+def _as_points(space: Space, queries: np.ndarray) -> np.ndarray:
+    points = space.place(queries, np.arange(len(queries)))
+    if space.metric == "dot":
+        points[:, : space.width] = unit_rows(queries)
+    return points
+
+
+def _ahead(keys: np.ndarray, sizes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The share of the rows in cells that rank before each wanted one."""
+    order, through = np.argsort(keys, axis=1), np.empty_like(keys)
+    np.put_along_axis(through, order, np.cumsum(sizes[order], axis=1), 1)
+    return np.asarray(np.maximum(np.take_along_axis(through, wanted, 1) - sizes[wanted], 0))
+
+
+def _cost(needs: np.ndarray, recall: float) -> float:
+    """The share needed around that recall: one quantile alone would be too noisy to choose by."""
+    levels = 1 - (1 - recall) * np.array([2, 1.4, 1, 0.7])
+    return float(np.quantile(needs, np.clip(levels, 0, 1)).mean())
+
+
+def _quantile(ordered: np.ndarray, level: float) -> float:
+    return float(ordered[min(int(level * len(ordered)), len(ordered) - 1)])
