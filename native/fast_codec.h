@@ -1,0 +1,57 @@
+// The fast engine's codec, over arrays that Python owns. docs/format.md says what each means.
+//
+// A row is kept twice, as its residual from a cell's centre. Its body has a byte for each column.
+// Its head has half a byte for each of the leading principal directions, turned at random.
+#pragma once
+
+#include "panels.h"
+#include "query.h"
+
+namespace eigenpack {
+
+struct FastArrays {
+    View<int8_t> anchors, basis, centres;
+    View<float> spread, anchor_scales, basis_scales, centre_scales, leans;
+};
+
+class FastCodec {
+public:
+    FastCodec(const Space& space, const FastArrays& arrays);
+    FastCodec(const FastCodec&) = delete;
+
+    Centre anchor(size_t cell) const {
+        return {arrays.anchors.data + cell * stride, arrays.anchor_scales[cell],
+                arrays.spread.data};
+    }
+    // What multiplies a body's bytes. It is negative for a row of zeros under cosine.
+    float step(const int8_t* body) const {
+        float value;
+        std::memcpy(&value, body + stride, 4);
+        return value;
+    }
+    // As Codec::key.
+    float key(const int8_t* body, size_t cell, const float* query) const;
+
+    void encode(const Matrix& rows, size_t threads, uint16_t* cells, int8_t* bodies,
+                float* errors) const;
+    // Writes up to kTile rows into the lanes of a tile. `scratch` holds kTile * (stride + width).
+    void write_tile(const int8_t* const* bodies, size_t count, size_t cell, float* scratch,
+                    uint8_t* tile) const;
+
+    const Space space;
+    const FastArrays arrays;
+    const size_t stride, body_bytes, width, cells;  // width is the head's
+    ByteMatrix basis;    // from minus a point over the spread, to its head
+    ByteMatrix centres;  // from a head to each cell's lean, plus half its squared distance
+    Buffer<float> inverse_spread;
+
+private:
+    const CentreFinder& finder() const;
+
+    Buffer<float> shift_;
+    float mean_excess_;  // |mean|^2 - 1
+    mutable std::once_flag found_;
+    mutable std::unique_ptr<CentreFinder> finder_;
+};
+
+}  // namespace eigenpack
