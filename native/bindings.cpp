@@ -12,6 +12,7 @@
 
 namespace eigenpack {
 
+void bind_fast(nb::module_& m);
 void bind_glove(nb::module_& m);
 void bind_sparse(nb::module_& m);
 
@@ -180,6 +181,7 @@ NB_MODULE(_native, m) {
     m.def("selected_kernels", [] { return kernels().name; });
     bind_space(m);
     bind_packed(m);
+    bind_fast(m);
     bind_exact(m);
     bind_glove(m);
     bind_sparse(m);

@@ -102,3 +102,36 @@ def sparse_times(
     out: ndarray,
     threads: int,
 ) -> None: ...
+
+class FastCodec:
+    def __init__(self, space: Space, arrays: dict[str, ndarray], /) -> None: ...
+    def encode(
+        self, rows: ndarray, cells: ndarray, bodies: ndarray, errors: ndarray, threads: int
+    ) -> None: ...
+    def write_heads(
+        self, cells: ndarray, bodies: ndarray, heads: ndarray, threads: int
+    ) -> None: ...
+
+class FastRows:
+    def __init__(
+        self, codec: FastCodec, cells: ndarray, bodies: ndarray, heads: ndarray
+    ) -> None: ...
+
+class FastPick:
+    def __init__(self, rows: FastRows, allowed: ndarray, first: int) -> None: ...
+
+class FastSearch:
+    def __init__(self, codec: FastCodec, picks: Sequence[FastPick], /) -> None: ...
+    def search(
+        self,
+        queries: ndarray,
+        scanned: float,
+        window: float,
+        usual: float,
+        listed: float,
+        hidden: tuple[ndarray, ndarray] | None,
+        rows: ndarray,
+        scores: ndarray,
+        threads: int,
+        /,
+    ) -> None: ...

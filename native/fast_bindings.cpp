@@ -1,0 +1,63 @@
+// The fast engine's part of the extension module.
+#include <nanobind/stl/vector.h>
+
+#include "arrays.h"
+#include "fast_search.h"
+
+namespace eigenpack {
+
+void bind_fast(nb::module_& m) {
+    nb::class_<FastCodec>(m, "FastCodec")
+        .def(
+            "__init__",
+            [](FastCodec* self, const Space& space, const nb::dict& arrays) {
+                FastArrays a;
+                take(arrays, "anchors", a.anchors), take(arrays, "anchor_scales", a.anchor_scales);
+                take(arrays, "basis", a.basis), take(arrays, "basis_scales", a.basis_scales);
+                take(arrays, "centres", a.centres), take(arrays, "centre_scales", a.centre_scales);
+                take(arrays, "spread", a.spread), take(arrays, "leans", a.leans);
+                new (self) FastCodec(space, a);
+            },
+            nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
+        .def(
+            "encode",
+            [](const FastCodec& codec, const AnyMatrix& rows, const Out<uint16_t>& cells,
+               const Out<int8_t>& bodies, const Out<float>& errors, size_t threads) {
+                const size_t count = rows.shape(0);
+                codec.encode(matrix(rows), threads, sized(cells, count),
+                             sized(bodies, count * codec.body_bytes), sized(errors, count));
+            },
+            array("rows"), array("cells"), array("bodies"), array("errors"), nb::arg("threads"),
+            Unlocked())
+        .def(
+            "write_heads",
+            [](const FastCodec& codec, const In<uint16_t>& cells, const In<int8_t>& bodies,
+               const Out<uint8_t>& heads, size_t threads) {
+                write_heads(codec, view(cells), view(bodies), threads, heads.data(), heads.size());
+            },
+            array("cells"), array("bodies"), array("heads"), nb::arg("threads"), Unlocked());
+    nb::class_<FastRows>(m, "FastRows")
+        .def(
+            "__init__",
+            [](FastRows* self, const FastCodec& codec, In<uint16_t> cells, In<int8_t> bodies,
+               In<uint8_t> heads) {
+                new (self) FastRows(codec, view(cells), view(bodies), view(heads));
+            },
+            nb::arg("codec"), array("cells"), array("bodies"), array("heads"),
+            nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>(), nb::keep_alive<1, 4>(),
+            nb::keep_alive<1, 5>());
+    nb::class_<FastPick>(m, "FastPick")
+        .def(
+            "__init__",
+            [](FastPick* self, const FastRows& rows, const In<bool>& allowed, uint32_t first) {
+                new (self) FastPick(rows, view(allowed), first);
+            },
+            nb::arg("rows"), array("allowed"), nb::arg("first"), nb::keep_alive<1, 2>());
+    nb::class_<FastSearch>(m, "FastSearch")
+        .def(nb::init<const FastCodec&, const std::vector<const FastPick*>&>(),
+             nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
+        .def("search", &search_with<FastSearch>, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), Unlocked());
+}
+
+}  // namespace eigenpack

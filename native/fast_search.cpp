@@ -1,0 +1,324 @@
+#include "fast_search.h"
+
+#include "shortlist.h"
+
+namespace eigenpack {
+namespace {
+
+constexpr size_t kTogether = 6;  // queries that share one pass over the basis and the centres
+// A block of queries scans each cell once for all that open it. A larger block reads less from
+// memory, until what it keeps for each query no longer fits the cache.
+constexpr size_t kMostQueries = 1024, kBlockBytes = size_t(16) << 20;
+constexpr size_t kFewestSorted = 24;  // queries: fewer share too few cells to repay sorting
+// Cells are scanned in waves, so that near ones tighten the threshold before the rest are read:
+// the best cell, then those up to this share of the way to the last, then the others.
+constexpr size_t kWaves = 3;
+constexpr float kSecondWave = 0.55f;
+constexpr size_t kAhead = 6;             // bodies that are being fetched while one is scored
+constexpr size_t kFewestForAThread = 4;  // queries: fewer take less time than starting it
+
+struct Visit {
+    uint32_t query, cell;
+    float base;
+};
+
+// A pick's heads as a search reads them. Slots are numbered through all the picks.
+struct Source {
+    const FastPick* pick;
+    const uint8_t* heads;
+    const uint16_t *allowed, *cells;
+    const uint32_t* rows;
+    size_t tiles;
+    uint32_t first_slot;
+};
+
+struct Listed {
+    const int8_t* body;
+    const uint16_t* cell;
+    uint32_t row;
+};
+
+struct Plan {
+    const FastSearch& search;
+    const Matrix& queries;
+    Reach reach;
+    const Hidden& hidden;
+    Results results;
+    size_t listed;
+    bool flat;  // every picked row is scanned, from gathered heads
+    std::vector<Source> sources;
+};
+
+// A thread keeps this between calls, since allocating it would take as long as a query.
+struct Scratch {
+    Buffer<float> points, scaled, heads, keys;
+    Buffer<int8_t> rounded, probe_values;
+    Buffer<int64_t> entries;
+    std::vector<Query> queries;
+    std::vector<Probe> probes;
+    std::vector<Shortlist> lists;
+    std::vector<Visit> waves[kWaves], sorted;
+    std::vector<uint32_t> cells, starts;
+    std::vector<Listed> listed;
+};
+
+class Worker {
+public:
+    Worker(const Plan& plan, size_t block, Scratch& scratch)
+        : plan_(plan),
+          codec_(plan.search.codec),
+          s_(scratch),
+          head_stride_(padded(codec_.width, kPanel)),
+          key_stride_(padded(codec_.cells, kPanel)),
+          capacity_(Shortlist::capacity(plan.listed)),
+          reader_(codec_.space) {
+        hold(s_.points, block * codec_.stride), hold(s_.scaled, codec_.stride);
+        hold(s_.rounded, kTogether * codec_.stride), hold(s_.heads, kTogether * head_stride_);
+        hold(s_.keys, kTogether * key_stride_), hold(s_.probe_values, block * codec_.width);
+        hold(s_.entries, block * capacity_), hold(s_.cells, codec_.cells);
+        hold(s_.queries, block), hold(s_.probes, block), hold(s_.lists, block);
+    }
+
+    void search(size_t first, size_t count) {
+        first_ = first;
+        for (std::vector<Visit>& wave : s_.waves) wave.clear();
+        for (size_t q = 0; q < count; q += kTogether) route(q, std::min(kTogether, count - q));
+        for (std::vector<Visit>& wave : s_.waves)
+            visit(count < kFewestSorted ? wave : by_cell(wave));
+        for (size_t q = 0; q < count; ++q) {
+            if (s_.lists[q].size() < plan_.results.k) widen(q);
+        }
+        rescore(count);
+    }
+
+private:
+    float* point(size_t query) const { return &s_.points[query * codec_.stride]; }
+
+    // Leaves each query's key for each cell in s_.keys.
+    void rank(size_t first, size_t count) {
+        const size_t stride = codec_.stride, width = codec_.width;
+        Probe whole[kTogether];
+        for (size_t i = 0; i < count; ++i) {
+            const float* from = point(first + i);
+            float* __restrict scaled = s_.scaled.data();
+            for (size_t j = 0; j < stride; ++j) scaled[j] = -from[j] * codec_.inverse_spread[j];
+            whole[i] = make_probe(scaled, stride, &s_.rounded[i * stride]);
+        }
+        codec_.basis.multiply(whole, count, s_.heads.data(), head_stride_);
+        for (size_t i = 0, q = first; i < count; ++i, ++q) {
+            s_.probes[q] =
+                make_probe(&s_.heads[i * head_stride_], width, &s_.probe_values[q * width]);
+            s_.lists[q] = Shortlist(&s_.entries[q * capacity_], plan_.listed);
+        }
+        codec_.centres.multiply(&s_.probes[first], count, s_.keys.data(), key_stride_);
+    }
+
+    void route(size_t first, size_t count) {
+        for (size_t q = first; q < first + count; ++q) {
+            std::fill(point(q) + codec_.space.width(), point(q + 1), 0.f);
+            s_.queries[q] = place_query(codec_.space, reader_, plan_.queries, first_ + q, point(q));
+            s_.queries[q].outside = 0;
+        }
+        rank(first, count);
+        const CellSizes& sizes = plan_.search.sizes;
+        for (size_t i = 0; i < count; ++i) {
+            float* keys = &s_.keys[i * key_stride_];
+            if (plan_.flat) {
+                scan_flat(first + i, keys);
+                continue;
+            }
+            const KeyRange range =
+                cells_to_open(keys, codec_.cells, sizes, plan_.reach, double(plan_.listed));
+            const size_t opened = kernels().list_up_to(
+                keys, sizes.selected.data(), sizes.selected.size(), range.last, s_.cells.data());
+            const float second = range.best + kSecondWave * (range.last - range.best);
+            for (size_t at = 0; at < opened; ++at) {
+                const uint32_t cell = s_.cells[at];
+                s_.waves[(keys[cell] > range.best) + (keys[cell] > second)].push_back(
+                    {uint32_t(first + i), cell, keys[cell] - codec_.arrays.leans[cell]});
+            }
+        }
+    }
+
+    // Hidden rows have left the list short: starts again, with every cell.
+    void widen(size_t query) {
+        rank(query, 1);
+        if (plan_.flat) return scan_flat(query, s_.keys.data());
+        std::vector<Visit> all;
+        for (uint32_t cell = 0; cell < codec_.cells; ++cell)
+            all.push_back({uint32_t(query), cell, s_.keys[cell] - codec_.arrays.leans[cell]});
+        visit(all);
+    }
+
+    const std::vector<Visit>& by_cell(const std::vector<Visit>& visits) {
+        s_.starts.assign(codec_.cells + 1, 0);
+        for (const Visit& visit : visits) ++s_.starts[visit.cell + 1];
+        std::partial_sum(s_.starts.begin(), s_.starts.end(), s_.starts.begin());
+        s_.sorted.resize(visits.size());
+        for (const Visit& visit : visits) s_.sorted[s_.starts[visit.cell]++] = visit;
+        return s_.sorted;
+    }
+
+    void visit(const std::vector<Visit>& visits) {
+        const size_t bytes = tile_bytes(codec_.width);
+        for (const Source& source : plan_.sources) {
+            const uint32_t* starts = source.pick->run.order.starts.data();
+            for (size_t at = 0, next = 0; at < visits.size();) {
+                const uint32_t cell = visits[at].cell;
+                while (next < visits.size() && visits[next].cell == cell) ++next;
+                const uint32_t following = next < visits.size() ? visits[next].cell : cell;
+                ahead_ = source.heads + starts[following] * bytes;
+                ahead_end_ = source.heads + starts[following + 1] * bytes;
+                if (!source.pick->count(cell)) at = next;
+                for (; at < next; ++at) {
+                    scan(source, visits[at].query, starts[cell], starts[cell + 1], visits[at].base,
+                         nullptr);
+                }
+            }
+        }
+    }
+
+    void scan_flat(size_t query, float* __restrict keys) {
+        for (size_t cell = 0; cell < codec_.cells; ++cell) keys[cell] -= codec_.arrays.leans[cell];
+        ahead_ = ahead_end_ = nullptr;
+        for (const Source& source : plan_.sources) scan(source, query, 0, source.tiles, 0, keys);
+    }
+
+    void scan(const Source& source, size_t query, size_t begin, size_t end, float base,
+              const float* bases) {
+        Shortlist& list = s_.lists[query];
+        NibbleScan scan{source.heads,
+                        &s_.probes[query],
+                        source.allowed,
+                        source.cells,
+                        bases,
+                        codec_.width,
+                        base,
+                        0,
+                        source.first_slot};
+        for (size_t tile = begin; tile < end; tile += kScanTiles) {
+            const size_t count = std::min(kScanTiles, end - tile);
+            for (size_t i = 0; i < PF && ahead_ < ahead_end_; ++i, ahead_ += 64)
+                __builtin_prefetch(ahead_, 0, 2);
+            scan.threshold = list.threshold();
+            size_t found = kernels().scan_nibbles(scan, tile, count, list.end());
+            if (!found) continue;
+            if (plan_.hidden.width) {
+                const auto hidden = [&](int64_t entry) {
+                    return plan_.hidden.hides(first_ + query, find(uint32_t(entry)).row);
+                };
+                found = size_t(std::remove_if(list.end(), list.end() + found, hidden) - list.end());
+            }
+            list.grow(found);
+        }
+    }
+
+    Listed find(uint32_t slot) const {
+        const Source* source = &plan_.sources.back();
+        while (source->first_slot > slot) --source;
+        const uint32_t row = source->rows[slot - source->first_slot];
+        require(row != kNoRow, "heads");
+        const FastRows& run = source->pick->run;
+        return {run.body(row), run.labels.data + row, source->pick->first + row};
+    }
+
+    void rescore(size_t count) {
+        s_.listed.clear();
+        for (size_t q = 0; q < count; ++q) {
+            Shortlist& list = s_.lists[q];
+            if (list.size() < plan_.results.k) throw UnusableValue();
+            if (list.size() > plan_.listed) list.cut(plan_.listed);
+            for (const int64_t entry : list) s_.listed.push_back(find(uint32_t(entry)));
+        }
+        const auto fetch = [&](size_t at) {
+            if (at >= s_.listed.size()) return;
+            __builtin_prefetch(s_.listed[at].cell);
+            for (size_t byte = 0; byte < codec_.body_bytes + 63; byte += 64)
+                __builtin_prefetch(s_.listed[at].body + byte);
+        };
+        for (size_t at = 0; at < kAhead; ++at) fetch(at);
+        for (size_t q = 0, at = 0; q < count; ++q) {
+            Shortlist& list = s_.lists[q];
+            for (int64_t& entry : list) {
+                fetch(at + kAhead);
+                const Listed& row = s_.listed[at++];
+                const float key = codec_.key(row.body, *row.cell, point(q));
+                entry = entry_of(key == key ? key : kInfinity, row.row);
+            }
+            list.sort();
+            const size_t k = plan_.results.k, out = (first_ + q) * k;
+            for (size_t i = 0; i < k; ++i) {
+                const int64_t entry = list.begin()[i];
+                plan_.results.rows[out + i] = uint32_t(entry);
+                plan_.results.scores[out + i] =
+                    score_of(codec_.space, s_.queries[q], key_of(entry));
+            }
+        }
+    }
+
+    const Plan& plan_;
+    const FastCodec& codec_;
+    Scratch& s_;
+    const size_t head_stride_, key_stride_, capacity_;
+    Reader reader_;
+    size_t first_ = 0;
+    const uint8_t *ahead_ = nullptr, *ahead_end_ = nullptr;  // heads that are still to be fetched
+    const size_t PF = getenv("PF") ? atoi(getenv("PF")) : 32;
+};
+
+}  // namespace
+
+FastSearch::FastSearch(const FastCodec& codec_in, const std::vector<const FastPick*>& picks_in)
+    : codec(codec_in), picks(picks_in), sizes(codec.cells) {
+    for (const FastPick* pick : picks) {
+        require(pick && &pick->run.codec == &codec, "picks");
+        for (size_t cell = 0; cell < codec.cells; ++cell)
+            sizes.add(cell, pick->run.order.counts[cell], pick->count(cell));
+    }
+}
+
+void FastSearch::search(const Matrix& queries, Reach reach, double listed, const Hidden& hidden,
+                        size_t threads, Results results) const {
+    require(queries.width == codec.space.width(), "queries");
+    require(results.k > 0 && double(results.k) <= sizes.all_selected, "fewer rows than k");
+    const size_t length = size_t(std::min(std::max(double(results.k), listed), sizes.all_selected));
+    // Under a filter, cells are opened until enough of their rows have passed. Where that would
+    // read more rows than pass in all, those are gathered and read instead.
+    const double passing = sizes.all_selected / sizes.all_stored;
+    const bool flat = passing <= 0.5 && reach.rows / passing >= sizes.all_selected;
+    Plan plan{*this, queries, reach, hidden, results, length, flat, {}};
+    size_t slots = 0;
+    for (const FastPick* pick : picks) {
+        const FastRows& run = pick->run;
+        Source source{pick,           run.heads.data,        pick->allowed(),
+                      nullptr,        run.order.rows.data(), run.order.tiles(),
+                      uint32_t(slots)};
+        if (flat) {
+            const Gathered& own = pick->gathered();
+            source = {pick,
+                      own.heads.data(),
+                      nullptr,
+                      own.cells.data(),
+                      own.rows.data(),
+                      own.rows.size() / kTile,
+                      uint32_t(slots)};
+        }
+        plan.sources.push_back(source);
+        slots += source.tiles * kTile;
+    }
+
+    const double opened = std::min(1.0, reach.rows / sizes.all_selected) * double(codec.cells);
+    const size_t each = 4 * codec.stride + 40 * length + size_t(2 * sizeof(Visit) * opened);
+    threads = std::clamp<size_t>(queries.rows / kFewestForAThread, 1, threads);
+    const size_t most = std::clamp<size_t>(kBlockBytes / each, 1, kMostQueries);
+    const size_t blocks = padded(std::max<size_t>(1, pieces(queries.rows, most)), threads);
+    const size_t block = std::max<size_t>(1, pieces(queries.rows, blocks));
+    run_ranges(queries.rows, block, threads, [&] {
+        static thread_local Scratch scratch;
+        return [worker = Worker(plan, block, scratch)](size_t first, size_t count) mutable {
+            worker.search(first, count);
+        };
+    });
+}
+
+}  // namespace eigenpack

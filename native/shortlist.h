@@ -1,0 +1,63 @@
+// The entries with the lowest keys, gathered in bulk and thinned now and then.
+#pragma once
+
+#include <cmath>
+
+#include "kernels.h"
+#include "support.h"
+
+namespace eigenpack {
+
+class Shortlist {
+public:
+    static constexpr size_t kMostAdded = kScanTiles * kTile;
+
+    // Entries that its memory must hold.
+    static size_t capacity(size_t length) { return limit(length) + kMostAdded + kGroup; }
+
+    Shortlist() = default;
+    Shortlist(int64_t* memory, size_t length) : entries_(memory), length_(length) {}
+
+    int64_t* begin() const { return entries_; }
+    int64_t* end() const { return entries_ + size_; }
+    size_t size() const { return size_; }
+    // No key from this up can enter. Ties with the last can, so the order of arrival is no matter.
+    float threshold() const { return threshold_; }
+
+    // Takes in up to kMostAdded entries that were written at end().
+    void grow(size_t added) {
+        size_ += added;
+        if (size_ >= (threshold_ == kInfinity ? length_ : limit(length_))) cut(length_);
+    }
+
+    // Keeps the best so many.
+    void cut(size_t length) {
+        if (size_ < length) return;
+        if (size_ <= kFew) {
+            sort();
+        } else {
+            std::nth_element(begin(), begin() + length - 1, end());
+        }
+        size_ = length;
+        threshold_ = std::nextafter(key_of(entries_[length - 1]), kInfinity);
+    }
+
+    void sort() {
+        if (size_ > kFew) return std::sort(begin(), end());
+        int64_t sorted[kFew];
+        kernels().sort_few(entries_, size_, sorted);
+        std::copy_n(sorted, size_, entries_);
+    }
+
+private:
+    static constexpr size_t kFew = 192;  // up to here, comparing all pairs beats branching
+
+    // A longer wait thins less often, and lets more in meanwhile.
+    static size_t limit(size_t length) { return length + std::max<size_t>(length / 2, 12); }
+
+    int64_t* entries_ = nullptr;
+    size_t length_ = 0, size_ = 0;
+    float threshold_ = kInfinity;
+};
+
+}  // namespace eigenpack
