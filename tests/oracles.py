@@ -55,6 +55,16 @@ def read_levels(arrays, code):
     return u * (arrays["linear"] + arrays["quintic"] * u**4)
 
 
+def read_heads(heads, cells):
+    """Each row's levels, gain and bias in a fast index, as docs/format.md describes them."""
+    starts = np.concatenate([[0], np.cumsum(-(-np.bincount(cells) // 16))]) * 16
+    slots = np.array([starts[c] + np.sum(cells[:row] == c) for row, c in enumerate(cells)])
+    words = heads[slots // 16, :, slots % 16]
+    halves = np.concatenate([words[:, :-2] & 15, words[:, :-2] >> 4], axis=2)
+    gains, biases = words[:, -2:].copy().view("<f4")[..., 0].T
+    return halves.reshape(len(cells), -1) - 7.5, gains, biases
+
+
 def least_trellis_error(arrays, values):
     """The least weighted error of any path, by dynamic programming over every level."""
     costs, states = np.where(np.arange(256) == 0, 0, np.inf), np.arange(256)

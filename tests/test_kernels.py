@@ -10,15 +10,20 @@ from oracles import (
     clustered,
     least_trellis_error,
     neighbours,
+    read_heads,
     read_levels,
     recall,
+    scores,
+    unit,
 )
 
 from eigenpack._codec.cells import fit_cells
+from eigenpack._codec.fast import fast_codec, fit_axes
 from eigenpack._codec.space import fit_space
 from eigenpack._codec.training import fit_family
 from eigenpack._engines.brute import NO_BASIS, Sketcher
-from eigenpack._engines.engine import Pick
+from eigenpack._engines.engine import Hidden, Pick
+from eigenpack._engines.fast import FastEngine, encode_bodies, with_heads
 from eigenpack._engines.packed import Effort, pack_rows
 from eigenpack._engines.reach import Reach
 from eigenpack._kernels import native
@@ -33,6 +38,15 @@ def codec_for(rows, metric, budget, cells=12):
     return fit_family(space, points, fit_cells(points, cells, np.random.default_rng(0))).codec(
         budget
     )
+
+
+def fast_for(rows, metric, head, reach, listed, cells=12):
+    every = np.arange(len(rows))
+    space = fit_space(rows, every, metric)
+    points = space.place(rows, every)
+    fitted = fit_cells(points, cells, np.random.default_rng(0))
+    codec = fast_codec(space, fit_axes(space, points), fitted, head)
+    return FastEngine(codec, 0, 0, reach, listed), with_heads(codec, encode_bodies(codec, rows))
 
 
 @pytest.mark.parametrize("budget", [5, 19, 50])
@@ -103,6 +117,75 @@ def test_scan_ranks_by_the_head(metric):
     bare = replace(engine, effort=Effort(margin=0.0))
     found = bare.searcher([Pick(stored)])(queries, 10, 1.0)[0]
     assert 0.7 < recall(found, neighbours(stored.decode(np.arange(1500)), queries, metric)[0]) < 1
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("width", [3, 50, 200])
+def test_rescoring_gives_the_scores_of_the_decoded_rows(metric, width):
+    rows, queries = clustered(700, width) + 0.3, clustered(13, width, seed=1) + 0.3
+    engine, stored = fast_for(rows, metric, 16, Reach(), 2)
+    decoded = stored.decode(np.arange(700))
+    np.testing.assert_allclose(decoded, unit(rows) if metric == "cosine" else rows, atol=0.01)
+    found = engine.searcher([Pick(stored)])(queries, 30, math.inf)
+    np.testing.assert_allclose(found[1], neighbours(decoded, queries, metric, 30)[1], atol=1e-5)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize(("head", "every"), [(16, 1), (48, 1), (64, 1), (64, 3)])
+def test_the_short_list_is_the_best_by_the_heads_as_the_format_gives_them(metric, head, every):
+    rows, queries = clustered(1500, 60), clustered(30, 60, seed=1)
+    engine, stored = fast_for(rows, metric, head, Reach(), 1)
+    arrays, space, cells = engine.arrays, engine.space, stored.arrays["cells"]
+    points = queries if metric == "euclidean" else unit(queries)
+    points = points if metric == "dot" else (points - space.mean) / space.scale
+    basis = arrays["basis"] * arrays["basis_scales"][:, None] / arrays["spread"]
+    centres = arrays["centres"] * arrays["centre_scales"][:, None]
+    levels, gains, biases = read_heads(stored.arrays["heads"], cells)
+    keys = biases - points @ basis[:, :60].T @ (centres[cells] + gains[:, None] * levels).T
+    keys += (metric != "dot") * (centres**2).sum(axis=1)[cells] / 2
+    passes = np.arange(1500) % every == 0
+    expected = np.argsort(np.where(passes, keys, np.inf))[:, :10]
+    found = engine.searcher([Pick(stored, passes)])(queries, 10, 1.0)[0]
+    assert recall(found, expected) > 0.94  # the query is rounded to bytes
+    if head == 64:
+        truth = np.flatnonzero(passes)[neighbours(rows[passes], queries, metric)[0]]
+        assert recall(found, truth) > 0.85
+
+
+@pytest.mark.parametrize("share", [0.05, 0.3])
+def test_the_nearest_cells_that_hold_the_share_are_opened(share):
+    rows, queries = clustered(4000, 32), clustered(40, 32, seed=1)
+    engine, stored = fast_for(rows, "euclidean", 32, Reach(share, 1), 1000, cells=100)
+    cells = stored.arrays["cells"]
+    means = np.array([rows[cells == cell].mean(axis=0) for cell in range(cells.max() + 1)])
+    order = neighbours(means, queries, "euclidean", len(means))[0]
+    ahead = np.zeros(order.shape)
+    np.put_along_axis(ahead, order, np.cumsum(np.bincount(cells)[order], axis=1) / 4000, 1)
+    count = int(share * 4000)
+    search = replace(engine, reach=Reach(share, count), listed=1).searcher([Pick(stored)])
+    found = search(queries, count, 1 / 16)[0]
+    reached = np.take_along_axis(ahead, cells[found].astype(int), 1).max(axis=1)
+    assert share <= np.median(reached) < share + 0.04
+
+
+@pytest.mark.parametrize("kind", ["packed", "fast"])
+def test_hidden_rows_are_never_found_though_they_fill_the_nearest_cells(kind):
+    rows = clustered(900, 24)
+    if kind == "fast":
+        engine, stored = fast_for(rows, "euclidean", 32, Reach(1e-9), 3)
+    else:
+        engine, stored = pack_rows(codec_for(rows, "euclidean", 24), rows)
+        engine = replace(engine, effort=Effort(Reach(1e-9)))
+    groups = (
+        np.linalg.norm(rows - rows[0], axis=1)
+        > np.sort(scores(rows, rows[:1], "euclidean")[0])[800]
+    )
+    hidden = Hidden(groups.astype(np.int32), np.array([[0], [5]]))
+    found = engine.searcher([Pick(stored)])(rows[[0, 0]], 10, 1.0, hidden)[0]
+    truth = np.flatnonzero(groups)[neighbours(rows[groups], rows[:1], "euclidean")[0]]
+    assert groups[found[0]].all()
+    assert recall(found[:1], truth) >= 0.8
+    assert found[1, 0] == 0
 
 
 @pytest.mark.parametrize("metric", METRICS)

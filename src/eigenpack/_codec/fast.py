@@ -1,0 +1,120 @@
+"""The fast engine's codec: a byte for each column, and a head of half bytes to find rows by."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._core.threads import thread_count
+from .._kernels import TILE, native, padded
+from .._linear.moments import second_moment_axes
+from .cells import Cells
+from .space import Space, WithHandle, unit_rows
+
+_AXES_ROWS, _AXES_ROWS_A_COLUMN = 20_000, 8  # that give the directions: more build slower
+_HEAVIEST_MEAN = 30  # times the rows' spread: any more would drown the other directions in rounding
+_STEP_BYTES, _CELL_BYTES, _HEAD_TERM_BYTES = 4, 2, 8
+
+
+@dataclass(frozen=True)
+class Bodies:
+    """A block of rows, before their heads are made."""
+
+    cells: np.ndarray
+    values: np.ndarray
+    errors: np.ndarray  # squared
+
+
+def row_bytes(columns: int, head_width: int) -> int:
+    return padded(columns) + _STEP_BYTES + _CELL_BYTES + head_width // 2 + _HEAD_TERM_BYTES
+
+
+@dataclass(frozen=True)
+class FastCodec(WithHandle):
+    space: Space
+    arrays: dict[str, np.ndarray]  # docs/format.md lists them
+
+    @cached_property
+    def handle(self) -> native.FastCodec:
+        return native.FastCodec(self.space.handle, self.arrays)
+
+    @property
+    def head_width(self) -> int:
+        return len(self.arrays["basis"])
+
+    def encode(self, block: np.ndarray, first_row: int = 0) -> Bodies:
+        cells, errors = np.empty(len(block), np.uint16), np.empty(len(block), np.float32)
+        values = np.empty((len(block), padded(self.space.width) + _STEP_BYTES), np.int8)
+        self.handle.encode(block, cells, values, errors, thread_count())
+        return Bodies(cells, values, errors)
+
+    def heads(self, cells: np.ndarray, bodies: np.ndarray) -> np.ndarray:
+        tiles = int((-(-np.bincount(cells) // TILE)).sum())
+        heads = np.empty((tiles, (self.head_width // 2 + _HEAD_TERM_BYTES) // 4, TILE, 4), np.uint8)
+        self.handle.write_heads(cells, bodies, heads, thread_count())
+        return heads
+
+    def restore(self, cells: np.ndarray, bodies: np.ndarray) -> np.ndarray:
+        """As rows of the input's own space; at unit length under cosine."""
+        space, arrays = self.space, self.arrays
+        steps = np.ascontiguousarray(bodies[:, -_STEP_BYTES:]).view("<f4")
+        points = arrays["anchors"][cells] * arrays["anchor_scales"][cells, None]
+        points = (points + bodies[:, :-_STEP_BYTES] * steps) * arrays["spread"]
+        rows = points[:, : space.width] * np.float64(space.scale) + space.mean
+        return unit_rows(rows * (steps >= 0)) if space.metric == "cosine" else rows
+
+
+@dataclass(frozen=True)
+class Axes:
+    """The principal directions of the points, and how far each column ranges."""
+
+    directions: np.ndarray
+    variances: np.ndarray
+    spread: np.ndarray
+
+
+def fit_axes(space: Space, points: np.ndarray) -> Axes:
+    sample = points[:: max(1, len(points) // max(_AXES_ROWS, _AXES_ROWS_A_COLUMN * space.width))]
+    # Only a column that ranges further than most gets a step of its own. One that is mostly
+    # constant has rare large values, which a finer step would make the largest of their row.
+    squares = np.einsum("ij,ij->j", sample, sample) / len(sample)
+    spread = np.sqrt(np.maximum(squares / max(float(squares.mean()), 1e-30), 1))
+    sample = sample[:, : space.width]
+    if space.metric == "dot":  # queries also point along the mean
+        mean = space.mean / max(space.scale, float(np.linalg.norm(space.mean)) / _HEAVIEST_MEAN)
+        sample = np.concatenate([sample, mean[None] * len(sample) ** 0.5], dtype=np.float32)
+    variances, directions = second_moment_axes(sample)
+    return Axes(directions, variances, spread.astype(np.float32))
+
+
+def fast_codec(
+    space: Space, axes: Axes, cells: Cells, head_width: int, leans: np.ndarray | None = None
+) -> FastCodec:
+    """Codecs that differ only in their head's width and their leans give the same bodies."""
+    anchors, anchor_scales = _rounded(cells.centres / axes.spread)
+    # A random turn evens out the coordinates, so that one step serves to round them all.
+    turn = np.linalg.qr(np.random.default_rng(0).standard_normal((head_width, head_width)))[0]
+    leading = np.pad(axes.directions[:head_width], ((0, 0), (0, len(axes.spread) - space.width)))
+    basis, basis_scales = _rounded(turn[:, : len(leading)] @ leading * axes.spread)
+    centres, centre_scales = _rounded(
+        (anchors * anchor_scales[:, None]) @ (basis * basis_scales[:, None]).T
+    )
+    arrays = {
+        "spread": axes.spread,
+        "anchors": anchors,
+        "anchor_scales": anchor_scales,
+        "basis": basis,
+        "basis_scales": basis_scales,
+        "centres": centres,
+        "centre_scales": centre_scales,
+        "leans": np.zeros(len(anchors), np.float32) if leans is None else leans,
+    }
+    return FastCodec(space, arrays)
+
+
+def _rounded(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Bytes, and what multiplies each row of them."""
+    scales = np.maximum(np.abs(rows).max(axis=1) / 127, 1e-15).astype(np.float32)
+    return np.rint(rows / scales[:, None]).astype(np.int8, order="C"), scales
