@@ -50,15 +50,13 @@ def test_any_cut_or_flipped_bit_is_refused(saved):
                 ep.load(saved)
 
 
-def test_foreign_newer_and_missing_files(tmp_path, monkeypatch):
+def test_foreign_newer_and_missing_files(tmp_path):
     safetensors.numpy.save_file({"x": ROWS}, tmp_path / "foreign")
     np.save(tmp_path / "rows.npy", ROWS)
     for name, cause in (("foreign", "another kind"), ("rows.npy", "first with pack")):
         with pytest.raises(ep.FormatError, match=cause):
             ep.load(tmp_path / name)
-    with monkeypatch.context() as patch:
-        patch.setattr(container, "VERSION", 99)
-        ep.pack(ROWS, exact=True).save(tmp_path / "new.epk")
+    container.save_file(tmp_path / "new.epk", "index", {}, {"x": ROWS}, version=99)
     with pytest.raises(ep.FormatError, match=r"version 99.*Upgrade"):
         ep.load(tmp_path / "new.epk")
     with pytest.raises(FileNotFoundError):

@@ -18,7 +18,7 @@ from .files import PathLike, replacing
 from .tensors import LayoutError, lay_out, open_tensors
 
 _WRITE_BYTES = 2**24  # hashed and written at once: more saves calls, less stays in the cache
-VERSION = 1
+VERSION = 2  # the newest that can be read
 _OPENING = b'{"__metadata__":{"checksum":"'
 _CHECKSUM = slice(8 + len(_OPENING), 8 + len(_OPENING) + 16)  # it covers all that follows it
 
@@ -33,9 +33,11 @@ class Saved:
     checksum: str = ""
 
 
-def save_file(path: PathLike, kind: str, info: Mapping[str, Json], arrays: Arrays) -> str:
+def save_file(
+    path: PathLike, kind: str, info: Mapping[str, Json], arrays: Arrays, version: int = 1
+) -> str:
     """Write atomically, and return the checksum."""
-    notes = {"checksum": "0" * 16, "format": "eigenpack", "version": str(VERSION), "kind": kind}
+    notes = {"checksum": "0" * 16, "format": "eigenpack", "version": str(version), "kind": kind}
     header, order = lay_out(arrays, {**notes, "info": json.dumps(info)})
     digest = xxhash.xxh3_64(header[_CHECKSUM.stop :])
     with replacing(path) as stream:

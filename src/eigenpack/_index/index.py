@@ -22,7 +22,7 @@ from .arguments import as_originals, as_queries, as_rows
 from .quality import Quality
 from .searchable import Searchable
 from .state import State
-from .storage import KIND, from_file, to_file
+from .storage import KIND, format_version, from_file, to_file
 
 
 class Index(Searchable):
@@ -123,7 +123,9 @@ class Index(Searchable):
                     "Update it inside `with eigenpack.edit(path)`, or save under another name."
                 )
             state = _compacted(self.state)
-            self._checksums[target] = save_file(target, KIND, *to_file(state))
+            self._checksums[target] = save_file(
+                target, KIND, *to_file(state), format_version(state)
+            )
             self.state = state
 
     def __getstate__(self) -> tuple[Saved, dict[Path, str]]:

@@ -7,6 +7,7 @@ from dataclasses import asdict
 import numpy as np
 
 from .._codec.codec import Codec
+from .._codec.fast import FastCodec
 from .._codec.space import Space
 from .._core.accepted import Json
 from .._core.container import Saved, prefixed, section
@@ -16,6 +17,7 @@ from .._core.model import as_model, model_record
 from .._engines.brute import Sketcher
 from .._engines.engine import Engine
 from .._engines.exact import ExactEngine
+from .._engines.fast import FastEngine
 from .._engines.packed import Effort, PackedEngine
 from .._engines.reach import Reach
 from .._planning.measurement import Measurement
@@ -85,6 +87,9 @@ def _engine(space: Space, info: dict[str, Json], model: dict[str, np.ndarray]) -
     if info["storage"] == "exact":
         return ExactEngine(Sketcher(space, model["basis"]), bool(info["sketched"]))
     errors = float(info["error"]), float(info.get("worst", 0))
+    if info["storage"] == "fast":
+        listed = max(1.0, float(info["listed"]))
+        return FastEngine(FastCodec(space, model), *errors, _reach(info["reach"]), listed)
     plain, leans = info["effort"], model.pop("leans", np.empty(0, np.float32))
     if leans.dtype != np.float32 or leans.shape not in ((0,), model["centre_scales"].shape):
         raise ValueError(f"leans of shape {leans.shape}")
@@ -96,6 +101,11 @@ def _engine(space: Space, info: dict[str, Json], model: dict[str, np.ndarray]) -
 def _reach(record: dict[str, Json]) -> Reach:
     window, usual = float(record.get("window", 0)), float(record.get("usual", 1))
     return Reach(float(record["share"]), max(1, int(record["k"])), window, usual)
+
+
+def format_version(state: State) -> int:
+    """The oldest that can hold it, so that as many releases as possible open it."""
+    return 2 if isinstance(state.contents.engine, FastEngine) else 1
 
 
 def _measurement(info: dict[str, Json]) -> Measurement:
