@@ -17,6 +17,7 @@ from .._core.errors import InputError
 from .._core.progress import track
 from .._engines.engine import Pick, hiding
 from .._engines.packed import Effort, PackedEngine, PackedRows, pack_rows
+from .fast_planner import plan_fast
 from .job import Goal, Job, Plan, Unpackable, least
 from .measurement import measurement
 from .questions import Questions, Trial
@@ -59,6 +60,18 @@ def plan_for_recall(job: Job, target: float) -> Plan:
     questions = job.questions(2 * (_QUERIES if target < _NEAR_ONE else _MORE_QUERIES))
     goal = job.goal(questions, target)
     return _plan_packed(job, questions, goal, questions.draw(goal.size))
+
+
+def plan_for_speed(job: Job, target: float, budget: int | None) -> Plan:
+    """The fast engine or, where that cannot serve, ample codes with as little effort as will do."""
+    questions = job.questions(2 * _MORE_QUERIES)
+    goal = job.goal(questions, target)
+    tuning = questions.draw(goal.size)
+    try:
+        return plan_fast(job, questions, goal, tuning, budget)
+    except Unpackable as reason:
+        log.info("Codes are used instead: %s", reason)
+    return _plan_packed(job, questions, goal, tuning, budget or math.inf)
 
 
 def _train(job: Job, questions: Questions, budget: int | None) -> tuple[Cells, CodecFamily]:
