@@ -17,7 +17,7 @@ from oracles import clustered, neighbours, recall
 import eigenpack as ep
 
 POOL = clustered(600, 12)
-SIZES = [{"exact": True}, {"bytes_per_vector": 20}]
+SIZES = [{"exact": True}, {"bytes_per_vector": 20}, {"optimize": "speed"}]
 
 
 class IndexAsDictionary(RuleBasedStateMachine):

@@ -19,7 +19,10 @@ LABELLED = ep.Vectors(
 )
 
 
-@pytest.fixture(params=[{"exact": True}, {"bytes_per_vector": 14}], ids=["exact", "packed"])
+@pytest.fixture(
+    params=[{"exact": True}, {"bytes_per_vector": 14}, {"optimize": "speed", "recall": 0.9}],
+    ids=["exact", "packed", "fast"],
+)
 def saved(request, tmp_path):
     ep.pack(LABELLED, **request.param).save(path := tmp_path / "a.epk")
     return path

@@ -75,6 +75,14 @@ def test_the_stated_recall_holds_for_new_queries(kind):
         assert index.quality.bytes_per_vector <= 2 * ep.pack(distinct).quality.bytes_per_vector
 
 
+@quiet
+@pytest.mark.parametrize("kind", ["fifteen times", "half one vector", "noisy and uneven", "crowds"])
+def test_it_holds_for_speed_too(kind):
+    rows = (PLAIN | NEAR)[kind](np.random.default_rng(0)).astype(np.float32)
+    index = ep.pack(rows, optimize="speed")
+    assert fresh_recall(index, rows) > max(0.95, index.quality.recall) - 0.015
+
+
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("kind", ["fifteen times", "noisy", "scaled"])
 def test_it_holds_under_a_byte_budget_and_when_measured_again(kind, metric):

@@ -30,6 +30,10 @@ def run(
         int | None, typer.Option("--bytes", help="The bytes to spend on each vector.")
     ] = None,
     exact: Annotated[bool, typer.Option("--exact", help="Keep the vectors whole.")] = False,
+    optimize: Annotated[
+        str,
+        typer.Option(help="size, or speed: the fastest index at the recall, within any --bytes."),
+    ] = "size",
     queries: Queries = None,
     k: Annotated[int, typer.Option("-k", help="Recall is of this many nearest neighbours.")] = 10,
     seed: Annotated[int, typer.Option(min=0, help="For the samples that packing draws.")] = 0,
@@ -50,6 +54,7 @@ def run(
             recall=recall,
             bytes_per_vector=budget,
             exact=exact,
+            optimize=optimize,
             queries=queries,
             k=k,
             random_state=seed,

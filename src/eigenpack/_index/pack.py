@@ -21,7 +21,7 @@ from .._engines.sketching import plan_exact
 from .._io import as_vectors
 from .._planning.job import Job, Unpackable
 from .._planning.measurement import Measurement
-from .._planning.planner import plan_for_budget, plan_for_recall
+from .._planning.planner import plan_for_budget, plan_for_recall, plan_for_speed
 from .contents import Contents, Segment
 from .history import History
 from .index import Index
@@ -44,6 +44,7 @@ def pack(
     recall: float | None = None,
     bytes_per_vector: int | None = None,
     exact: bool = False,
+    optimize: str = "size",
     queries: VectorsLike = None,
     k: int = 10,
     random_state: int | None = 0,
@@ -51,6 +52,7 @@ def pack(
     """Pack vectors into an index, and measure what that loses.
 
     Give at most one of `recall`, `bytes_per_vector` and `exact`. With none, `recall` is 0.95.
+    For speed, `bytes_per_vector` is a limit beside the recall.
 
     Parameters
     ----------
@@ -65,6 +67,9 @@ def pack(
         Use at most this many bytes for each vector, not counting its key and metadata.
     exact : bool
         Keep the vectors whole, and find their true neighbours.
+    optimize : "size" or "speed"
+        "speed" gives the fastest index that meets the recall, in place of the smallest. It takes
+        a little over a byte for each column, or less if `bytes_per_vector` says so.
     queries : array of shape (q, d), Vectors, or a path, optional
         Real queries to measure on, a thousand or more if there are. Without them rows of the
         collection stand in, and those are often easier.
@@ -77,11 +82,13 @@ def pack(
     ------
     InputError
         If the vectors are empty, too wide or not finite, keys repeat, keys or metadata are not one
-        a row, the queries are of another width or model, or more than one size is given.
+        a row, the queries are of another width or model, more than one size is given, or a
+        recall for speed cannot be met within `bytes_per_vector`.
     """
     one_of("metric", metric, METRICS)
     k = whole_number("k", k, most=MAX_MEASURED_K)
-    target, budget = _size_asked(recall, bytes_per_vector, exact)
+    fastest = one_of("optimize", optimize, ("size", "speed")) == "speed"
+    target, budget = _size_asked(recall, bytes_per_vector, exact, fastest)
     source = as_vectors(vectors, keys=keys, metadata=metadata)
     count, width = source.matrix.shape
     check_shape(count, width, "The vectors", MAX_INDEX_WIDTH)
@@ -95,12 +102,16 @@ def pack(
     rng = np.random.default_rng(random_state)
     sample = sample_rows(count, min(_FRAME_ROWS, _FRAME_VALUES // width), rng)
     space = fit_space(source.matrix, sample, metric)
-    engine, rows, measured = _store(Job(space, source.matrix, asked, k, rng), target, budget)
+    job = Job(space, source.matrix, asked, k, rng)
+    engine, rows, measured = _store(job, target, budget, fastest)
     contents = Contents(engine, (Segment(engine, rows, table, labels),))
     index = Index(_first_state(source, contents, measured))
 
     quality, raw = index.quality, count * width * source.matrix.dtype.itemsize
-    if not quality.exact and quality.fixed_bytes + count * quality.bytes_per_vector > raw:
+    if (
+        not (quality.exact or fastest)
+        and quality.fixed_bytes + count * quality.bytes_per_vector > raw
+    ):
         notify(
             f"The model ({byte_size(quality.fixed_bytes)}) outweighs the saving on so few vectors "
             f"({byte_size(raw)} in all). exact=True (--exact) would lose nothing."
@@ -123,19 +134,23 @@ def _first_state(source: Vectors, contents: Contents, measured: Measurement) -> 
 
 
 def _size_asked(
-    recall: float | None, budget: int | None, exact: bool
+    recall: float | None, budget: int | None, exact: bool, fastest: bool
 ) -> tuple[float | None, int | None]:
     given = {"recall": recall is not None, "bytes_per_vector": budget is not None, "exact": exact}
-    if sum(map(bool, given.values())) > 1:
+    if sum(map(bool, given.values())) > 1 and (exact or not fastest):
         names = " and ".join(name for name, present in given.items() if present)
-        raise InputError(f"{names} each set the size. Give one of them.")
-    if exact or budget is not None:
-        return None, None if exact else whole_number("bytes_per_vector", budget)
+        limit = (
+            "" if exact else ', or optimize="speed" (--optimize speed) for the fastest within both'
+        )
+        raise InputError(f"{names} each set the size. Give one of them{limit}.")
+    budget = None if budget is None else whole_number("bytes_per_vector", budget)
+    if exact or (budget is not None and not fastest):
+        return None, budget
     if recall is not None and not (isinstance(recall, numbers.Real) and 0 < float(recall) <= 1):
         raise InputError(
             f"recall is {recall!r}; expected a share above 0 and at most 1, such as 0.95."
         )
-    return _DEFAULT_RECALL if recall is None else float(recall), None
+    return _DEFAULT_RECALL if recall is None else float(recall), budget
 
 
 def _sample_queries(source: Vectors, queries: VectorsLike) -> np.ndarray:
@@ -150,16 +165,28 @@ def _sample_queries(source: Vectors, queries: VectorsLike) -> np.ndarray:
     return matrix
 
 
-def _store(job: Job, target: float | None, budget: int | None) -> tuple[Engine, Rows, Measurement]:
-    note, plan = "", None
+def _store(
+    job: Job, target: float | None, budget: int | None, fastest: bool
+) -> tuple[Engine, Rows, Measurement]:
+    note, plan, raw = "", None, job.matrix.shape[1] * job.matrix.dtype.itemsize
+    fits_whole = budget is None or raw <= budget
     if target == 1:
+        if not fits_whole:
+            raise InputError(
+                f"A recall of 1 needs the vectors whole: {raw:,} bytes, not {budget:,}."
+            )
         note = "Only exact storage has a recall of 1."
     elif target is not None:
         try:
-            plan = plan_for_recall(job, target)
+            plan = plan_for_speed(job, target, budget) if fastest else plan_for_recall(job, target)
         except Unpackable as reason:
+            if not fits_whole:
+                raise InputError(
+                    f"The recall cannot be met within {budget:,} bytes a vector: {reason}. "
+                    "Give only one of the two."
+                ) from None
             notify(note := f"The vectors are stored exactly: {reason}.")
-    elif budget is not None and budget < job.matrix.shape[1] * job.matrix.dtype.itemsize:
+    elif budget is not None and not fits_whole:
         plan = plan_for_budget(job, budget)
     elif budget is not None:
         note = f"The vectors fit whole in {budget:,} bytes."
