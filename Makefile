@@ -36,7 +36,13 @@ test-qemu: .venv/installed
 test-asan: .venv/installed .venv/with-test
 	bash tests/foreign/asan.sh
 
-bench: .venv/installed .venv/with-bench
+# Without their dependencies, so that these two cannot change the versions of other packages.
+.venv/peers: .venv/with-bench
+	$(BIN)/pip install --quiet --no-deps lorann scann
+	touch $@
+
+bench: .venv/installed .venv/with-bench .venv/peers
+	$(BIN)/python benchmarks/race.py
 	$(BIN)/python benchmarks/search.py
 
 wheel: | $(BIN)/python
