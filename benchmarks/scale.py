@@ -1,10 +1,13 @@
 """Packing from disk as the collection grows, on synthetic rows. Needs 8 GB of disk.
 
 Each row is a random blend of a real sentence vector and one of its ten neighbours, plus noise.
+
+Usage: python benchmarks/scale.py [size] [speed] [ROWS ...]
 """
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -14,6 +17,12 @@ import numpy as np
 from measure import fastest, print_table, watched
 
 import eigenpack as ep
+
+# For each mode: its options, its recall target, and the numbers of rows.
+MODES: dict[str, tuple[dict[str, str], float, list[int]]] = {
+    "size": ({}, 0.9, [100_000, 1_000_000, 5_000_000]),
+    "speed": ({"optimize": "speed"}, 0.95, [100_000, 1_000_000]),
+}
 
 
 def synthetic(count: int) -> np.ndarray:
@@ -37,21 +46,22 @@ def synthetic(count: int) -> np.ndarray:
     return np.load(path, mmap_mode="r")
 
 
-def rows(counts: list[int]) -> Iterator[tuple[Any, ...]]:
-    queries, pack = np.array(synthetic(2000)), ep.pack
-    for count in counts:
-        matrix = synthetic(count)
-        seconds, peak, index = watched(lambda matrix=matrix: pack(matrix, recall=0.9))
+def rows(counts: list[int], **options: Any) -> Iterator[tuple[Any, ...]]:
+    queries = np.array(synthetic(2000))
+    ep.pack(queries, **options)  # so that the first build does not pay for imports
+    built = [watched(functools.partial(ep.pack, synthetic(count), **options)) for count in counts]
+    batches = fastest(*(functools.partial(index.search, queries) for _, _, index in built))
+    for (seconds, peak, index), batch in zip(built, batches, strict=True):
         quality = index.quality
-        (batch,) = fastest(lambda index=index: index.search(queries))
-        beyond = round((peak - quality.file_bytes) / 1e6)
         yield (
-            count,
+            len(index),
             quality.bytes_per_vector,
             quality.recall,
             seconds,
-            beyond,
+            seconds / built[0][0],
+            round((peak - quality.file_bytes) / 1e6),
             batch / len(queries) * 1e6,
+            batch / batches[0],
         )
 
 
@@ -61,8 +71,13 @@ if __name__ == "__main__":
         "Bytes",
         "Recall",
         "Build, s",
+        "Over the first",
         "Peak MB beyond the index",
         "µs a query, in a batch",
+        "Over the first",
     )
-    counts = [int(word) for word in sys.argv[1:]] or [100_000, 1_000_000, 5_000_000]
-    print_table("Synthetic rows, recall target 0.9", header, rows(counts))
+    asked = [int(word) for word in sys.argv[1:] if word not in MODES]
+    for mode in [name for name in MODES if name in sys.argv] or MODES:
+        options, target, counts = MODES[mode]
+        title = f"Synthetic rows, packed for {mode} to a recall of {target}"
+        print_table(title, header, rows(asked or counts, recall=target, **options))
