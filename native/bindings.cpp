@@ -51,16 +51,16 @@ void bind_space(nb::module_& m) {
     m.def(
         "kmeans",
         [](const In<float>& points, const Out<float>& centres, const Out<uint32_t>& labels,
-           size_t rounds, size_t threads) {
+           size_t rounds, bool by_direction, size_t threads) {
             require(points.ndim() == 2 && centres.ndim() == 2 && centres.size() &&
                         points.shape(1) % kGroup == 0,
                     "points");
             const size_t count = points.shape(0), width = points.shape(1), cells = centres.shape(0);
             kmeans(points.data(), count, width, sized(centres, cells * width), cells, rounds,
-                   threads, sized(labels, count));
+                   by_direction, threads, sized(labels, count));
         },
-        array("points"), array("centres"), array("labels"), nb::arg("rounds"), nb::arg("threads"),
-        Unlocked());
+        array("points"), array("centres"), array("labels"), nb::arg("rounds"),
+        nb::arg("by_direction"), nb::arg("threads"), Unlocked());
 }
 
 void bind_packed(nb::module_& m) {
@@ -76,6 +76,7 @@ void bind_packed(nb::module_& m) {
                 take(arrays, "gains", a.gains), take(arrays, "fields", a.fields);
                 take(arrays, "head_weights", a.head_weights);
                 take(arrays, "head_errors", a.head_errors);
+                a.by_direction = arrays.contains("by_direction");
                 new (self) Codec(space, a);
             },
             nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>());

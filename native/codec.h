@@ -15,6 +15,7 @@ struct CodecArrays {
         head_errors;
     View<uint8_t> bits;
     View<uint16_t> fields;
+    bool by_direction;  // how a row's cell is chosen
 };
 
 struct Bit {

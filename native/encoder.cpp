@@ -9,7 +9,7 @@ CentreFinder finder_for(const Codec& codec) {
     Buffer<float> centres(codec.cells * codec.width);
     for (size_t cell = 0; cell < codec.cells; ++cell)
         codec.write_centre(cell, &centres[cell * codec.width]);
-    return CentreFinder(centres.data(), codec.cells, codec.width);
+    return CentreFinder(centres.data(), codec.cells, codec.width, codec.arrays.by_direction);
 }
 
 class Worker {

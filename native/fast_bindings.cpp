@@ -16,6 +16,7 @@ void bind_fast(nb::module_& m) {
                 take(arrays, "basis", a.basis), take(arrays, "basis_scales", a.basis_scales);
                 take(arrays, "centres", a.centres), take(arrays, "centre_scales", a.centre_scales);
                 take(arrays, "spread", a.spread), take(arrays, "leans", a.leans);
+                a.by_direction = arrays.contains("by_direction");
                 new (self) FastCodec(space, a);
             },
             nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())

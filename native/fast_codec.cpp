@@ -51,7 +51,7 @@ const CentreFinder& FastCodec::finder() const {
             points[at] =
                 arrays.anchors[at] * arrays.anchor_scales[at / stride] * arrays.spread[at % stride];
         }
-        finder_ = std::make_unique<CentreFinder>(points.data(), cells, stride);
+        finder_ = std::make_unique<CentreFinder>(points.data(), cells, stride, arrays.by_direction);
     });
     return *finder_;
 }

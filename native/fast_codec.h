@@ -12,6 +12,7 @@ namespace eigenpack {
 struct FastArrays {
     View<int8_t> anchors, basis, centres;
     View<float> spread, anchor_scales, basis_scales, centre_scales, leans;
+    bool by_direction;  // how a row's cell is chosen
 };
 
 class FastCodec {

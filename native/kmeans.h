@@ -7,7 +7,7 @@ namespace eigenpack {
 
 // Moves the centres in place and labels each point. A centre without points stays where it is.
 inline void kmeans(const float* points, size_t count, size_t width, float* centres, size_t cells,
-                   size_t rounds, size_t threads, uint32_t* labels) {
+                   size_t rounds, bool by_direction, size_t threads, uint32_t* labels) {
     Buffer<int8_t> rounded(count * width);
     std::vector<Probe> probes(count);
     run_ranges(count, 1024, threads, [&] {
@@ -18,7 +18,7 @@ inline void kmeans(const float* points, size_t count, size_t width, float* centr
         };
     });
     for (size_t round = 0; round < rounds; ++round) {
-        const CentreFinder finder(centres, cells, width);
+        const CentreFinder finder(centres, cells, width, by_direction);
         run_ranges(count, 384, threads, [&] {
             return [&](size_t first, size_t size) {
                 finder.find(&probes[first], size, labels + first);

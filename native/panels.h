@@ -75,9 +75,10 @@ private:
 };
 
 // Centres rounded to bytes, for finding the nearest, or one that is as near within the rounding.
+// By direction, the nearest is the one at the least angle.
 class CentreFinder {
 public:
-    CentreFinder(const float* centres, size_t count, size_t width)
+    CentreFinder(const float* centres, size_t count, size_t width, bool by_direction)
         : width_(width),
           values_(padded(count, kPanel) * width),
           terms_(padded(count, kPanel) * kTerms) {
@@ -89,7 +90,9 @@ public:
                       terms_.data());
             double square = 0;
             for (const int8_t value : scratch) square += value * value;
-            bias = float(square * std::pow(term(terms_.data(), row, kScale), 2) / 2);
+            float& scale = term(terms_.data(), row, kScale);
+            bias = by_direction ? 0 : float(square * scale * scale / 2);
+            if (by_direction) scale = float(1 / std::sqrt(std::max(square, 1.0)));
         }
     }
 

@@ -24,6 +24,15 @@ class Cells:
     centres: np.ndarray
     labels: np.ndarray  # of the sample
     radii: np.ndarray  # the root mean square distance of a new row from each centre
+    by_direction: bool  # a row goes to the centre at the least angle, and not the nearest
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What a codec holds beside the centres, to choose a row's cell."""
+        return {"by_direction": np.ones(1, np.uint8)} if self.by_direction else {}
+
+    def label(self, points: np.ndarray) -> np.ndarray:
+        return _moved(self.centres.copy(), points, 1, self.by_direction)
 
 
 def cell_count(rows: int, budget: int | None = None) -> int:
@@ -35,15 +44,23 @@ def sample_size(cells: int, width: int) -> int:
     return max(min(max(_ROWS_A_CELL * cells, _FEWEST_SAMPLED), _SAMPLE_VALUES // width), 8 * cells)
 
 
-def fit_cells(points: np.ndarray, count: int, rng: np.random.Generator) -> Cells:
+def fit_cells(
+    points: np.ndarray, count: int, rng: np.random.Generator, by_direction: bool = False
+) -> Cells:
     """By k-means. Cells that end up empty are dropped."""
     centres = points[rng.choice(len(points), min(count, len(points)), replace=False)]
-    labels: np.ndarray = np.empty(len(points), np.uint32)
-    native.kmeans(points, centres, labels, _ROUNDS, thread_count())
+    labels = _moved(centres, points, _ROUNDS, by_direction)
     used, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     centres, squares = centres[used], np.empty(len(points))
     for span in spans(len(points), points.shape[1], 2**16):
         residuals = points[span] - centres[labels[span]]
         squares[span] = np.vecdot(residuals, residuals)
     sums = np.bincount(labels, squares) + _PRIOR * squares.mean()
-    return Cells(centres, labels, np.sqrt(sums / (sizes - 1 + _PRIOR)))
+    return Cells(centres, labels, np.sqrt(sums / (sizes - 1 + _PRIOR)), by_direction)
+
+
+def _moved(centres: np.ndarray, points: np.ndarray, rounds: int, by_direction: bool) -> np.ndarray:
+    """Moves the centres in place, and returns the labels that they were last moved by."""
+    labels = np.empty(len(points), np.uint32)
+    native.kmeans(points, centres, labels, rounds, by_direction, thread_count())
+    return labels

@@ -111,7 +111,7 @@ def fast_codec(
         "centre_scales": centre_scales,
         "leans": np.zeros(len(anchors), np.float32) if leans is None else leans,
     }
-    return FastCodec(space, arrays)
+    return FastCodec(space, arrays | cells.arrays)
 
 
 def _rounded(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

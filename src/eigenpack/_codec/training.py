@@ -37,6 +37,7 @@ class CodecFamily:
     query_variances: np.ndarray
     magnitudes: np.ndarray
     lengths: np.ndarray  # of a sample's residuals
+    cell_arrays: dict[str, np.ndarray]
 
     @property
     def most_bytes(self) -> int:
@@ -69,6 +70,7 @@ class CodecFamily:
         return Codec(
             self.space,
             {name: values.astype(np.float32) for name, values in floats.items()}
+            | self.cell_arrays
             | {
                 "basis": np.rint(self.basis[kept] * BASIS_UNIT).astype(np.int16, order="C"),
                 "centres": np.rint(centres / spread / scales[:, None]).astype(np.int8, order="C"),
@@ -142,4 +144,5 @@ def fit_family(space: Space, points: np.ndarray, cells: Cells) -> CodecFamily:
         query_variances[order],
         np.sort(np.abs(coordinates[order]), axis=1),
         lengths.astype(np.float64) + 1e-30,
+        cells.arrays,
     )

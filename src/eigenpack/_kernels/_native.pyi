@@ -21,7 +21,12 @@ class Space:
     def place(self, rows: ndarray, out: ndarray, threads: int) -> None: ...
 
 def kmeans(
-    points: ndarray, centres: ndarray, labels: ndarray, rounds: int, threads: int
+    points: ndarray,
+    centres: ndarray,
+    labels: ndarray,
+    rounds: int,
+    by_direction: bool,
+    threads: int,
 ) -> None: ...
 
 class Codec:

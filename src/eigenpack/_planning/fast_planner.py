@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,6 +30,8 @@ _WORTH_REFITTING = 1.5  # the cells are fitted again if the best number is off b
 _FIRST_VARIANCE = 0.88  # that the first head to be tried explains
 _LISTS = (1.2, 1.5, 1.9, 2.5, 3.4, 5, 8, 14, 30, 80)  # rows scored for each hit, to be tried
 _MISSED_BY_CELLS = 0.7  # the share of the allowed misses at which cells and heads are compared
+_QUERIES_TO_CHOOSE = 1500  # the head and the list; all the tuning queries then set the share
+_SHARE_DOUBT = 1.6  # the factor within which those foretell it
 _ATTEMPTS = 4
 
 
@@ -63,7 +64,8 @@ def plan_fast(
         stored = with_heads(codec, layout.bodies)
         errors = stored.error, float(layout.bodies.errors.max())
         engine = FastEngine(codec, *errors, Reach(k=tuning.k), 1)
-        return _cheapest(job, engine, stored, goal, tuning, None if scans_all else layout.routing)
+        routing = None if scans_all else layout.routing
+        return _cheapest(job, engine, stored, goal, tuning[:_QUERIES_TO_CHOOSE], routing)
 
     explained = np.cumsum(axes.variances) / max(axes.variances.sum(), 1e-30)
     first = np.searchsorted(widths, np.searchsorted(explained, _FIRST_VARIANCE))
@@ -99,20 +101,20 @@ def _lay_out(job: Job, questions: Questions, tuning: Trial, recall: float) -> tu
     """With as many cells as balance ranking them against scanning their rows."""
     space, distinct = job.space, len(job.copies.distinct)
 
-    def fitted(count: int, axes: Axes | None) -> tuple[Axes, _Layout]:
-        for _ in track([None], "Finding cells and directions"):
-            points = job.sample(questions, count)
-            cells, axes = fit_cells(points, count, job.rng), axes or fit_axes(space, points)
-        del points
-        assert axes is not None
+    def laid_out(cells: Cells) -> _Layout:
         bodies = encode_bodies(fast_codec(space, axes, cells, GROUP), job.matrix)
-        routing = fit_routing(tuning.kinds[0], cells.centres, cells.radii, bodies.cells, recall)
-        return axes, _Layout(cells, bodies, routing)
+        return _Layout(cells, bodies, fit_routing(tuning.kinds[0], cells, bodies.cells, recall))
 
-    count = cell_count(distinct)
-    if not job.tunes(questions):  # every cell is opened, so each only adds a half-empty tile
-        return fitted(max(1, count // TILE), None)
-    axes, layout = fitted(count, None)
+    count, tunes = cell_count(distinct), job.tunes(questions)
+    if not tunes:  # every cell is opened, so each only adds a half-empty tile
+        count = max(1, count // TILE)
+    for _ in track([None], "Finding cells and directions"):
+        points = job.sample(questions, count)
+        cells, axes = job.cells(points, count, tuning if tunes else None), fit_axes(space, points)
+    del points
+    layout = laid_out(cells)
+    if not tunes:
+        return axes, layout
     rows = layout.routing.share_for(recall) * len(job.matrix) + len(job.matrix) / count
     ratio = (_SCAN_LAW * rows / (_RANKING * count)) ** (1 / (1 + _SCAN_LAW))
     better = max(1, min(round(ratio * count), distinct // (2 * FEWEST_A_CELL), MAX_CELLS))
@@ -120,7 +122,9 @@ def _lay_out(job: Job, questions: Questions, tuning: Trial, recall: float) -> tu
     if max(better / count, count / better) < _WORTH_REFITTING:
         return axes, layout
     del layout
-    return fitted(better, axes)
+    for _ in track([None], "Finding cells again"):
+        cells = fit_cells(job.sample(questions, better), better, job.rng, cells.by_direction)
+    return axes, laid_out(cells)
 
 
 def _work(engine: FastEngine, count: int) -> float:
@@ -197,10 +201,10 @@ def _settled(
 
     for _ in range(_ATTEMPTS):
         share = engine.reach.share
-        if holds(ample := scanning(share * math.sqrt(2) if partial else share)):
+        if holds(ample := scanning(share * _SHARE_DOUBT if partial else share)):
             if not partial:
                 return ample
-            low, high = share / math.sqrt(2), ample.reach.share
-            return scanning(least(lambda value: holds(scanning(value)), low, high, 4))
+            low, high = share / _SHARE_DOUBT, ample.reach.share
+            return scanning(least(lambda value: holds(scanning(value)), low, high, 5))
         engine = replace(ample, listed=engine.listed * 1.25)
     raise Unpackable("no effort reached the target")

@@ -9,13 +9,14 @@ from functools import cached_property
 
 import numpy as np
 
-from .._codec.cells import sample_size
+from .._codec.cells import Cells, fit_cells, sample_size
 from .._codec.space import Space
 from .._core.progress import track
 from .._engines.engine import Engine, Pick, Rows, hiding
 from .copies import Copies, find_copies
 from .measurement import Measurement
-from .questions import Questions
+from .questions import Questions, Trial
+from .routing import likely_share
 from .truth import Answer, interval
 
 _SMALL = 10_000  # rows: a smaller collection is all trained on, and all scanned
@@ -89,6 +90,15 @@ class Job:
             rows = np.setdiff1d(rows, questions.held_out, assume_unique=True)
         size = min(len(rows), sample_size(cells, self.space.width))
         return self.space.place(self.matrix, np.sort(self.rng.choice(rows, size, replace=False)))
+
+    def cells(self, points: np.ndarray, count: int, tuning: Trial | None) -> Cells:
+        """Under dot, cells by direction can halve a search, or bury the few long rows that matter.
+        Tuning queries decide."""
+        cells = fit_cells(points, count, self.rng)
+        if tuning is None or self.space.metric != "dot":
+            return cells
+        other = fit_cells(points, count, self.rng, by_direction=True)
+        return min(cells, other, key=lambda each: likely_share(tuning.kinds[0], each))
 
     def tunes(self, questions: Questions) -> bool:
         """Cells that were fitted to the queries would flatter a partial scan."""

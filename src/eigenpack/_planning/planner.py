@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._codec.cells import Cells, cell_count, fit_cells
+from .._codec.cells import Cells, cell_count
 from .._codec.training import CodecFamily, fit_family
 from .._core.blocks import take
 from .._core.container import size_of
@@ -34,6 +34,7 @@ _ATTEMPTS = 5  # to encode the whole collection, before it is stored exactly
 # Queries that choose the settings, and as many that check them. More narrow the interval, which
 # saves bytes or effort, and take longer to answer.
 _QUERIES, _MORE_QUERIES, _NEAR_ONE = 2000, 4000, 0.995
+_ROWS_A_QUERY = 25  # for speed: stand-ins are kept out of the centres, so many make worse cells
 _BUDGET_QUERIES, _BUDGET_TUNING_SHARE, _FEWEST_TO_TUNE = 1600, 3 / 8, 200
 _LEAST_MARGIN = 1.2  # that is tried
 _SHARE_DOUBT = 3  # the factor within which the cells alone foretell the share to scan
@@ -44,14 +45,15 @@ _SPARE_BITS = 1.5
 
 def plan_for_budget(job: Job, budget: int) -> Plan:
     questions = job.questions(_BUDGET_QUERIES)
-    cells, family = _train(job, questions, budget)
-    engine, stored = pack_rows(family.codec(budget), job.matrix, "Encoding")
-    count = questions.count
+    tuning, count = None, questions.count
     if job.tunes(questions) and count >= _FEWEST_TO_TUNE:
         tuning = questions.draw(int(count * _BUDGET_TUNING_SHARE))
+        count -= len(tuning)
+    cells, family = _train(job, questions, tuning, budget)
+    engine, stored = pack_rows(family.codec(budget), job.matrix, "Encoding")
+    if tuning is not None:
         full = float(tuning.recalls(job.answer(engine, stored)).mean())
         engine = _tuned(job, engine, stored, cells, tuning, full, _affordable(full))
-        count -= len(tuning)
     measured = measurement(questions, questions.draw(count), job.answer(engine, stored), None)
     return Plan(engine, stored, measured)
 
@@ -64,7 +66,8 @@ def plan_for_recall(job: Job, target: float) -> Plan:
 
 def plan_for_speed(job: Job, target: float, budget: int | None) -> Plan:
     """The fast engine or, where that cannot serve, ample codes with as little effort as will do."""
-    questions = job.questions(2 * _MORE_QUERIES)
+    each = min(max(len(job.matrix) // _ROWS_A_QUERY, _QUERIES), _MORE_QUERIES)
+    questions = job.questions(2 * (each if target < _NEAR_ONE else _MORE_QUERIES))
     goal = job.goal(questions, target)
     tuning = questions.draw(goal.size)
     try:
@@ -74,11 +77,13 @@ def plan_for_speed(job: Job, target: float, budget: int | None) -> Plan:
     return _plan_packed(job, questions, goal, tuning, budget or math.inf)
 
 
-def _train(job: Job, questions: Questions, budget: int | None) -> tuple[Cells, CodecFamily]:
+def _train(
+    job: Job, questions: Questions, tuning: Trial | None, budget: int | None
+) -> tuple[Cells, CodecFamily]:
     count = cell_count(len(job.copies.distinct), budget)
     for _ in track([None], "Finding cells and directions"):
         points = job.sample(questions, count)
-        cells = fit_cells(points, count, job.rng)
+        cells = job.cells(points, count, tuning)
         family = fit_family(job.space, points, cells)
     return cells, family
 
@@ -89,8 +94,9 @@ def _plan_packed(
     """In the fewest bytes or, given `for_speed`, the fastest within that many."""
     count, width = job.matrix.shape
     raw = width * job.matrix.dtype.itemsize
-    cells, family = _train(job, questions, 1 if for_speed == 1 else None)
-    tunes, most = job.tunes(questions), int(min(family.most_bytes, raw, for_speed or raw))
+    tunes = job.tunes(questions)
+    cells, family = _train(job, questions, tuning if tunes else None, 1 if for_speed == 1 else None)
+    most = int(min(family.most_bytes, raw, for_speed or raw))
     room = min(_MOST_LOSS, _TARGET_LOSS_SHARE * (1 - goal.target)) if tunes else 0.0
     budget = _fewest_bytes(job, family, tuning, lambda recalls: goal.surplus(recalls) - room, most)
     if for_speed and tunes:
@@ -193,7 +199,7 @@ def _tuned(
 ) -> PackedEngine:
     """The least effort that loses no more than that against a full scan."""
     opened = 1 - _CELLS_LOSS_SHARE * loss / max(full_scan, loss, 1e-9)
-    routing = fit_routing(trial.kinds[0], cells.centres, cells.radii, stored.cells, opened)
+    routing = fit_routing(trial.kinds[0], cells, stored.cells, opened)
 
     def with_effort(share: float, margin: float) -> PackedEngine:
         reach = routing.reach(share, trial.k)

@@ -51,7 +51,7 @@ class Trial:
 
 
 class Questions:
-    """Up to `wanted` queries, to be drawn in parts, and as many again in reserve.
+    """Up to `wanted` queries, to be drawn in parts, and half as many again in reserve.
 
     With `hold_out`, the stand-ins and their families leave enough other rows to train on, if they
     can: `held_out` then lists them.
@@ -74,7 +74,7 @@ class Questions:
         self._check: Trial | None = None
         self.held_out: np.ndarray | None = np.empty(0, np.int64)  # None: training sees the queries
         source = copies.distinct if queries is None else np.arange(len(queries))
-        self._waiting = rng.choice(source, min(2 * wanted, len(source)), replace=False)
+        self._waiting = rng.choice(source, min(wanted * 3 // 2, len(source)), replace=False)
         self.count = min(wanted, len(source))
         if queries is None:
             self._survey(wanted, hold_out)

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._codec.cells import Cells
 from .._codec.space import Space, unit_rows
 from .._engines.reach import Reach
 from .truth import GroundTruth
 
 _QUERIES, _KEYS = 2000, 2**23  # the most that are used, and the most keys of theirs
+_QUERIES_TO_COMPARE, _USUAL_RECALL = 500, 0.97  # two ways of parting the rows into cells
 # What is tried for a cell's lean. Under a distance, it is this times half its squared radius: a
 # wide cell's rows are further away than its centre. Under dot, it is this times the radius: a wide
 # cell's rows reach further.
@@ -45,19 +47,36 @@ class Routing:
         return min(1.0, max(share, _quantile(self.plain_needs, self.recall_at(share))))
 
 
-def fit_routing(
-    truth: GroundTruth, centres: np.ndarray, radii: np.ndarray, labels: np.ndarray, recall: float
-) -> Routing:
+def fit_routing(truth: GroundTruth, cells: Cells, labels: np.ndarray, recall: float) -> Routing:
     """For the fewest rows scanned at that recall. `labels` has each row's cell."""
-    space, used = truth.space, slice(min(_QUERIES, _KEYS // len(centres)))
-    wanted = labels[truth.copies.repeated(truth.rows[used], truth.k)].astype(np.intp)
+    truth = truth[: max(1, min(_QUERIES, _KEYS // len(cells.centres)) // truth.repeats)]
+    return _fitted(truth, cells, labels, labels[_neighbours(truth)], recall)
+
+
+def likely_share(truth: GroundTruth, cells: Cells) -> float:
+    """Of the rows, that a search would scan. It needs no cell but those of the true neighbours."""
+    truth = truth[: max(1, _QUERIES_TO_COMPARE // truth.repeats)]
+    rows, places = np.unique(_neighbours(truth), return_inverse=True)
+    wanted = cells.label(truth.space.place(truth.matrix, rows))[places]
+    return _cost(_fitted(truth, cells, cells.labels, wanted, _USUAL_RECALL).needs, _USUAL_RECALL)
+
+
+def _neighbours(truth: GroundTruth) -> np.ndarray:
+    return truth.copies.repeated(truth.rows, truth.k)
+
+
+def _fitted(
+    truth: GroundTruth, cells: Cells, labels: np.ndarray, wanted: np.ndarray, recall: float
+) -> Routing:
+    """`wanted` has the cell of each true neighbour."""
+    space, centres, wanted = truth.space, cells.centres, wanted.astype(np.intp)
     sizes = (np.bincount(labels, minlength=len(centres)) / len(labels)).astype(np.float32)
-    plain = -_as_points(space, truth.queries[used]) @ centres.T
+    plain = -_as_points(space, truth.queries) @ centres.T
     if space.metric == "dot":
-        options = [factor * radii for factor in _DOT_LEANS]
+        options = [factor * cells.radii for factor in _DOT_LEANS]
     else:
         plain += np.vecdot(centres, centres) / 2
-        options = [factor * radii**2 / 2 for factor in _LEANS]
+        options = [factor * cells.radii**2 / 2 for factor in _LEANS]
 
     leans, ahead = np.zeros(len(centres), np.float32), _ahead(plain, sizes, wanted)
     plain_needs = np.sort(ahead, axis=None)
