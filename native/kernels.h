@@ -135,7 +135,7 @@ struct Kernels {
 
     // out[q * stride + r] = queries[q] . rows[r]. Width is a multiple of 16; out is written up to
     // the next multiple of 4 rows.
-    Multiply<int8_t> multiply_bytes;  // may round queries to 16 bits: it only ranks cells
+    Multiply<int8_t> multiply_bytes;  // may round queries to 16 bits: it only makes heads
     Multiply<int16_t> multiply_shorts;
     Multiply<float> multiply_floats;
 

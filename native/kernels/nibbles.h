@@ -11,27 +11,31 @@ INLINE size_t scan_together(const NibbleScan& s, size_t tile, int64_t* out) {
     const auto place = [&](size_t v) {
         return tiles + v / kParts * bytes + v % kParts * kLanes * 4;
     };
-    Ints low[kSteps][kVectors] = {}, high[kSteps][kVectors] = {};
-    for (size_t step = 0; step < steps; step += kSteps) {
-        UNROLL for (size_t i = 0; i < kSteps; ++i) {
-            const Ints first = Ints{} + read<int32_t>(s.probe->values + 8 * (step + i));
-            const Ints second = Ints{} + read<int32_t>(s.probe->values + 8 * (step + i) + 4);
-            UNROLL for (size_t v = 0; v < kVectors; ++v) {
-                const Ints rows = read<Ints>(place(v) + (step + i) * 4 * kTile);
-                low[i][v] = dot4(low[i][v], rows & 0x0F0F0F0F, first);
-                high[i][v] = dot4(high[i][v], rows >> 4 & 0x0F0F0F0F, second);
+    Ints sums[kVectors] = {};
+    for (size_t step = 0; step < steps;) {
+        constexpr size_t kRun = kSteps * HalfSums::kMostSteps;
+        HalfSums run[kSteps][kVectors];
+        for (const size_t end = step + kRun < steps ? step + kRun : steps; step < end;
+             step += kSteps) {
+            UNROLL for (size_t i = 0; i < kSteps; ++i) {
+                const Ints first = Ints{} + read<int32_t>(s.probe->values + 8 * (step + i));
+                const Ints second = Ints{} + read<int32_t>(s.probe->values + 8 * (step + i) + 4);
+                UNROLL for (size_t v = 0; v < kVectors; ++v) {
+                    run[i][v].add(read<Ints>(place(v) + (step + i) * 4 * kTile), first, second);
+                }
             }
         }
+        UNROLL for (size_t at = 0; at < kSteps * kVectors; ++at) {
+            sums[at % kVectors] += run[at / kVectors][at % kVectors].total();
+        }
     }
-    const float centring = (7.5f + kRowOffset - 128) * float(s.probe->sum);
+    const float centring = 7.5f * float(s.probe->sum);
     alignas(64) float keys[Tiles * kTile];
     uint64_t wanted = 0;
     UNROLL for (size_t v = 0; v < kVectors; ++v) {
-        Ints sum = {};
-        UNROLL for (size_t i = 0; i < kSteps; ++i) sum += low[i][v] + high[i][v];
         const Floats gain = read<Floats>(place(v) + steps * 4 * kTile);
         Floats key = read<Floats>(place(v) + (steps + 1) * 4 * kTile) -
-                     gain * ((to_floats(sum) - centring) * s.probe->scale);
+                     gain * ((to_floats(sums[v]) - centring) * s.probe->scale);
         Floats base = splat(s.base);
         for (size_t lane = 0; s.cells && lane < kLanes; ++lane)
             base[lane] = s.bases[s.cells[tile * kTile + v * kLanes + lane]];

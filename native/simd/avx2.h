@@ -37,6 +37,19 @@ inline Ints dot4(Ints sum, Ints rows, Ints probe) {
     return sum + (Ints)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
 }
 
+struct HalfSums {
+    static constexpr size_t kMostSteps = 8;
+    __m256i pairs = {};
+
+    void add(Ints rows, Ints first, Ints second) {
+        const __m256i low = _mm256_maddubs_epi16((__m256i)(rows & 0x0F0F0F0F), (__m256i)first);
+        const __m256i high =
+            _mm256_maddubs_epi16((__m256i)(rows >> 4 & 0x0F0F0F0F), (__m256i)second);
+        pairs = _mm256_add_epi16(pairs, _mm256_add_epi16(low, high));
+    }
+    Ints total() const { return (Ints)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)); }
+};
+
 inline void look_up(const uint8_t* tile, const uint8_t* tables, size_t bytes, Floats* sums) {
     const auto read = [](const uint8_t* p) { return _mm256_loadu_si256((const __m256i*)p); };
     const auto fold = [](__m256i v) -> Floats {

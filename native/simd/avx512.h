@@ -46,6 +46,31 @@ inline Ints dot4(Ints sum, Ints rows, Ints probe) {
 #endif
 }
 
+#ifdef __AVX512VNNI__
+struct HalfSums {
+    static constexpr size_t kMostSteps = 4096;
+    Ints low = {}, high = {};
+
+    void add(Ints rows, Ints first, Ints second) {
+        low = dot4(low, rows & 0x0F0F0F0F, first), high = dot4(high, rows & ~0x0F0F0F0F, second);
+    }
+    Ints total() const { return low + (high >> 4); }
+};
+#else
+struct HalfSums {
+    static constexpr size_t kMostSteps = 8;
+    __m512i pairs = {};
+
+    void add(Ints rows, Ints first, Ints second) {
+        const __m512i low = _mm512_maddubs_epi16((__m512i)(rows & 0x0F0F0F0F), (__m512i)first);
+        const __m512i high =
+            _mm512_maddubs_epi16((__m512i)(rows >> 4 & 0x0F0F0F0F), (__m512i)second);
+        pairs = _mm512_add_epi16(pairs, _mm512_add_epi16(low, high));
+    }
+    Ints total() const { return (Ints)_mm512_madd_epi16(pairs, _mm512_set1_epi16(1)); }
+};
+#endif
+
 inline void look_up(const uint8_t* tile, const uint8_t* tables, size_t bytes, Floats* sums) {
     const __m512i nibble = _mm512_set1_epi8(15);
     __m512i both = _mm512_setzero_si512(), odd = both;

@@ -39,6 +39,22 @@ inline Ints dot4(Ints sum, Ints rows, Ints probe) {
                        vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b)));
 }
 
+struct HalfSums {
+    static constexpr size_t kMostSteps = 8;
+    int16x8_t front = {}, back = {};
+
+    void add(Ints rows, Ints first, Ints second) {
+        const uint8x16_t both = vreinterpretq_u8_s32(rows);
+        add(vreinterpretq_s8_u8(both & vdupq_n_u8(15)), vreinterpretq_s8_s32(first));
+        add(vreinterpretq_s8_u8(vshrq_n_u8(both, 4)), vreinterpretq_s8_s32(second));
+    }
+    void add(int8x16_t halves, int8x16_t probe) {
+        front = vmlal_s8(front, vget_low_s8(halves), vget_low_s8(probe));
+        back = vmlal_high_s8(back, halves, probe);
+    }
+    Ints total() const { return vpaddq_s32(vpaddlq_s16(front), vpaddlq_s16(back)); }
+};
+
 inline void look_up(const uint8_t* tile, const uint8_t* tables, size_t bytes, Floats* sums) {
     uint16x8_t first = vdupq_n_u16(0), last = first;
     for (size_t at = 0; at < bytes; at += 16) {

@@ -53,6 +53,17 @@ inline Ints dot4(Ints sum, Ints rows, Ints probe) {
            ((Ints)((Wide)odd << 16) >> 16);
 }
 
+// As dot4, for rows of half bytes: the low halves meet `first`, and the high ones `second`.
+struct HalfSums {
+    static constexpr size_t kMostSteps = 4096;  // that may be added before the total is taken
+    Ints low = {}, high = {};
+
+    void add(Ints rows, Ints first, Ints second) {
+        low = dot4(low, rows & 0x0F0F0F0F, first), high = dot4(high, rows & ~0x0F0F0F0F, second);
+    }
+    Ints total() const { return low + (high >> 4); }
+};
+
 // For each of a tile's 16 rows, the sum of one table entry for each half of each of its bytes.
 // The tile is columns of 16 bytes; tables holds 16 entries a column for the low halves, then
 // the same for the high halves.
