@@ -1,8 +1,8 @@
 """Whether the stated recall holds on collections with copies, siblings and odd shapes.
 
-Usage: python benchmarks/awkward.py [KIND ...] [TARGET ...]
+Usage: python benchmarks/awkward.py [speed] [KIND ...] [TARGET ...]
 The default is every kind at 0.8, 0.9, 0.95 and 0.99. The exit status is 1 if any case fails.
-No query has a copy or a sibling in its collection.
+With speed, it packs with optimize="speed". No query has a copy or a sibling in its collection.
 """
 
 from __future__ import annotations
@@ -177,9 +177,9 @@ def fresh_recall(index: ep.Index, task: Task) -> float:
     return _latest[0].recall(np.asarray(index.search(task.queries, K).keys))
 
 
-def packed(rows: np.ndarray, metric: str, target: float) -> ep.Index:
+def packed(rows: np.ndarray, metric: str, target: float, mode: str = "size") -> ep.Index:
     with warnings.catch_warnings(action="ignore"):  # these collections draw notices
-        return ep.pack(rows, metric=metric, recall=target)
+        return ep.pack(rows, metric=metric, recall=target, optimize=mode)
 
 
 @functools.cache
@@ -187,16 +187,16 @@ def bytes_without_copies(distinct: int, metric: str, target: float) -> int:
     return packed(words()[0][:distinct], metric, target).quality.bytes_per_vector
 
 
-def cases(kind: str, targets: list[float]) -> Iterator[tuple[Any, ...]]:
+def cases(kind: str, targets: list[float], mode: str) -> Iterator[tuple[Any, ...]]:
     task = KINDS[kind]()
     for target in targets:
-        index = packed(task.rows, task.metric, target)
+        index = packed(task.rows, task.metric, target, mode)
         quality, fresh, growth = index.quality, fresh_recall(index, task), ""
         faults = {
             "under the target": fresh < target - SHORTFALL,
             "under the stated figure": fresh < quality.recall - SHORTFALL,
         }
-        if kind in PLAIN_COPIES:
+        if kind in PLAIN_COPIES and mode == "size":
             distinct = len(np.unique(PLAIN_COPIES[kind][0]))
             ratio = quality.bytes_per_vector / bytes_without_copies(distinct, task.metric, target)
             faults |= {"not packed": quality.exact, "too many bytes": ratio > GROWTH}
@@ -207,15 +207,16 @@ def cases(kind: str, targets: list[float]) -> Iterator[tuple[Any, ...]]:
 
 
 def main(arguments: list[str]) -> None:
+    mode, names = "speed" if "speed" in arguments else "size", {"speed", *KINDS}
     try:
-        targets = [float(word) for word in arguments if word not in KINDS] or list(TARGETS)
+        targets = [float(word) for word in arguments if word not in names] or list(TARGETS)
     except ValueError:
         sys.exit(f"{__doc__}\nKinds: {', '.join(KINDS)}")
     verdicts = []
 
     def rows() -> Iterator[tuple[Any, ...]]:
         for kind in [name for name in KINDS if name in arguments] or KINDS:
-            for row in cases(kind, targets):
+            for row in cases(kind, targets, mode):
                 verdicts.append(row[-1])
                 yield row
 
