@@ -1,7 +1,8 @@
 """Queries a second at equal recall, with every contender at its best build and search settings.
 
-A peer's indexes, build times and settings are cached, so later runs only load and time them.
-eigenpack is built anew each time. Results go to build/race/, as one JSON file for each set.
+A peer's indexes and settings are cached, so later runs only load and time them. eigenpack is built
+anew each time, and so are the two builds that it is compared with. Results go to build/race/, as
+one JSON file for each set.
 """
 
 from __future__ import annotations
@@ -37,7 +38,7 @@ from contenders import (
     runs,
 )
 from measure import fastest, recall, timed, true_neighbours
-from standings import FILE_SHARE, HEADLINE, RECALLS
+from standings import FILE_SHARE, GRAPH, HEADLINE, PLAIN_GRAPH, RECALLS
 
 import eigenpack as ep
 
@@ -201,6 +202,13 @@ class Race:
                 "single_qps": count / next(times),
             }
 
+    def time_rival_builds(self, peers: list[Runner], results: list[dict[str, Any]]) -> None:
+        """Those that our builds are compared with, since a cached time is from another run."""
+        cells = standings.best(standings.qualified({"results": results}, HEADLINE, Ivf.name))
+        rivals = {(GRAPH, PLAIN_GRAPH), (Ivf.name, cells and cells["build"])}
+        for peer in (peer for peer in peers if (peer.build.name, peer.build.label) in rivals):
+            peer.facts["build_s"] = timed(functools.partial(peer.build.build, self.task))[0]
+
     def run(self, peers: list[Runner], asked: argparse.Namespace) -> dict[str, Any]:
         ours, targets, results = [], asked.recalls, []
         if "speed" in asked.contenders:
@@ -222,6 +230,7 @@ class Race:
                 entries.append((runner, plain | {"recall": found, "default_effort": True}))
             note(f"{self.name}: timing {len(entries)} settings at {target}")
             results += self.time(entries, asked.rounds)
+        self.time_rival_builds(peers, results)
         kinds = [CONTENDERS[name] for name in asked.contenders]
         return {
             "rows": self.count,

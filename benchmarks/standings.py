@@ -87,6 +87,7 @@ def default_mode(saved: Saved) -> Rows:
             continue
         limit, results = FILE_SHARE * rival["bytes_a_row"], qualified(race, HEADLINE, DEFAULT)
         ours = best([result for result in results if result["bytes_a_row"] <= limit])
+        built = find(race["builds"], contender=IVF, build=rival["build"])
         yield (
             name,
             rival["build"],
@@ -94,7 +95,7 @@ def default_mode(saved: Saved) -> Rows:
             ratio(ours, rival, "batch_qps"),
             ratio(ours, best(rivals, "single_qps"), "single_qps"),
             ratio(ours, rival, "bytes_a_row"),
-            ratio(packed, rival, "build_s"),
+            ratio(packed, built, "build_s"),
         )
 
 
@@ -103,7 +104,7 @@ def winners(saved: Saved) -> Rows:
         for contender in race["contenders"]:
             if top := best(qualified(race, HEADLINE, contender)):
                 search = ", ".join(f"{key}={value}" for key, value in top["search"].items())
-                yield name, contender, top["build"], search, top["recall"], top["build_s"]
+                yield name, contender, top["build"], search, top["recall"]
 
 
 def machines(saved: Saved) -> Rows:
@@ -138,7 +139,7 @@ def print_all(saved: Saved) -> None:
     )
     print_table(
         f"The best settings at {HEADLINE}",
-        ("Data", "Contender", "Build", "Search", "Recall", "Build, s"),
+        ("Data", "Contender", "Build", "Search", "Recall"),
         winners(saved),
     )
     print_table(
