@@ -15,6 +15,7 @@ public:
     explicit Best(size_t k) : k_(k) { heap_.reserve(k); }
 
     void clear() { heap_.clear(), threshold_ = kInfinity; }
+    void restart(size_t k) { k_ = k, clear(); }
     bool full() const { return heap_.size() == k_; }
     Key threshold() const { return threshold_; }
 

@@ -1,26 +1,19 @@
 #include "fast_search.h"
 
 #include "shortlist.h"
+#include "waves.h"
 
 namespace eigenpack {
 namespace {
 
-constexpr size_t kTogether = 6;  // queries that share one pass over the basis and the centres
-// A block of queries scans each cell once for all that open it. A larger block reads less from
-// memory, until what it keeps for each query no longer fits the cache.
-constexpr size_t kMostQueries = 1024, kBlockBytes = size_t(16) << 20;
-constexpr size_t kFewestSorted = 24;  // queries: fewer share too few cells to repay sorting
-// Cells are scanned in waves, so that near ones tighten the threshold before the rest are read:
-// the best cell, then those up to this share of the way to the last, then the others.
-constexpr size_t kWaves = 3;
-constexpr float kSecondWave = 0.55f;
-constexpr size_t kAhead = 6;             // bodies that are being fetched while one is scored
-constexpr size_t kFewestForAThread = 4;  // queries: fewer take less time than starting it
-
-struct Visit {
-    uint32_t query, cell;
-    float base;
-};
+constexpr size_t kTogether = 6;        // queries that share one pass over the basis and the centres
+constexpr size_t kMostQueries = 1024;  // in a block
+// The best cell, then the rest. More waves let fewer rows into the short list, and read the heads
+// more often.
+constexpr size_t kWaves = 2;
+constexpr Waves<kWaves>::Ends kWaveEnds = {0};
+constexpr size_t kAhead = 8;        // bodies that are being fetched while one is scored
+constexpr size_t kLinesAhead = 96;  // of the next cell's heads, that are fetched with each scan
 
 // A pick's heads as a search reads them. Slots are numbered through all the picks.
 struct Source {
@@ -34,8 +27,7 @@ struct Source {
 
 struct Listed {
     const int8_t* body;
-    const uint16_t* cell;
-    uint32_t row;
+    uint32_t cell, row;
 };
 
 struct Plan {
@@ -57,8 +49,7 @@ struct Scratch {
     std::vector<Query> queries;
     std::vector<Probe> probes;
     std::vector<Shortlist> lists;
-    std::vector<Visit> waves[kWaves], sorted;
-    std::vector<uint32_t> cells, starts;
+    Waves<kWaves> waves;
     std::vector<Listed> listed;
 };
 
@@ -75,16 +66,15 @@ public:
         hold(s_.points, block * codec_.stride), hold(s_.scaled, codec_.stride);
         hold(s_.rounded, kTogether * codec_.stride), hold(s_.heads, kTogether * head_stride_);
         hold(s_.keys, kTogether * key_stride_), hold(s_.probe_values, block * codec_.width);
-        hold(s_.entries, block * capacity_), hold(s_.cells, codec_.cells);
+        hold(s_.entries, block * capacity_);
         hold(s_.queries, block), hold(s_.probes, block), hold(s_.lists, block);
     }
 
     void search(size_t first, size_t count) {
         first_ = first;
-        for (std::vector<Visit>& wave : s_.waves) wave.clear();
+        s_.waves.clear();
         for (size_t q = 0; q < count; q += kTogether) route(q, std::min(kTogether, count - q));
-        for (std::vector<Visit>& wave : s_.waves)
-            visit(count < kFewestSorted ? wave : by_cell(wave));
+        visit(count);
         for (size_t q = 0; q < count; ++q) {
             if (s_.lists[q].size() < plan_.results.k) widen(q);
         }
@@ -120,62 +110,40 @@ private:
             s_.queries[q].outside = 0;
         }
         rank(first, count);
+        for (size_t i = 0; i < count; ++i) open(first + i, &s_.keys[i * key_stride_], plan_.reach);
+    }
+
+    void open(size_t query, float* keys, Reach reach) {
+        if (plan_.flat) return scan_flat(query, keys);
         const CellSizes& sizes = plan_.search.sizes;
-        for (size_t i = 0; i < count; ++i) {
-            float* keys = &s_.keys[i * key_stride_];
-            if (plan_.flat) {
-                scan_flat(first + i, keys);
-                continue;
-            }
-            const KeyRange range =
-                cells_to_open(keys, codec_.cells, sizes, plan_.reach, double(plan_.listed));
-            const size_t opened = kernels().list_up_to(
-                keys, sizes.selected.data(), sizes.selected.size(), range.last, s_.cells.data());
-            const float second = range.best + kSecondWave * (range.last - range.best);
-            for (size_t at = 0; at < opened; ++at) {
-                const uint32_t cell = s_.cells[at];
-                s_.waves[(keys[cell] > range.best) + (keys[cell] > second)].push_back(
-                    {uint32_t(first + i), cell, keys[cell] - codec_.arrays.leans[cell]});
-            }
-        }
+        const KeyRange range =
+            cells_to_open(keys, codec_.cells, sizes, reach, double(plan_.listed));
+        s_.waves.add(query, keys, sizes, range, kWaveEnds);
     }
 
     // Hidden rows have left the list short: starts again, with every cell.
     void widen(size_t query) {
+        s_.waves.clear();
         rank(query, 1);
-        if (plan_.flat) return scan_flat(query, s_.keys.data());
-        std::vector<Visit> all;
-        for (uint32_t cell = 0; cell < codec_.cells; ++cell)
-            all.push_back({uint32_t(query), cell, s_.keys[cell] - codec_.arrays.leans[cell]});
-        visit(all);
+        open(query, s_.keys.data(), kEveryCell);
+        visit(1);
     }
 
-    const std::vector<Visit>& by_cell(const std::vector<Visit>& visits) {
-        s_.starts.assign(codec_.cells + 1, 0);
-        for (const Visit& visit : visits) ++s_.starts[visit.cell + 1];
-        std::partial_sum(s_.starts.begin(), s_.starts.end(), s_.starts.begin());
-        s_.sorted.resize(visits.size());
-        for (const Visit& visit : visits) s_.sorted[s_.starts[visit.cell]++] = visit;
-        return s_.sorted;
-    }
-
-    void visit(const std::vector<Visit>& visits) {
+    void visit(size_t queries) {
         const size_t bytes = tile_bytes(codec_.width);
-        for (const Source& source : plan_.sources) {
-            const uint32_t* starts = source.pick->run.order.starts.data();
-            for (size_t at = 0, next = 0; at < visits.size();) {
-                const uint32_t cell = visits[at].cell;
-                while (next < visits.size() && visits[next].cell == cell) ++next;
-                const uint32_t following = next < visits.size() ? visits[next].cell : cell;
+        s_.waves.for_cells(queries, codec_.cells, [&](auto first, auto end, uint32_t following) {
+            const uint32_t cell = first->cell;
+            for (const Source& source : plan_.sources) {
+                if (!source.pick->count(cell)) continue;
+                const uint32_t* starts = source.pick->run.order.starts.data();
                 ahead_ = source.heads + starts[following] * bytes;
                 ahead_end_ = source.heads + starts[following + 1] * bytes;
-                if (!source.pick->count(cell)) at = next;
-                for (; at < next; ++at) {
-                    scan(source, visits[at].query, starts[cell], starts[cell + 1], visits[at].base,
-                         nullptr);
+                for (const Visit* each = first; each < end; ++each) {
+                    const float base = each->key - codec_.arrays.leans[cell];
+                    scan(source, each->query, starts[cell], starts[cell + 1], base, nullptr);
                 }
             }
-        }
+        });
     }
 
     void scan_flat(size_t query, float* __restrict keys) {
@@ -198,7 +166,7 @@ private:
                         source.first_slot};
         for (size_t tile = begin; tile < end; tile += kScanTiles) {
             const size_t count = std::min(kScanTiles, end - tile);
-            for (size_t i = 0; i < PF && ahead_ < ahead_end_; ++i, ahead_ += 64)
+            for (size_t i = 0; i < kLinesAhead && ahead_ < ahead_end_; ++i, ahead_ += 64)
                 __builtin_prefetch(ahead_, 0, 2);
             scan.threshold = list.threshold();
             size_t found = kernels().scan_nibbles(scan, tile, count, list.end());
@@ -219,7 +187,7 @@ private:
         const uint32_t row = source->rows[slot - source->first_slot];
         require(row != kNoRow, "heads");
         const FastRows& run = source->pick->run;
-        return {run.body(row), run.labels.data + row, source->pick->first + row};
+        return {run.body(row), run.labels[row], source->pick->first + row};
     }
 
     void rescore(size_t count) {
@@ -232,7 +200,9 @@ private:
         }
         const auto fetch = [&](size_t at) {
             if (at >= s_.listed.size()) return;
-            __builtin_prefetch(s_.listed[at].cell);
+            const int8_t* anchor = codec_.anchor(s_.listed[at].cell).values;
+            for (size_t byte = 0; byte < codec_.stride; byte += 64)
+                __builtin_prefetch(anchor + byte);
             for (size_t byte = 0; byte < codec_.body_bytes + 63; byte += 64)
                 __builtin_prefetch(s_.listed[at].body + byte);
         };
@@ -242,7 +212,7 @@ private:
             for (int64_t& entry : list) {
                 fetch(at + kAhead);
                 const Listed& row = s_.listed[at++];
-                const float key = codec_.key(row.body, *row.cell, point(q));
+                const float key = codec_.key(row.body, row.cell, point(q));
                 entry = entry_of(key == key ? key : kInfinity, row.row);
             }
             list.sort();
@@ -263,7 +233,6 @@ private:
     Reader reader_;
     size_t first_ = 0;
     const uint8_t *ahead_ = nullptr, *ahead_end_ = nullptr;  // heads that are still to be fetched
-    const size_t PF = getenv("PF") ? atoi(getenv("PF")) : 32;
 };
 
 }  // namespace
@@ -309,10 +278,8 @@ void FastSearch::search(const Matrix& queries, Reach reach, double listed, const
 
     const double opened = std::min(1.0, reach.rows / sizes.all_selected) * double(codec.cells);
     const size_t each = 4 * codec.stride + 40 * length + size_t(2 * sizeof(Visit) * opened);
-    threads = std::clamp<size_t>(queries.rows / kFewestForAThread, 1, threads);
-    const size_t most = std::clamp<size_t>(kBlockBytes / each, 1, kMostQueries);
-    const size_t blocks = padded(std::max<size_t>(1, pieces(queries.rows, most)), threads);
-    const size_t block = std::max<size_t>(1, pieces(queries.rows, blocks));
+    threads = threads_for(queries.rows, threads);
+    const size_t block = block_size(queries.rows, threads, each, kMostQueries);
     run_ranges(queries.rows, block, threads, [&] {
         static thread_local Scratch scratch;
         return [worker = Worker(plan, block, scratch)](size_t first, size_t count) mutable {

@@ -54,6 +54,8 @@ struct Candidate {
     float bound;
 };
 
+constexpr size_t kNoNext = ~size_t(0);
+
 // A row's bound is base + offset * offset_step + gain^2 * (sum * slope + intercept), with offset
 // and gain from its term: bits 16-31 and 8-15.
 struct Scan {
@@ -61,7 +63,7 @@ struct Scan {
     const uint32_t* terms;
     const uint16_t* allowed;  // a bit a row, or null
     size_t head, begin, end;
-    size_t next;  // where the following scan begins: it is fetched into the cache meanwhile
+    size_t next;  // where the following scan begins, to be fetched meanwhile; or kNoNext
     float base, offset_step, slope, intercept, threshold;
 };
 

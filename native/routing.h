@@ -33,6 +33,8 @@ struct KeyRange {
     float best, last;
 };
 
+constexpr Reach kEveryCell{kInfinity, 0, 1};
+
 // Keys are readable up to a whole group. The range holds at least `fewest` selected rows.
 inline KeyRange cells_to_open(const float* keys, size_t cells, const CellSizes& sizes, Reach reach,
                               double fewest) {
@@ -48,7 +50,7 @@ inline KeyRange cells_to_open(const float* keys, size_t cells, const CellSizes& 
                                  kMostStretch);
     }
     const double wanted = std::max(reach.rows, fewest);
-    if (!(wanted < sizes.all_selected)) return {spread.least, kInfinity};
+    if (!(wanted < sizes.all_selected)) return {spread.least, spread.most};
 
     const double close = std::max(kCloseEnough * wanted, sizes.all_selected / double(cells) / 2);
     float low = spread.least, high = spread.most;

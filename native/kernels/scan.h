@@ -41,8 +41,11 @@ size_t scan(const Scan& arguments, Candidate* out) {
         if (first + kTile > s.end) wanted &= (1u << (s.end - first)) - 1;
         if (!wanted) continue;
 
-        __builtin_prefetch(s.terms + next);
-        for (size_t at = 0; at < bytes; at += 64) __builtin_prefetch(s.heads + next * s.head + at);
+        if (s.next != kNoNext) {
+            __builtin_prefetch(s.terms + next);
+            for (size_t at = 0; at < bytes; at += 64)
+                __builtin_prefetch(s.heads + next * s.head + at);
+        }
         Floats sums[kParts];
         look_up(s.heads + first * s.head, s.tables, bytes, sums);
         float bounds[kTile];
