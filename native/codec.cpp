@@ -5,6 +5,10 @@
 namespace eigenpack {
 namespace {
 
+constexpr size_t kWide = 512;  // columns
+// Cells are ranked in the leading directions that leave out this share of the centres' variance.
+constexpr double kUnranked = 0.005;
+
 // The trellis is linear, so 16 steps are the XOR of three look-ups: by the state, and by each
 // byte of the inputs. An entry holds the 16 parities, and the next state above them.
 const uint32_t* parity_tables() {
@@ -23,6 +27,24 @@ const uint32_t* parity_tables() {
         return entries;
     }();
     return tables.data();
+}
+
+// Returns the step. The length comes out under 65,000, so that no product with a direction of the
+// basis overflows.
+float round_to_shorts(const float* point, size_t width, int16_t* __restrict out) {
+    int32_t highest = 0;  // as bits, which order as their magnitudes do, and which vectorise
+    for (size_t j = 0; j < width; ++j) {
+        int32_t bits;
+        std::memcpy(&bits, point + j, 4);
+        highest = std::max(highest, bits & 0x7FFFFFFF);
+    }
+    float largest;
+    std::memcpy(&largest, &highest, 4);
+    const float length = std::sqrt(squared_length(point, width));
+    const float step = std::max({largest / 32767, length / 64000, 1e-22f}), inverse = 1 / step;
+    for (size_t j = 0; j < width; ++j)
+        out[j] = int16_t(point[j] * inverse + std::copysign(0.49f, point[j]));
+    return step;
 }
 
 }  // namespace
@@ -64,11 +86,28 @@ Codec::Codec(const Space& space_in, const CodecArrays& a)
         rotate(point.data(), 1, shift_.data());
     }
     mean_excess_ = float(kernels().dot(space.mean.data, space.mean.data, space.width()) - 1);
-    Buffer<int8_t> rounded(cells * width);
+    round_centres();
+}
+
+void Codec::round_centres() {
+    Buffer<float> centre(width);
+    std::vector<double> squares(width);
+    for (size_t cell = 0; cell < cells; ++cell) {
+        write_centre(cell, centre.data());
+        for (size_t j = 0; j < width; ++j) squares[j] += centre[j] * centre[j];
+    }
+    std::partial_sum(squares.begin(), squares.end(), squares.begin());
+    ranked = kGroup;
+    while (ranked < width && !(squares[ranked - 1] >= (1 - kUnranked) * squares.back()))
+        ranked += kGroup;
+    if (space.stride() < kWide) ranked = width;
+
+    Buffer<int8_t> rounded(cells * ranked);
     std::vector<float> scales(cells);
     for (size_t cell = 0; cell < cells; ++cell) {
-        write_centre(cell, point.data());
-        scales[cell] = kernels().quantise(point.data(), width, 127, &rounded[cell * width]).first;
+        write_centre(cell, centre.data());
+        scales[cell] =
+            kernels().quantise(centre.data(), ranked, 127, &rounded[cell * ranked]).first;
     }
     centres_ = ByteMatrix({rounded.data(), rounded.size()}, {scales.data(), cells},
                           space.metric != Metric::dot);
@@ -105,9 +144,25 @@ void Codec::write_centre(size_t cell, float* __restrict out) const {
     for (size_t i = 0; i < width; ++i) out[i] = c.values[i] * (c.spread[i] * c.scale);
 }
 
+// On wide rows this is much of a query. There the points are rounded to 16 bits, which errs no more
+// than the rounding of the basis does.
 void Codec::rotate(const float* points, size_t count, float* out) const {
-    kernels().multiply_shorts(points, count, arrays.basis.data, width, space.stride(), out, width);
-    for (size_t i = 0; i < count * width; ++i) out[i] *= kBasisUnit;
+    const size_t stride = space.stride();
+    if (stride < kWide) {
+        kernels().multiply_shorts(points, count, arrays.basis.data, width, stride, out, width);
+        for (size_t i = 0; i < count * width; ++i) out[i] *= kBasisUnit;
+        return;
+    }
+    static thread_local Buffer<int16_t> rounded;
+    static thread_local std::vector<float> steps;
+    hold(rounded, count * stride), hold(steps, count);
+    for (size_t i = 0; i < count; ++i)
+        steps[i] = round_to_shorts(points + i * stride, stride, &rounded[i * stride]);
+    kernels().multiply_rounded(rounded.data(), count, arrays.basis.data, width, stride, out);
+    for (size_t i = 0; i < count; ++i) {
+        const float step = steps[i] * kBasisUnit;
+        for (size_t j = 0; j < width; ++j) out[i * width + j] *= step;
+    }
 }
 
 float Codec::shortfall(const float* point) const {

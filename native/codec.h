@@ -31,8 +31,8 @@ public:
         return {arrays.centres.data + cell * width, arrays.centre_scales[cell], arrays.spread.data};
     }
     void write_centre(size_t cell, float* out) const;
-    // From a rotated point to half its squared distance from each centre, less half its own
-    // square. Under dot, to minus its product with each.
+    // From the first `ranked` values of a rotated point to half its squared distance from each
+    // centre, less half its own square. Under dot, to minus its product with each.
     const ByteMatrix& centres() const { return centres_; }
     // From (count, space.stride()) to (count, width).
     void rotate(const float* points, size_t count, float* out) const;
@@ -50,12 +50,13 @@ public:
     const Space space;
     const CodecArrays arrays;
     const size_t width, cells, head;
-    size_t code_bytes;
+    size_t code_bytes, ranked;
     Codebook book;
     std::vector<Bit> layout;
 
 private:
     void lay_out_fields();
+    void round_centres();
 
     ByteMatrix centres_;
     std::vector<Field> fields_;

@@ -137,9 +137,13 @@ struct Kernels {
 
     // out[q * stride + r] = queries[q] . rows[r]. Width is a multiple of 16; out is written up to
     // the next multiple of 4 rows.
-    Multiply<int8_t> multiply_bytes;  // may round queries to 16 bits: it only makes heads
+    Multiply<int8_t> multiply_bytes;
     Multiply<int16_t> multiply_shorts;
     Multiply<float> multiply_floats;
+    // The same in integers, with a stride of the height, which is a multiple of 4. The product of a
+    // query's length and a row's must fit 32 bits.
+    void (*multiply_rounded)(const int16_t* queries, size_t count, const int16_t* rows,
+                             size_t height, size_t width, float* out);
 
     void (*widen)(const void* row, Type type, size_t width, double* out);
     double (*dot)(const double* a, const double* b, size_t width);

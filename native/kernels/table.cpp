@@ -7,6 +7,7 @@
 #include "choose.h"
 #include "glove.h"
 #include "multiply.h"
+#include "multiply_rounded.h"
 #include "nibbles.h"
 #include "refine.h"
 #include "rows.h"
@@ -14,22 +15,16 @@
 #include "sift.h"
 #include "viterbi.h"
 
-#if defined(__AVX2__) && !defined(__AVX512F__)
-#include "multiply_rounded.h"
-#define MULTIPLY_BYTES multiply_rounded
-#else
-#define MULTIPLY_BYTES multiply<int8_t>
-#endif
-
 namespace eigenpack {
 
 extern const Kernels TABLE;
 const Kernels TABLE = {
     TABLE_NAME,
     kProbeLimit,
-    MULTIPLY_BYTES,
+    multiply<int8_t>,
     multiply<int16_t>,
     multiply<float>,
+    multiply_rounded,
     widen,
     dot,
     squared_distance,

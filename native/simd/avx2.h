@@ -37,6 +37,10 @@ inline Ints dot4(Ints sum, Ints rows, Ints probe) {
     return sum + (Ints)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
 }
 
+inline Ints dot2(Ints sum, Ints a, Ints b) {
+    return sum + (Ints)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+}
+
 struct HalfSums {
     static constexpr size_t kMostSteps = 8;
     __m256i pairs = {};

@@ -46,6 +46,15 @@ inline Ints dot4(Ints sum, Ints rows, Ints probe) {
 #endif
 }
 
+inline Ints dot2(Ints sum, Ints a, Ints b) {
+#ifdef __AVX512VNNI__
+    asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#else
+    return sum + (Ints)_mm512_madd_epi16((__m512i)a, (__m512i)b);
+#endif
+}
+
 #ifdef __AVX512VNNI__
 struct HalfSums {
     static constexpr size_t kMostSteps = 4096;

@@ -39,6 +39,11 @@ inline Ints dot4(Ints sum, Ints rows, Ints probe) {
                        vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b)));
 }
 
+inline Ints dot2(Ints sum, Ints a, Ints b) {
+    const int16x8_t x = vreinterpretq_s16_s32(a), y = vreinterpretq_s16_s32(b);
+    return vmlal_high_s16(vmlal_s16(sum, vget_low_s16(x), vget_low_s16(y)), x, y);
+}
+
 struct HalfSums {
     static constexpr size_t kMostSteps = 8;
     int16x8_t front = {}, back = {};
