@@ -12,7 +12,7 @@ constexpr size_t kGroup = 16;  // directions that are decoded together
 constexpr size_t kTile = 16;   // rows whose heads are interleaved, and rows encoded together
 constexpr size_t kPanel = 64;  // rows whose sketches are interleaved
 constexpr size_t kStates = 256;
-constexpr size_t kMaxHead = 128;  // bytes: the sum of 256 look-ups still fits 16 bits
+constexpr size_t kMaxHead = 128;  // bytes, as release 0.1.0 reads them
 constexpr unsigned kMaxBits = 12;
 // Parity checks of Ungerboeck's 256-state code for one-dimensional signals.
 constexpr unsigned kCheck0 = 0515, kCheck1 = 0362;

@@ -14,7 +14,7 @@ Pair tabulate(const float* weights, size_t head, uint8_t* tables) {
             __builtin_fabsf(weights[4 * nibble + bit]);
         widest = range > widest ? range : widest;
     }
-    const float inverse = 254.f / widest;
+    const float inverse = 126.f / widest;
     for (size_t nibble = 0; nibble < 2 * head; ++nibble) {
         int32_t entries[16];
         UNROLL for (size_t part = 0; part < kParts; ++part) {
@@ -22,13 +22,13 @@ Pair tabulate(const float* weights, size_t head, uint8_t* tables) {
             UNROLL for (size_t bit = 0; bit < 4; ++bit) {
                 sum += (load(kBits[bit] + part * kLanes) - 0.5f) * weights[4 * nibble + bit];
             }
-            const Ints rounded = to_ints(sum * inverse + 128.5f);
+            const Ints rounded = to_ints(sum * inverse + 64.5f);
             __builtin_memcpy(entries + part * kLanes, &rounded, sizeof rounded);
         }
         uint8_t* table = tables + (nibble % 2 * head + nibble / 2) * 16;
         for (size_t i = 0; i < 16; ++i) table[i] = uint8_t(entries[i]);
     }
-    return {1 / inverse, -256.f * float(head) / inverse};
+    return {1 / inverse, -128.f * float(head) / inverse};
 }
 
 size_t scan(const Scan& arguments, Candidate* out) {

@@ -62,19 +62,19 @@ inline void look_up(const uint8_t* tile, const uint8_t* tables, size_t bytes, Fl
         return _mm256_cvtepi32_ps(_mm256_cvtepu16_epi32(rows));
     };
     const __m256i nibble = _mm256_set1_epi8(15);
-    __m256i both = _mm256_setzero_si256(), odd = both;
-    for (size_t at = 0; at < bytes; at += 32) {
+    using Words = uint16_t __attribute__((vector_size(32)));
+    Words both = {}, odd = {};
+    _Pragma("GCC unroll 2") for (size_t at = 0; at < bytes; at += 32) {
         const __m256i code = read(tile + at);
         const __m256i low = _mm256_shuffle_epi8(read(tables + at), code & nibble);
         const __m256i high =
             _mm256_shuffle_epi8(read(tables + bytes + at), _mm256_srli_epi16(code, 4) & nibble);
-        both = _mm256_add_epi16(both, _mm256_add_epi16(low, high));
-        odd = _mm256_add_epi16(
-            odd, _mm256_add_epi16(_mm256_srli_epi16(low, 8), _mm256_srli_epi16(high, 8)));
+        const Words sum = (Words)low + (Words)high;
+        both += sum, odd += sum >> 8;
     }
-    const __m256i even = _mm256_sub_epi16(both, _mm256_slli_epi16(odd, 8));
-    sums[0] = fold(_mm256_unpacklo_epi16(even, odd));
-    sums[1] = fold(_mm256_unpackhi_epi16(even, odd));
+    const __m256i even = (__m256i)(both - (odd << 8));
+    sums[0] = fold(_mm256_unpacklo_epi16(even, (__m256i)odd));
+    sums[1] = fold(_mm256_unpackhi_epi16(even, (__m256i)odd));
 }
 
 }  // namespace

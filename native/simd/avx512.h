@@ -82,18 +82,20 @@ struct HalfSums {
 
 inline void look_up(const uint8_t* tile, const uint8_t* tables, size_t bytes, Floats* sums) {
     const __m512i nibble = _mm512_set1_epi8(15);
-    __m512i both = _mm512_setzero_si512(), odd = both;
-    for (size_t at = 0; at < bytes; at += 64) {
-        const __m512i code = _mm512_loadu_si512(tile + at);
+    using Words = uint16_t __attribute__((vector_size(64)));
+    Words both = {}, odd = {};
+    _Pragma("GCC unroll 2") for (size_t at = 0; at < bytes; at += 64) {
+        __m512i code = _mm512_loadu_si512(tile + at);
+        asm("" : "+v"(code));  // or GCC loads it twice
         const __m512i low = _mm512_shuffle_epi8(_mm512_loadu_si512(tables + at), code & nibble);
         const __m512i high = _mm512_shuffle_epi8(_mm512_loadu_si512(tables + bytes + at),
                                                  _mm512_srli_epi16(code, 4) & nibble);
-        both = _mm512_add_epi16(both, _mm512_add_epi16(low, high));
-        odd = _mm512_add_epi16(
-            odd, _mm512_add_epi16(_mm512_srli_epi16(low, 8), _mm512_srli_epi16(high, 8)));
+        const Words sum = (Words)low + (Words)high;
+        both += sum, odd += sum >> 8;
     }
-    const __m512i even = _mm512_sub_epi16(both, _mm512_slli_epi16(odd, 8));
-    const __m512i first = _mm512_unpacklo_epi16(even, odd), last = _mm512_unpackhi_epi16(even, odd);
+    const __m512i even = (__m512i)(both - (odd << 8));
+    const __m512i first = _mm512_unpacklo_epi16(even, (__m512i)odd),
+                  last = _mm512_unpackhi_epi16(even, (__m512i)odd);
     const __m512i pairs = _mm512_add_epi16(_mm512_shuffle_i64x2(first, last, 0x44),
                                            _mm512_shuffle_i64x2(first, last, 0xEE));
     const __m512i rows = _mm512_add_epi16(_mm512_shuffle_i64x2(pairs, pairs, 0x08),

@@ -66,8 +66,7 @@ inline void look_up(const uint8_t* tile, const uint8_t* tables, size_t bytes, Fl
         const uint8x16_t code = vld1q_u8(tile + at);
         const uint8x16_t low = vqtbl1q_u8(vld1q_u8(tables + at), code & vdupq_n_u8(15));
         const uint8x16_t high = vqtbl1q_u8(vld1q_u8(tables + bytes + at), vshrq_n_u8(code, 4));
-        first += vaddl_u8(vget_low_u8(low), vget_low_u8(high));
-        last += vaddl_high_u8(low, high);
+        first = vaddw_u8(first, vget_low_u8(low + high)), last = vaddw_high_u8(last, low + high);
     }
     sums[0] = vcvtq_f32_u32(vmovl_u16(vget_low_u16(first)));
     sums[1] = vcvtq_f32_u32(vmovl_high_u16(first));

@@ -73,7 +73,7 @@ struct HalfSums {
 
 // For each of a tile's 16 rows, the sum of one table entry for each half of each of its bytes.
 // The tile is columns of 16 bytes; tables holds 16 entries a column for the low halves, then
-// the same for the high halves.
+// the same for the high halves. Entries are under 128, so that two add up within a byte.
 inline void look_up(const uint8_t* tile, const uint8_t* tables, size_t bytes, Floats* sums) {
     for (size_t row = 0; row < 16; ++row) {
         unsigned sum = 0;
