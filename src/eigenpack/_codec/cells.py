@@ -14,8 +14,10 @@ from .._kernels import native
 _CELLS_A_ROOT = 3.2
 MAX_CELLS = 2**14  # so that a tag of two bytes still has room for a gain
 FEWEST_A_CELL = 16  # rows: with fewer, the centres outweigh what they save
-# The training sample, and the rounds of k-means on it. More fit a little better, and build slower.
-_ROWS_A_CELL, _FEWEST_SAMPLED, _SAMPLE_VALUES, _ROUNDS = 40, 10_000, 80_000_000, 6
+# The training sample, and the rounds of k-means on a part of it and then on all. More leave fewer
+# rows to scan, and build slower.
+_ROWS_A_CELL, _FEWEST_SAMPLED, _SAMPLE_VALUES = 100, 10_000, 80_000_000
+_ROUGH_ROWS_A_CELL, _ROUGH_ROUNDS, _ROUNDS = 25, 4, 2
 _PRIOR = 2  # usual rows that are counted into each cell's radius, to steady a small cell's
 
 
@@ -49,6 +51,8 @@ def fit_cells(
 ) -> Cells:
     """By k-means. Cells that end up empty are dropped."""
     centres = points[rng.choice(len(points), min(count, len(points)), replace=False)]
+    part = points[:: max(1, len(points) // (_ROUGH_ROWS_A_CELL * count))]
+    _moved(centres, np.ascontiguousarray(part), _ROUGH_ROUNDS, by_direction)
     labels = _moved(centres, points, _ROUNDS, by_direction)
     used, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     centres, squares = centres[used], np.empty(len(points))

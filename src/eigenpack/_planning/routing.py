@@ -13,6 +13,7 @@ from .truth import GroundTruth
 
 _QUERIES, _KEYS = 2000, 2**23  # the most that are used, and the most keys of theirs
 _QUERIES_TO_COMPARE, _USUAL_RECALL = 500, 0.97  # two ways of parting the rows into cells
+_HIGHEST_RECALL = 0.99  # that is fitted for: beyond it, a few neighbours would decide
 # What is tried for a cell's lean. Under a distance, it is this times half its squared radius: a
 # wide cell's rows are further away than its centre. Under dot, it is this times the radius: a wide
 # cell's rows reach further.
@@ -50,7 +51,7 @@ class Routing:
 def fit_routing(truth: GroundTruth, cells: Cells, labels: np.ndarray, recall: float) -> Routing:
     """For the fewest rows scanned at that recall. `labels` has each row's cell."""
     truth = truth[: max(1, min(_QUERIES, _KEYS // len(cells.centres)) // truth.repeats)]
-    return _fitted(truth, cells, labels, labels[_neighbours(truth)], recall)
+    return _fitted(truth, cells, labels, labels[_neighbours(truth)], min(recall, _HIGHEST_RECALL))
 
 
 def likely_share(truth: GroundTruth, cells: Cells) -> float:
