@@ -56,7 +56,7 @@ CONTENDERS: dict[str, type[Build]] = {"speed": Speed, "default": Default, **PEER
 RESULTS = Path("build/race")
 FINALISTS = 3  # of a contender's settings at one recall, the most that are timed
 CLOSE = 1.6  # times its best rough time, beyond which a setting is no finalist
-FAR = 4  # times the best peer's rough time, beyond which a peer has a single finalist
+FAR = 3  # times the best peer's rough time, beyond which a peer has a single finalist
 SINGLES = 300  # queries timed one by one; a tenth as many where a batch takes over SLOW seconds
 SLOW = 0.5
 STEP = 1.03  # bisection ends when its bounds are this close
@@ -202,6 +202,15 @@ class Race:
                 "single_qps": count / next(times),
             }
 
+    def time_roughly_again(self, peers: list[Runner], targets: list[float]) -> None:
+        """The settings that could be finalists, so that no slow spell of an earlier run counts."""
+        for target in targets:
+            entries = [entry for entry in settings_at(peers, target) if hopeful(entry, peers)]
+            batches = (runner.search(setting).batch for runner, setting in entries)
+            works = (functools.partial(batch, self.task.queries) for batch in batches)
+            for (_, setting), rough in zip(entries, fastest(*works, rounds=2), strict=True):
+                setting["rough_s"] = rough
+
     def time_rival_builds(self, peers: list[Runner], results: list[dict[str, Any]]) -> None:
         """Those that our builds are compared with, since a cached time is from another run."""
         cells = standings.best(standings.qualified({"results": results}, HEADLINE, Ivf.name))
@@ -211,6 +220,7 @@ class Race:
 
     def run(self, peers: list[Runner], asked: argparse.Namespace) -> dict[str, Any]:
         ours, targets, results = [], asked.recalls, []
+        self.time_roughly_again(peers, targets)
         if "speed" in asked.contenders:
             ours += [self.ours(Speed(recall=target)) for target in targets]
         if "default" in asked.contenders:
@@ -256,14 +266,20 @@ def settings_at(runners: list[Runner], target: float) -> list[Entry]:
     return sorted(at_target, key=lambda entry: entry[1]["rough_s"])
 
 
+def hopeful(entry: Entry, runners: list[Runner]) -> bool:
+    """Whether it could be the fastest of all, or is of the default mode's rival."""
+    (runner, setting), leader = entry, settings_at(runners, entry[1]["target"])[0][1]
+    rival = runner.build.name == Ivf.name and setting["target"] == HEADLINE
+    return rival or setting["rough_s"] <= FAR * leader["rough_s"]
+
+
 def finalists(runners: list[Runner], target: float) -> list[Entry]:
     """Each contender's few most promising settings, with at most two of any one build."""
     entries, chosen = settings_at(runners, target), {}
     for runner, setting in entries:
         own, rough = chosen.setdefault(runner.build.name, []), setting["rough_s"]
-        hopeful = rough <= FAR * entries[0][1]["rough_s"] or runner.build.name == Ivf.name
-        repeats = sum(other is runner for other, _ in own)
-        if not own or (hopeful and repeats < 2 and rough <= CLOSE * own[0][1]["rough_s"]):
+        room = hopeful((runner, setting), runners) and sum(other is runner for other, _ in own) < 2
+        if not own or (room and rough <= CLOSE * own[0][1]["rough_s"]):
             own.append((runner, setting))
     return [entry for own in chosen.values() for entry in own[:FINALISTS]]
 
