@@ -92,6 +92,29 @@ def test_search_scores_the_decoded_rows(metric, width, budget):
         assert recall(search(queries, 10, 1.0)[0], truth) >= 0.98
 
 
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("spike", [0, 40])
+def test_wide_queries_are_turned_without_overflow_or_loss(metric, spike):
+    rows, queries = clustered(300, 530) + 0.3, clustered(13, 530, seed=1) + 0.3
+    queries[:, 7] += spike
+    engine, stored = pack_rows(codec_for(rows, metric, 60), rows)
+    expected = neighbours(stored.decode(np.arange(300)), queries, metric)[1]
+    found = engine.searcher([Pick(stored)])(queries, 10, math.inf)[1]
+    np.testing.assert_allclose(found, expected, rtol=5e-4, atol=5e-4 * np.abs(expected).max())
+
+
+def test_cells_by_direction_take_the_rows_at_the_least_angle():
+    rng = np.random.default_rng(0)
+    rows = (clustered(900, 32) * rng.lognormal(size=(900, 1))).astype(np.float32)
+    space = fit_space(rows, np.arange(900), "dot")
+    points = space.place(rows, np.arange(900))
+    cells = fit_cells(points, 12, rng, by_direction=True)
+    codec = fast_codec(space, fit_axes(space, points), cells, 16)
+    by_angle = neighbours(cells.centres, points, "cosine")[0][:, 0]
+    assert np.mean(encode_bodies(codec, rows).cells == by_angle) > 0.97
+    assert np.mean(neighbours(cells.centres, points, "euclidean")[0][:, 0] == by_angle) < 0.9
+
+
 @pytest.mark.parametrize("width", [40, 1100])
 def test_the_nearest_cell_is_opened_first(width):
     rows = np.random.default_rng(0).standard_normal((1200, width)).astype(np.float32)
@@ -226,7 +249,7 @@ def test_kmeans_finds_the_means_of_plain_clusters():
     centres = rng.standard_normal((70, 32)).astype(np.float32)
     points = centres[truth] + 0.1 * rng.standard_normal((2000, 32), np.float32)
     labels = np.empty(2000, np.uint32)
-    native.kmeans(points, centres, labels, 2, 2)
+    native.kmeans(points, centres, labels, 2, False, 2)
     np.testing.assert_array_equal(labels, truth)
     np.testing.assert_allclose(
         centres, [points[truth == c].mean(axis=0) for c in range(70)], atol=1e-5
