@@ -341,7 +341,9 @@ class Hnsw(Faiss):
 
     @classmethod
     def tried(cls, task: Task) -> Iterator[Build]:
-        yield from (cls("HNSW16,SQ8"), cls("HNSW32,Flat"))
+        yield cls("HNSW16,SQ8")
+        if task.rows.shape[1] < 500:  # wider float rows take too long to fetch
+            yield cls("HNSW32,Flat")
 
     def empty(self, task: Task) -> Any:
         index = super().empty(task)
