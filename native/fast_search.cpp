@@ -198,19 +198,18 @@ private:
             if (list.size() > plan_.listed) list.cut(plan_.listed);
             for (const int64_t entry : list) s_.listed.push_back(find(uint32_t(entry)));
         }
-        const auto fetch = [&](size_t at) {
+        const auto expect = [&](size_t at) {
             if (at >= s_.listed.size()) return;
-            const int8_t* anchor = codec_.anchor(s_.listed[at].cell).values;
-            for (size_t byte = 0; byte < codec_.stride; byte += 64)
-                __builtin_prefetch(anchor + byte);
-            for (size_t byte = 0; byte < codec_.body_bytes + 63; byte += 64)
-                __builtin_prefetch(s_.listed[at].body + byte);
+            const Listed& row = s_.listed[at];
+            fetch(row.body, codec_.body_bytes);
+            if (!at || row.cell != s_.listed[at - 1].cell)
+                fetch(codec_.anchor(row.cell).values, codec_.stride);
         };
-        for (size_t at = 0; at < kAhead; ++at) fetch(at);
+        for (size_t at = 0; at < kAhead; ++at) expect(at);
         for (size_t q = 0, at = 0; q < count; ++q) {
             Shortlist& list = s_.lists[q];
             for (int64_t& entry : list) {
-                fetch(at + kAhead);
+                expect(at + kAhead);
                 const Listed& row = s_.listed[at++];
                 const float key = codec_.key(row.body, row.cell, point(q));
                 entry = entry_of(key == key ? key : kInfinity, row.row);

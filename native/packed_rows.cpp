@@ -72,8 +72,7 @@ void PackedRows::copy_code(size_t position, uint8_t* __restrict out) const {
 
 void PackedRows::prefetch(size_t position) const {
     const size_t tail = codec.code_bytes - codec.head;
-    for (size_t at = 0; at < tail + 63; at += 64)
-        __builtin_prefetch(tails_.data + position * tail + at);
+    fetch(tails_.data + position * tail, tail);
     __builtin_prefetch(&order_[position * order_bytes_]);
 }
 

@@ -140,8 +140,7 @@ private:
 
     void visit(size_t queries) {
         s_.waves.for_cells(queries, codec_.cells, [&](auto first, auto end, uint32_t following) {
-            for (size_t at = 0; at < width_; at += 64)
-                __builtin_prefetch(codec_.centre(following).values + at);
+            fetch(codec_.centre(following).values, width_);
             for (const Visit* each = first; each < end; ++each) {
                 Asked& asked = s_.asked[each->query];
                 for (uint32_t pick = 0; pick < picks_.size(); ++pick)

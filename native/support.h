@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdint>
 #include <exception>
 #include <limits>
 #include <mutex>
@@ -44,6 +45,16 @@ using Buffer = std::vector<T, CacheAligned<T>>;
 template <class Vector>
 void hold(Vector& vector, size_t size) {
     if (vector.size() < size) vector.resize(size);
+}
+
+// Asks for every cache line of those bytes. GCC drops a function that does nothing but prefetch,
+// so this one also holds an empty statement that it must keep.
+inline void fetch(const void* first, size_t bytes) {
+    const uintptr_t end = uintptr_t(first) + bytes;
+    for (uintptr_t at = uintptr_t(first) / 64 * 64; at < end; at += 64) {
+        __builtin_prefetch(reinterpret_cast<const void*>(at));
+        asm volatile("");
+    }
 }
 
 // Memory that Python owns.
