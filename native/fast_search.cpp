@@ -6,7 +6,7 @@
 namespace eigenpack {
 namespace {
 
-constexpr size_t kTogether = 6;        // queries that share one pass over the basis and the centres
+constexpr size_t kTogether = 12;       // queries that share one pass over the basis and the centres
 constexpr size_t kMostQueries = 1024;  // in a block
 // The best cell, then the rest. More waves let fewer rows into the short list, and read the heads
 // more often.

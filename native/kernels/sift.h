@@ -24,30 +24,34 @@ Pair quantise(const float* values, size_t width, int limit, int8_t* __restrict o
 // bias - probe . row.
 template <size_t Queries, class Use>
 INLINE void for_products(const Panels& panels, const Probe* probes, Use use) {
-    constexpr size_t kRows = kByteVectors * kLanes;
+    // Fewer queries leave registers for more rows, and a whole panel is read in the order it lies.
+    constexpr size_t kRoom = kByteQueries / Queries >= 4 ? 4 : kByteQueries / Queries >= 2 ? 2 : 1;
+    constexpr size_t kVectors =
+        kRoom * kByteVectors < kPanel / kLanes ? kRoom * kByteVectors : kPanel / kLanes;
+    constexpr size_t kRows = kVectors * kLanes;
     for (size_t first = 0; first < panels.count * kPanel; first += kRows) {
         const size_t panel = first / kPanel, inside = first % kPanel;
         const uint8_t* values = panels.values + panel * kPanel * panels.width + inside * 4;
-        Ints sums[Queries][kByteVectors];
+        Ints sums[Queries][kVectors];
         UNROLL for (size_t q = 0; q < Queries; ++q) {
-            UNROLL for (size_t v = 0; v < kByteVectors; ++v) sums[q][v] =
+            UNROLL for (size_t v = 0; v < kVectors; ++v) sums[q][v] =
                 Ints{} - kRowOffset * probes[q].sum;
         }
         for (size_t at = 0; at < panels.width; at += 4) {
-            Ints rows[kByteVectors];
-            UNROLL for (size_t v = 0; v < kByteVectors; ++v) {
+            Ints rows[kVectors];
+            UNROLL for (size_t v = 0; v < kVectors; ++v) {
                 rows[v] = read<Ints>(values + at * kPanel + v * kLanes * 4);
             }
             UNROLL for (size_t q = 0; q < Queries; ++q) {
                 const Ints probe = Ints{} + read<int32_t>(probes[q].values + at);
-                UNROLL for (size_t v = 0; v < kByteVectors; ++v) sums[q][v] =
+                UNROLL for (size_t v = 0; v < kVectors; ++v) sums[q][v] =
                     dot4(sums[q][v], rows[v], probe);
             }
         }
         // Parked in memory, so that what follows does not compete for the loop's registers.
         alignas(64) float products[Queries][kRows];
         UNROLL for (size_t q = 0; q < Queries; ++q) {
-            UNROLL for (size_t v = 0; v < kByteVectors; ++v)
+            UNROLL for (size_t v = 0; v < kVectors; ++v)
                 store(products[q] + v * kLanes, to_floats(sums[q][v]));
         }
         _Pragma("GCC unroll 1") for (size_t row = 0; row < kRows; row += kLanes) {
