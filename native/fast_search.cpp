@@ -18,11 +18,9 @@ constexpr size_t kLinesAhead = 96;  // of the next cell's heads, that are fetche
 // A pick's heads as a search reads them. Slots are numbered through all the picks.
 struct Source {
     const FastPick* pick;
-    const uint8_t* heads;
-    const uint16_t *allowed, *cells;
+    NibbleTiles heads;
     const uint32_t* rows;
     size_t tiles;
-    uint32_t first_slot;
 };
 
 struct Listed {
@@ -136,11 +134,12 @@ private:
             for (const Source& source : plan_.sources) {
                 if (!source.pick->count(cell)) continue;
                 const uint32_t* starts = source.pick->run.order.starts.data();
-                ahead_ = source.heads + starts[following] * bytes;
-                ahead_end_ = source.heads + starts[following + 1] * bytes;
-                for (const Visit* each = first; each < end; ++each) {
-                    const float base = each->key - codec_.arrays.leans[cell];
-                    scan(source, each->query, starts[cell], starts[cell + 1], base, nullptr);
+                ahead_ = source.heads.values + starts[following] * bytes;
+                ahead_end_ = source.heads.values + starts[following + 1] * bytes;
+                for (const Visit* each = first; each < end; each += kScanQueries) {
+                    scan(source, starts[cell], starts[cell + 1], each,
+                         std::min<size_t>(kScanQueries, end - each), codec_.arrays.leans[cell],
+                         nullptr);
                 }
             }
         });
@@ -149,42 +148,43 @@ private:
     void scan_flat(size_t query, float* __restrict keys) {
         for (size_t cell = 0; cell < codec_.cells; ++cell) keys[cell] -= codec_.arrays.leans[cell];
         ahead_ = ahead_end_ = nullptr;
-        for (const Source& source : plan_.sources) scan(source, query, 0, source.tiles, 0, keys);
+        const Visit only{uint32_t(query), 0, 0};
+        for (const Source& source : plan_.sources) scan(source, 0, source.tiles, &only, 1, 0, keys);
     }
 
-    void scan(const Source& source, size_t query, size_t begin, size_t end, float base,
-              const float* bases) {
-        Shortlist& list = s_.lists[query];
-        NibbleScan scan{source.heads,
-                        &s_.probes[query],
-                        source.allowed,
-                        source.cells,
-                        bases,
-                        codec_.width,
-                        base,
-                        0,
-                        source.first_slot};
+    void scan(const Source& source, size_t begin, size_t end, const Visit* visits, size_t queries,
+              float lean, const float* bases) {
+        NibbleScan scans[kScanQueries];
         for (size_t tile = begin; tile < end; tile += kScanTiles) {
-            const size_t count = std::min(kScanTiles, end - tile);
             for (size_t i = 0; i < kLinesAhead && ahead_ < ahead_end_; ++i, ahead_ += 64)
                 __builtin_prefetch(ahead_, 0, 2);
-            scan.threshold = list.threshold();
-            size_t found = kernels().scan_nibbles(scan, tile, count, list.end());
-            if (!found) continue;
-            if (plan_.hidden.width) {
-                const auto hidden = [&](int64_t entry) {
-                    return plan_.hidden.hides(first_ + query, find(uint32_t(entry)).row);
-                };
-                found = size_t(std::remove_if(list.end(), list.end() + found, hidden) - list.end());
+            for (size_t i = 0; i < queries; ++i) {
+                const Shortlist& list = s_.lists[visits[i].query];
+                scans[i] = {&s_.probes[visits[i].query], bases, visits[i].key - lean,
+                            list.threshold(), list.end()};
             }
-            list.grow(found);
+            kernels().scan_nibbles(source.heads, tile, std::min(kScanTiles, end - tile), scans,
+                                   queries);
+            for (size_t i = 0; i < queries; ++i) take(visits[i].query, scans[i].out);
         }
+    }
+
+    // What a scan has written past the end of a query's list.
+    void take(size_t query, int64_t* end) {
+        Shortlist& list = s_.lists[query];
+        if (end == list.end()) return;
+        if (plan_.hidden.width) {
+            end = std::remove_if(list.end(), end, [&](int64_t entry) {
+                return plan_.hidden.hides(first_ + query, find(uint32_t(entry)).row);
+            });
+        }
+        list.grow(size_t(end - list.end()));
     }
 
     Listed find(uint32_t slot) const {
         const Source* source = &plan_.sources.back();
-        while (source->first_slot > slot) --source;
-        const uint32_t row = source->rows[slot - source->first_slot];
+        while (source->heads.first_slot > slot) --source;
+        const uint32_t row = source->rows[slot - source->heads.first_slot];
         require(row != kNoRow, "heads");
         const FastRows& run = source->pick->run;
         return {run.body(row), run.labels[row], source->pick->first + row};
@@ -258,18 +258,16 @@ void FastSearch::search(const Matrix& queries, Reach reach, double listed, const
     size_t slots = 0;
     for (const FastPick* pick : picks) {
         const FastRows& run = pick->run;
-        Source source{pick,           run.heads.data,        pick->allowed(),
-                      nullptr,        run.order.rows.data(), run.order.tiles(),
-                      uint32_t(slots)};
+        Source source{pick,
+                      {run.heads.data, pick->allowed(), nullptr, codec.width, uint32_t(slots)},
+                      run.order.rows.data(),
+                      run.order.tiles()};
         if (flat) {
             const Gathered& own = pick->gathered();
             source = {pick,
-                      own.heads.data(),
-                      nullptr,
-                      own.cells.data(),
+                      {own.heads.data(), nullptr, own.cells.data(), codec.width, uint32_t(slots)},
                       own.rows.data(),
-                      own.rows.size() / kTile,
-                      uint32_t(slots)};
+                      own.rows.size() / kTile};
         }
         plan.sources.push_back(source);
         slots += source.tiles * kTile;

@@ -97,18 +97,22 @@ static inline float key_of(int64_t entry) {
 // A tile of half bytes holds width / 8 steps of 16 rows of 4 bytes, then 16 gains and 16 biases.
 // A step's low halves are 4 directions, and its high halves the next 4.
 static constexpr size_t tile_bytes(size_t width) { return kTile * (width / 2 + 8); }
-constexpr size_t kScanTiles = 4;  // the most that one scan reads
+constexpr size_t kScanTiles = 4, kScanQueries = 4;  // the most that one scan takes
+
+struct NibbleTiles {
+    const uint8_t* values;
+    const uint16_t* allowed;  // a bit a slot, or null
+    const uint16_t* cells;  // null, or for each slot the place of its own base in a scan's `bases`
+    size_t width;
+    uint32_t first_slot;
+};
 
 // A row's estimate is base + bias - gain * probe . (halves - 7.5).
 struct NibbleScan {
-    const uint8_t* tiles;
     const Probe* probe;
-    const uint16_t* allowed;  // a bit a slot, or null
-    const uint16_t* cells;    // null, or for each slot the place of its own base in `bases`
     const float* bases;
-    size_t width;
     float base, threshold;
-    uint32_t first_slot;
+    int64_t* out;  // moved past the entries that are written
 };
 
 struct Spread {
@@ -174,7 +178,8 @@ struct Kernels {
     void (*products)(const Panels&, const Probe* probes, size_t count, float* out, size_t stride);
 
     // Writes an entry for each row of `count` tiles whose estimate is under the threshold.
-    size_t (*scan_nibbles)(const NibbleScan&, size_t tile, size_t count, int64_t* out);
+    void (*scan_nibbles)(const NibbleTiles&, size_t tile, size_t count, NibbleScan* scans,
+                         size_t queries);
     // As refine, with y = centre + spread * step * body.
     Pair (*rescore)(const int8_t* body, float step, Centre, const float* query, const float* shift,
                     size_t width, Metric);

@@ -2,69 +2,93 @@
 namespace eigenpack {
 namespace {
 
+// Where a vector of rows starts, counting from a tile.
+INLINE const uint8_t* rows_at(const NibbleTiles& t, size_t tile, size_t vector) {
+    return t.values + (tile + vector / kParts) * tile_bytes(t.width) + vector % kParts * kLanes * 4;
+}
+
 template <size_t Tiles>
-INLINE size_t scan_together(const NibbleScan& s, size_t tile, int64_t* out) {
-    // Enough sums are kept apart that none waits for its last addition.
-    constexpr size_t kVectors = Tiles * kParts, kSteps = kVectors <= 2 ? 2 : 1;
-    const size_t bytes = tile_bytes(s.width), steps = s.width / 8;
-    const uint8_t* tiles = s.tiles + tile * bytes;
-    const auto place = [&](size_t v) {
-        return tiles + v / kParts * bytes + v % kParts * kLanes * 4;
-    };
-    Ints sums[kVectors] = {};
-    for (size_t step = 0; step < steps;) {
-        constexpr size_t kRun = kSteps * HalfSums::kMostSteps;
-        HalfSums run[kSteps][kVectors];
-        for (const size_t end = step + kRun < steps ? step + kRun : steps; step < end;
-             step += kSteps) {
-            UNROLL for (size_t i = 0; i < kSteps; ++i) {
-                const Ints first = Ints{} + read<int32_t>(s.probe->values + 8 * (step + i));
-                const Ints second = Ints{} + read<int32_t>(s.probe->values + 8 * (step + i) + 4);
-                UNROLL for (size_t v = 0; v < kVectors; ++v) {
-                    run[i][v].add(read<Ints>(place(v) + (step + i) * 4 * kTile), first, second);
-                }
-            }
-        }
-        UNROLL for (size_t at = 0; at < kSteps * kVectors; ++at) {
-            sums[at % kVectors] += run[at / kVectors][at % kVectors].total();
-        }
-    }
+INLINE void list_best(const NibbleTiles& t, size_t tile, const Ints* sums, NibbleScan& s) {
     const float centring = 7.5f * float(s.probe->sum);
     alignas(64) float keys[Tiles * kTile];
     uint64_t wanted = 0;
-    UNROLL for (size_t v = 0; v < kVectors; ++v) {
-        const Floats gain = read<Floats>(place(v) + steps * 4 * kTile);
-        Floats key = read<Floats>(place(v) + (steps + 1) * 4 * kTile) -
-                     gain * ((to_floats(sums[v]) - centring) * s.probe->scale);
+    UNROLL for (size_t v = 0; v < Tiles * kParts; ++v) {
+        const uint8_t* terms = rows_at(t, tile, v) + t.width / 2 * kTile;
+        Floats key = read<Floats>(terms + 4 * kTile) -
+                     read<Floats>(terms) * ((to_floats(sums[v]) - centring) * s.probe->scale);
         Floats base = splat(s.base);
-        for (size_t lane = 0; s.cells && lane < kLanes; ++lane)
-            base[lane] = s.bases[s.cells[tile * kTile + v * kLanes + lane]];
+        for (size_t lane = 0; t.cells && lane < kLanes; ++lane)
+            base[lane] = s.bases[t.cells[tile * kTile + v * kLanes + lane]];
         key += base;
         store(keys + v * kLanes, key);
         wanted |= uint64_t(greater(splat(s.threshold), key)) << v * kLanes;
     }
-    if (!wanted) return 0;
-    if (s.allowed) {
+    if (!wanted) return;
+    if (t.allowed) {
         uint64_t allowed = 0;
-        __builtin_memcpy(&allowed, s.allowed + tile, 2 * Tiles);
+        __builtin_memcpy(&allowed, t.allowed + tile, 2 * Tiles);
         wanted &= allowed;
     }
-    size_t found = 0;
     for (; wanted; wanted &= wanted - 1) {
         const unsigned lane = __builtin_ctzll(wanted);
-        out[found++] = entry_of(keys[lane], uint32_t(s.first_slot + tile * kTile + lane));
+        *s.out++ = entry_of(keys[lane], uint32_t(t.first_slot + tile * kTile + lane));
     }
-    return found;
 }
 
-size_t scan_nibbles(const NibbleScan& s, size_t tile, size_t count, int64_t* out) {
-    if constexpr (kParts == 1) {
-        if (count == 4) return scan_together<4>(s, tile, out);
-        if (count == 3) return scan_together<3>(s, tile, out);
+// Several queries share the reading of the rows, and their parting into halves.
+template <size_t Tiles, size_t Queries>
+INLINE void scan_together(const NibbleTiles& t, size_t tile, NibbleScan* scans) {
+    // Enough sums are kept apart that none waits for its last addition.
+    constexpr size_t kVectors = Tiles * kParts, kSteps = kVectors * Queries <= 2 ? 2 : 1;
+    const size_t steps = t.width / 8;
+    Ints sums[Queries][kVectors] = {};
+    for (size_t step = 0; step < steps;) {
+        constexpr size_t kRun = kSteps * HalfSums::kMostSteps;
+        HalfSums run[kSteps][Queries][kVectors];
+        for (const size_t end = step + kRun < steps ? step + kRun : steps; step < end;
+             step += kSteps) {
+            UNROLL for (size_t at = 0; at < kSteps * Queries; ++at) {
+                const size_t i = at / Queries, q = at % Queries;
+                const int8_t* values = scans[q].probe->values + 8 * (step + i);
+                const Ints first = Ints{} + read<int32_t>(values);
+                const Ints second = Ints{} + read<int32_t>(values + 4);
+                UNROLL for (size_t v = 0; v < kVectors; ++v) {
+                    const Ints rows = read<Ints>(rows_at(t, tile, v) + (step + i) * 4 * kTile);
+                    run[i][q][v].add(rows, first, second);
+                }
+            }
+        }
+        UNROLL for (size_t at = 0; at < kSteps * Queries; ++at) {
+            UNROLL for (size_t v = 0; v < kVectors; ++v) {
+                sums[at % Queries][v] += run[at / Queries][at % Queries][v].total();
+            }
+        }
     }
-    size_t found = 0;
-    for (; count >= 2; count -= 2, tile += 2) found += scan_together<2>(s, tile, out + found);
-    return count ? found + scan_together<1>(s, tile, out + found) : found;
+    UNROLL for (size_t q = 0; q < Queries; ++q) list_best<Tiles>(t, tile, sums[q], scans[q]);
+}
+
+void scan_for_one(const NibbleTiles& t, size_t tile, size_t count, NibbleScan* scan) {
+    if constexpr (kParts == 1) {
+        if (count == 4) return scan_together<4, 1>(t, tile, scan);
+        if (count == 3) return scan_together<3, 1>(t, tile, scan);
+    }
+    for (; count >= 2; count -= 2, tile += 2) scan_together<2, 1>(t, tile, scan);
+    if (count) scan_together<1, 1>(t, tile, scan);
+}
+
+template <size_t Queries>
+void scan_by(const NibbleTiles& t, size_t tile, size_t count, NibbleScan* scans, size_t queries) {
+    for (; queries >= Queries; queries -= Queries, scans += Queries) {
+        for (size_t i = 0; i < count; ++i) scan_together<1, Queries>(t, tile + i, scans);
+    }
+    if constexpr (Queries > 2) return scan_by<Queries - 1>(t, tile, count, scans, queries);
+    if (queries) scan_for_one(t, tile, count, scans);
+}
+
+void scan_nibbles(const NibbleTiles& t, size_t tile, size_t count, NibbleScan* scans,
+                  size_t queries) {
+    if (queries == 1) return scan_for_one(t, tile, count, scans);
+    scan_by<kParts <= 2 ? kScanQueries : 2>(t, tile, count, scans, queries);
 }
 
 template <Metric metric>
