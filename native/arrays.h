@@ -3,11 +3,8 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
 
 #include "best.h"
-#include "routing.h"
 #include "space.h"
 
 namespace eigenpack {
@@ -35,18 +32,20 @@ T* sized(const Out<T>& values, size_t size) {
     return values.data();
 }
 
-inline Matrix matrix(const AnyMatrix& values) {
-    const nb::dlpack::dtype dtype = values.dtype();
-    const int size = __builtin_ctz(dtype.bits) - 3;  // 0 for a byte, 3 for eight
-    const auto code = nb::dlpack::dtype_code(dtype.code);
-    const bool is_float = code == nb::dlpack::dtype_code::Float,
-               is_int = code == nb::dlpack::dtype_code::Int;
-    require(size >= is_float && size <= 3 &&
-                (is_float || is_int || code == nb::dlpack::dtype_code::UInt),
-            "dtype");
+inline Matrix matrix(const void* data, bool is_float, bool is_int, size_t bytes, size_t rows,
+                     size_t width) {
+    const int size = __builtin_ctz(unsigned(bytes));  // 0 for a byte, 3 for eight
+    require(bytes && size >= is_float && size <= 3, "dtype");
     const int first = is_float ? int(Type::f16) - 1 : int(is_int ? Type::i8 : Type::u8);
-    return {static_cast<const char*>(values.data()), Type(first + size), values.shape(0),
-            values.shape(1), values.shape(1) << size};
+    return {static_cast<const char*>(data), Type(first + size), rows, width, width << size};
+}
+
+inline Matrix matrix(const AnyMatrix& values) {
+    using Code = nb::dlpack::dtype_code;
+    const Code code = Code(values.dtype().code);
+    require(code == Code::Float || code == Code::Int || code == Code::UInt, "dtype");
+    return matrix(values.data(), code == Code::Float, code == Code::Int, values.itemsize(),
+                  values.shape(0), values.shape(1));
 }
 
 template <class T>
@@ -60,25 +59,6 @@ inline Results results(const Out<int64_t>& rows, const Out<double>& scores, size
     require(rows.ndim() == 2, "output");
     const size_t k = rows.shape(1);
     return {k, sized(rows, queries * k), sized(scores, queries * k)};
-}
-
-using HiddenArrays = std::optional<std::pair<In<int32_t>, In<int64_t>>>;
-
-inline Hidden hidden(const HiddenArrays& arrays, size_t queries) {
-    if (!arrays) return {};
-    const auto& [groups, lists] = *arrays;
-    require(lists.ndim() == 2 && lists.shape(0) == queries, "hidden");
-    return {view(groups), view(lists), lists.shape(1)};
-}
-
-// `care` is the engine's own setting for how many rows it scores in full.
-template <class Search>
-void search_with(const Search& search, const AnyMatrix& queries, double scanned, float window,
-                 float usual, double care, const HiddenArrays& hide, const Out<int64_t>& rows,
-                 const Out<double>& scores, size_t threads) {
-    const size_t count = queries.shape(0);
-    search.search(matrix(queries), {scanned, window, usual}, care, hidden(hide, count), threads,
-                  results(rows, scores, count));
 }
 
 }  // namespace eigenpack

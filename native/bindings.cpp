@@ -9,6 +9,7 @@
 #include "exact_search.h"
 #include "kmeans.h"
 #include "packed_search.h"
+#include "search_binding.h"
 
 namespace eigenpack {
 
@@ -119,15 +120,14 @@ void bind_packed(nb::module_& m) {
     nb::class_<Pick>(m, "Pick").def(nb::init<const PackedRows*, const Selection*, uint32_t>(),
                                     nb::arg("rows"), nb::arg("selection").none(), nb::arg("first"),
                                     nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>());
-    nb::class_<PackedSearch>(m, "PackedSearch")
-        .def(
-            "__init__",
-            [](PackedSearch* self, const Codec& codec, const std::vector<Pick>& picks,
-               const In<float>& leans) { new (self) PackedSearch(codec, picks, view(leans)); },
-            nb::arg("codec"), nb::arg("picks"), array("leans"), nb::keep_alive<1, 2>(),
-            nb::keep_alive<1, 3>())
-        .def("search", &search_with<PackedSearch>, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), Unlocked());
+    bind_search(
+        nb::class_<PackedSearch>(m, "PackedSearch")
+            .def(
+                "__init__",
+                [](PackedSearch* self, const Codec& codec, const std::vector<Pick>& picks,
+                   const In<float>& leans) { new (self) PackedSearch(codec, picks, view(leans)); },
+                nb::arg("codec"), nb::arg("picks"), array("leans"), nb::keep_alive<1, 2>(),
+                nb::keep_alive<1, 3>()));
 }
 
 void bind_exact(nb::module_& m) {
@@ -181,6 +181,7 @@ NB_MODULE(_native, m) {
     m.def("select_kernels", select_kernels);
     m.def("selected_kernels", [] { return kernels().name; });
     bind_space(m);
+    bind_settings(m);
     bind_packed(m);
     bind_fast(m);
     bind_exact(m);

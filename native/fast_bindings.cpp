@@ -3,6 +3,7 @@
 
 #include "arrays.h"
 #include "fast_search.h"
+#include "search_binding.h"
 
 namespace eigenpack {
 
@@ -54,11 +55,9 @@ void bind_fast(nb::module_& m) {
                 new (self) FastPick(rows, view(allowed), first);
             },
             nb::arg("rows"), array("allowed"), nb::arg("first"), nb::keep_alive<1, 2>());
-    nb::class_<FastSearch>(m, "FastSearch")
-        .def(nb::init<const FastCodec&, const std::vector<const FastPick*>&>(),
-             nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
-        .def("search", &search_with<FastSearch>, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), Unlocked());
+    bind_search(nb::class_<FastSearch>(m, "FastSearch")
+                    .def(nb::init<const FastCodec&, const std::vector<const FastPick*>&>(),
+                         nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>()));
 }
 
 }  // namespace eigenpack

@@ -53,7 +53,10 @@ def hiding(groups: np.ndarray, lists: np.ndarray | None) -> Hidden | None:
 
 
 class Search(Protocol):
-    """Serves any number of calls. k is at least 1, and at most the number of rows picked."""
+    """Serves any number of calls. k is at least 1, and at most the number of rows picked.
+
+    A query of shape (width,) gets lists of shape (k,).
+    """
 
     def __call__(
         self, queries: np.ndarray, k: int, effort: float, hidden: Hidden | None = None, /

@@ -17,7 +17,7 @@ from .._io.source import RowSink
 from .._kernels import TERMS
 from .brute import Sketcher, true_neighbours
 from .engine import Hidden, Misfit, Pick, Rows, Search
-from .found import Found, among, best_of, empty_found, kept
+from .found import Found, among, best_of, empty_found, first_of, kept
 
 # A filter that passes less than this share is served by gathering the rows that pass.
 _SPARSE = 0.03
@@ -111,6 +111,8 @@ class ExactEngine:
         effort: float,
         hidden: Hidden | None = None,
     ) -> Found:
+        if queries.ndim == 1:
+            return first_of(self._search(picks, queries[None], k, effort, hidden))
         if hidden is not None:
             return self._search_past(picks, queries, k, hidden)
         founds = []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import cast
@@ -14,12 +14,10 @@ from .._codec.space import Space
 from .._core.accepted import Json
 from .._core.blocks import map_blocks, spans
 from .._core.container import Arrays
-from .._core.threads import thread_count
 from .._io.source import RowSink
 from .._kernels import native
-from .engine import Hidden, Misfit, Pick, Rows, Search, judged, notify_of_misfit
-from .found import Found, empty_found
-from .reach import Reach
+from .engine import Misfit, Pick, Rows, Search, judged, notify_of_misfit
+from .reach import Reach, through_cells
 
 _ALL = np.empty(0, bool)
 # The short list grows by this power of the effort. Higher spends more on the heads' mistakes, and
@@ -106,33 +104,11 @@ class FastEngine:
             for pick in picks
         ]
         handle = native.FastSearch(self.codec.handle, handles)
-        return functools.partial(self._search, handle, sum(len(pick.rows) for pick in picks))
+        return through_cells(handle, picks, self.reach, self._list_length)
 
-    def _search(
-        self,
-        handle: native.FastSearch,
-        total: int,
-        queries: np.ndarray,
-        k: int,
-        effort: float,
-        hidden: Hidden | None = None,
-    ) -> Found:
-        reach = self.reach
-        # The rows listed beyond the hits do not fall with k: a head errs as much for one hit.
-        beyond = (self.listed - 1) * max(k, reach.k) * effort**_LIST_EXPONENT
-        rows, scores = found = empty_found(len(queries), k)
-        handle.search(
-            queries,
-            reach.rows(total, k, effort),
-            reach.window,
-            reach.usual,
-            k + beyond + 0.5,
-            hidden,
-            rows,
-            scores,
-            thread_count(),
-        )
-        return found
+    def _list_length(self, k: int, effort: float) -> float:
+        """The rows listed beyond the hits do not fall with k: a head errs as much for one hit."""
+        return k + (self.listed - 1) * max(k, self.reach.k) * math.pow(effort, _LIST_EXPONENT) + 0.5
 
 
 def encode_bodies(codec: FastCodec, matrix: np.ndarray) -> Bodies:

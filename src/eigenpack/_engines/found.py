@@ -18,6 +18,11 @@ def empty_found(queries: int, k: int) -> Found:
     return np.empty((queries, k), np.int64), np.empty((queries, k))
 
 
+def first_of(found: Found) -> Found:
+    """The first query's lists, each of shape (k,)."""
+    return found[0][0], found[1][0]
+
+
 def best_of(space: Space, founds: Sequence[Found], k: int) -> Found:
     """The best k of several results. Ties go to the one that is listed first."""
     rows, scores = (np.concatenate(sides, axis=1) for sides in zip(*founds, strict=True))

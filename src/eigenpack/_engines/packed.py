@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -15,12 +14,10 @@ from .._codec.space import Space
 from .._core.accepted import Json
 from .._core.blocks import map_blocks, spans
 from .._core.container import Arrays
-from .._core.threads import thread_count
 from .._io.source import IN_MEMORY, RowSink
 from .._kernels import TILE, native, padded
-from .engine import Hidden, Misfit, Pick, Rows, Search, judged, notify_of_misfit
-from .found import Found, empty_found
-from .reach import Reach
+from .engine import Misfit, Pick, Rows, Search, judged, notify_of_misfit
+from .reach import Reach, through_cells
 
 # How the margin widens with effort: by this power, and by this for each doubling past 1. More
 # scores more rows in full, and misses fewer.
@@ -115,33 +112,11 @@ class PackedEngine:
             selection = None if pick.mask is None else rows.select(pick.mask)
             handles.append(native.Pick(rows, selection, pick.first))
         handle = native.PackedSearch(self.codec.handle, handles, self.effort.leans)
-        return functools.partial(self._search, handle, sum(len(pick.rows) for pick in picks))
+        return through_cells(handle, picks, self.effort.reach, self._margin)
 
-    def _search(
-        self,
-        handle: native.PackedSearch,
-        total: int,
-        queries: np.ndarray,
-        k: int,
-        effort: float,
-        hidden: Hidden | None = None,
-    ) -> Found:
-        reach, margin = self.effort.reach, self.effort.margin * effort**_MARGIN_EXPONENT
-        if effort > 1:
-            margin += _MARGIN_STEP * math.log2(effort)
-        scanned, (rows, scores) = reach.rows(total, k, effort), empty_found(len(queries), k)
-        handle.search(
-            queries,
-            scanned,
-            reach.window,
-            reach.usual,
-            margin,
-            hidden,
-            rows,
-            scores,
-            thread_count(),
-        )
-        return rows, scores
+    def _margin(self, k: int, effort: float) -> float:
+        widened = self.effort.margin * math.pow(effort, _MARGIN_EXPONENT)
+        return widened + _MARGIN_STEP * math.log2(max(effort, 1))
 
 
 def pack_rows(

@@ -2,7 +2,16 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+
+import numpy as np
+
+from .._core.threads import thread_count
+from .._kernels import native
+from .engine import Hidden, Pick, Search
+from .found import Found
 
 # More hits than were measured need more rows scanned, by this power: higher is slower and surer.
 _DEPTH_EXPONENT = 0.6
@@ -24,3 +33,23 @@ class Reach:
         if k > self.k:
             rows *= (k / self.k) ** _DEPTH_EXPONENT
         return effort * max(rows, _FEWEST_SCANNED * k)
+
+
+def through_cells(
+    handle: native.PackedSearch | native.FastSearch,
+    picks: Sequence[Pick],
+    reach: Reach,
+    care: Callable[[int, float], float],
+) -> Search:
+    """`care` gives, for a k and an effort, the engine's setting for the rows it scores in full."""
+    run, total = handle.search, sum(len(pick.rows) for pick in picks)
+
+    @functools.lru_cache
+    def settings(k: int, effort: float) -> native.Settings:
+        scanned = reach.rows(total, k, effort)
+        return native.Settings(k, scanned, reach.window, reach.usual, care(k, effort))
+
+    def search(queries: np.ndarray, k: int, effort: float, hidden: Hidden | None = None) -> Found:
+        return run(queries, settings(k, effort), hidden, thread_count())
+
+    return search

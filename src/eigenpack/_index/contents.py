@@ -13,7 +13,7 @@ import numpy as np
 from .._codec.space import Space
 from .._core.keys import SUGGESTION_POOL, Key, missing_key
 from .._engines.engine import Engine, Hidden, Pick, Rows, Search
-from .._engines.found import Found, best_of
+from .._engines.found import Found, best_of, first_of
 from .key_tables import KeyTable, Runs, Strings, key_table
 from .metadata import Columns, Metadata
 
@@ -215,6 +215,8 @@ def _search_each(
     effort: float,
     hidden: Hidden | None = None,
 ) -> Found:
+    if queries.ndim == 1:
+        return first_of(_search_each(space, groups, queries[None], k, effort, hidden))
     founds = [search(queries, min(k, size), effort, hidden) for search, size in groups if size]
     return best_of(space, founds, k)
 

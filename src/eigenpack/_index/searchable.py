@@ -9,7 +9,7 @@ from .._core.blocks import spans, take
 from .._core.errors import InputError, one_of, whole_number
 from .._core.keys import as_keys, is_key_among, is_one_key
 from .._core.vectors import Origin, Vectors
-from .._engines.found import Found
+from .._engines.found import Found, first_of
 from .._io.source import RowSink
 from .._kernels import native
 from . import analogy as analogies
@@ -114,13 +114,11 @@ class Searchable:
             and effort > 0.0
             and queries.flags.c_contiguous
         ):
-            shape = queries.shape
+            shape, width = queries.shape, (contents.width,)
             try:
-                if shape == (contents.width,):
-                    rows, scores = contents.everything.search(queries[None], k, effort)
-                    return _hits(contents, rows[0], scores[0])
-                if shape[1:] == (contents.width,) and 0 < shape[0] <= QUERIES_AT_ONCE:
-                    return _hits(contents, *contents.everything.search(queries, k, effort))
+                if shape == width or (shape[1:] == width and 0 < shape[0] <= QUERIES_AT_ONCE):
+                    rows, scores = contents.everything.search(queries, k, effort)
+                    return _hits(contents, rows, scores)
             except native.UnusableValue:
                 pass  # `find` says where it is
         (matrix, single), k = as_queries(state, queries), whole_number("k", k)
@@ -222,7 +220,7 @@ class Searchable:
 
 
 def _shaped(found: Found, single: bool) -> Found:
-    return (found[0][0], found[1][0]) if single else found
+    return first_of(found) if single else found
 
 
 def _hits(contents: Contents, rows: np.ndarray, scores: np.ndarray) -> Hits:

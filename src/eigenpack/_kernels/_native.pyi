@@ -45,6 +45,11 @@ class PackedRows:
     def select(self, allowed: ndarray) -> Selection: ...
     def decode(self, rows: ndarray, out: ndarray) -> None: ...
 
+class Settings:
+    def __init__(
+        self, k: int, scanned: float, window: float, usual: float, care: float, /
+    ) -> None: ...
+
 class Pick:
     def __init__(self, rows: PackedRows, selection: Selection | None, first: int) -> None: ...
 
@@ -53,16 +58,11 @@ class PackedSearch:
     def search(
         self,
         queries: ndarray,
-        scanned: float,
-        window: float,
-        usual: float,
-        margin: float,
+        settings: Settings,
         hidden: tuple[ndarray, ndarray] | None,
-        rows: ndarray,
-        scores: ndarray,
         threads: int,
         /,
-    ) -> None: ...
+    ) -> tuple[ndarray, ndarray]: ...
 
 class Sketcher:
     def __init__(self, space: Space, basis: ndarray) -> None: ...
@@ -130,13 +130,8 @@ class FastSearch:
     def search(
         self,
         queries: ndarray,
-        scanned: float,
-        window: float,
-        usual: float,
-        listed: float,
+        settings: Settings,
         hidden: tuple[ndarray, ndarray] | None,
-        rows: ndarray,
-        scores: ndarray,
         threads: int,
         /,
-    ) -> None: ...
+    ) -> tuple[ndarray, ndarray]: ...

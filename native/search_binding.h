@@ -1,0 +1,91 @@
+// The call that searches through cells. It can take less time than nanobind needs to convert three
+// arrays, so it reads them by the buffer protocol, and makes its own results.
+#pragma once
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+
+#include <cstring>
+
+#include "arrays.h"
+#include "routing.h"
+
+namespace eigenpack {
+
+inline nb::handle numpy_empty, numpy_int64;  // set with the module, and kept for good
+
+struct Settings {
+    size_t k;
+    Reach reach;
+    double care;  // the engine's own setting for how many rows it scores in full
+};
+
+using HiddenArrays = std::optional<std::pair<In<int32_t>, In<int64_t>>>;
+
+inline Hidden hidden(const HiddenArrays& arrays, size_t queries) {
+    if (!arrays) return {};
+    const auto& [groups, lists] = *arrays;
+    require(lists.ndim() == 2 && lists.shape(0) == queries, "hidden");
+    return {view(groups), view(lists), lists.shape(1)};
+}
+
+class Borrowed {
+public:
+    Borrowed(nb::handle array, int flags) {
+        if (PyObject_GetBuffer(array.ptr(), &buffer, flags)) throw nb::python_error();
+    }
+    Borrowed(const Borrowed&) = delete;
+    ~Borrowed() { PyBuffer_Release(&buffer); }
+
+    Py_buffer buffer;
+};
+
+// A vector is one row.
+inline Matrix matrix(const Py_buffer& values) {
+    const char code = values.format[std::strspn(values.format, "@=<")];
+    const bool is_float = std::strchr("efd", code), is_int = std::strchr("bhilq", code);
+    require(is_float || is_int || std::strchr("BHILQ", code), "dtype");
+    require(values.ndim == 1 || values.ndim == 2, "queries");
+    const size_t rows = values.ndim == 2 ? values.shape[0] : 1,
+                 width = values.shape[values.ndim - 1];
+    return matrix(values.buf, is_float, is_int, size_t(values.itemsize), rows, width);
+}
+
+// Rows and scores, each of shape (queries, k), or (k,) for a vector.
+template <class Search>
+nb::tuple search_with(const Search& search, nb::handle queries, const Settings& settings,
+                      const HiddenArrays& hide, size_t threads) {
+    const Borrowed asked(queries, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT);
+    const Matrix points = matrix(asked.buffer);
+    const nb::object shape = asked.buffer.ndim == 1
+                                 ? nb::cast(settings.k)
+                                 : nb::object(nb::make_tuple(points.rows, settings.k));
+    const nb::object rows = numpy_empty(shape, numpy_int64), scores = numpy_empty(shape);
+    const Borrowed to_rows(rows, PyBUF_WRITABLE), to_scores(scores, PyBUF_WRITABLE);
+    const Hidden without = hidden(hide, points.rows);
+    {
+        const nb::gil_scoped_release unlocked;
+        search.search(points, settings.reach, settings.care, without, threads,
+                      {settings.k, static_cast<int64_t*>(to_rows.buffer.buf),
+                       static_cast<double*>(to_scores.buffer.buf)});
+    }
+    return nb::make_tuple(rows, scores);
+}
+
+template <class Search>
+void bind_search(nb::class_<Search> search) {
+    search.def("search", &search_with<Search>, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+}
+
+inline void bind_settings(nb::module_& m) {
+    nb::object empty = nb::module_::import_("numpy").attr("empty");
+    numpy_empty = empty.release();
+    numpy_int64 = nb::module_::import_("numpy").attr("dtype")("int64").release();
+    nb::class_<Settings>(m, "Settings")
+        .def("__init__",
+             [](Settings* self, size_t k, double scanned, float window, float usual, double care) {
+                 new (self) Settings{k, {scanned, window, usual}, care};
+             });
+}
+
+}  // namespace eigenpack
