@@ -50,8 +50,7 @@ INLINE void scan_together(const NibbleTiles& t, size_t tile, NibbleScan* scans) 
             UNROLL for (size_t at = 0; at < kSteps * Queries; ++at) {
                 const size_t i = at / Queries, q = at % Queries;
                 const int8_t* values = scans[q].probe->values + 8 * (step + i);
-                const Ints first = Ints{} + read<int32_t>(values);
-                const Ints second = Ints{} + read<int32_t>(values + 4);
+                const Ints first = repeat4(values), second = repeat4(values + 4);
                 UNROLL for (size_t v = 0; v < kVectors; ++v) {
                     const Ints rows = read<Ints>(rows_at(t, tile, v) + (step + i) * 4 * kTile);
                     run[i][q][v].add(rows, first, second);

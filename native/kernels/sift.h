@@ -43,7 +43,7 @@ INLINE void for_products(const Panels& panels, const Probe* probes, Use use) {
                 rows[v] = read<Ints>(values + at * kPanel + v * kLanes * 4);
             }
             UNROLL for (size_t q = 0; q < Queries; ++q) {
-                const Ints probe = Ints{} + read<int32_t>(probes[q].values + at);
+                const Ints probe = repeat4(probes[q].values + at);
                 UNROLL for (size_t v = 0; v < kVectors; ++v) sums[q][v] =
                     dot4(sums[q][v], rows[v], probe);
             }

@@ -32,6 +32,13 @@ inline void sum4(Floats a, Floats b, Floats c, Floats d, float* out) {
     _mm_storeu_ps(out, _mm256_castps256_ps128(all) + _mm256_extractf128_ps(all, 1));
 }
 
+// As floats: on AMD's processors only that form of broadcast takes no arithmetic unit.
+inline Ints repeat4(const int8_t* p) {
+    float four;
+    __builtin_memcpy(&four, p, 4);
+    return (Ints)_mm256_set1_ps(four);
+}
+
 inline Ints dot4(Ints sum, Ints rows, Ints probe) {
     const __m256i pairs = _mm256_maddubs_epi16((__m256i)rows, (__m256i)probe);
     return sum + (Ints)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
@@ -43,15 +50,17 @@ inline Ints dot2(Ints sum, Ints a, Ints b) {
 
 struct HalfSums {
     static constexpr size_t kMostSteps = 8;
-    __m256i pairs = {};
+    using Shorts = int16_t __attribute__((vector_size(32)));
+    Shorts pairs = {};
 
     void add(Ints rows, Ints first, Ints second) {
-        const __m256i low = _mm256_maddubs_epi16((__m256i)(rows & 0x0F0F0F0F), (__m256i)first);
-        const __m256i high =
-            _mm256_maddubs_epi16((__m256i)(rows >> 4 & 0x0F0F0F0F), (__m256i)second);
-        pairs = _mm256_add_epi16(pairs, _mm256_add_epi16(low, high));
+        Shorts sum =
+            pairs + (Shorts)_mm256_maddubs_epi16((__m256i)(rows & 0x0F0F0F0F), (__m256i)first);
+        asm("" : "+x"(sum));  // or GCC reorders the sums, and runs out of registers
+        pairs =
+            sum + (Shorts)_mm256_maddubs_epi16((__m256i)(rows >> 4 & 0x0F0F0F0F), (__m256i)second);
     }
-    Ints total() const { return (Ints)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)); }
+    Ints total() const { return (Ints)_mm256_madd_epi16((__m256i)pairs, _mm256_set1_epi16(1)); }
 };
 
 inline void look_up(const uint8_t* tile, const uint8_t* tables, size_t bytes, Floats* sums) {

@@ -35,6 +35,12 @@ inline void sum4(Floats a, Floats b, Floats c, Floats d, float* out) {
     _mm_storeu_ps(out, _mm256_castps256_ps128(half) + _mm256_extractf128_ps(half, 1));
 }
 
+inline Ints repeat4(const int8_t* p) {
+    int32_t four;
+    __builtin_memcpy(&four, p, 4);
+    return Ints{} + four;
+}
+
 inline Ints dot4(Ints sum, Ints rows, Ints probe) {
 #ifdef __AVX512VNNI__
     // As assembly, because GCC copies the accumulator around the intrinsic.

@@ -32,6 +32,12 @@ inline void sum4(Floats a, Floats b, Floats c, Floats d, float* out) {
     vst1q_f32(out, vpaddq_f32(vpaddq_f32(a, b), vpaddq_f32(c, d)));
 }
 
+inline Ints repeat4(const int8_t* p) {
+    int32_t four;
+    __builtin_memcpy(&four, p, 4);
+    return Ints{} + four;
+}
+
 inline Ints dot4(Ints sum, Ints rows, Ints probe) {
     const int8x16_t a = vreinterpretq_s8_s32(rows) ^ vdupq_n_s8(-128);
     const int8x16_t b = vreinterpretq_s8_s32(probe);

@@ -42,6 +42,13 @@ inline void sum4(Floats a, Floats b, Floats c, Floats d, float* out) {
     for (int i = 0; i < 4; ++i) out[i] = (all[i][0] + all[i][1]) + (all[i][2] + all[i][3]);
 }
 
+// Four bytes, in every lane.
+inline Ints repeat4(const int8_t* p) {
+    int32_t four;
+    __builtin_memcpy(&four, p, 4);
+    return Ints{} + four;
+}
+
 // Adds, in each lane, the products of four unsigned bytes of rows and four signed bytes of probe.
 inline Ints dot4(Ints sum, Ints rows, Ints probe) {
     using Shorts = int16_t __attribute__((vector_size(16)));
