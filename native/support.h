@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <exception>
 #include <limits>
+#include <memory>
 #include <mutex>
 #include <new>
 #include <stdexcept>
@@ -63,6 +64,34 @@ struct View {
     const T* data = nullptr;
     size_t size = 0;
     const T& operator[](size_t i) const { return data[i]; }
+};
+
+// Working memory that outlives a call and its threads, since allocating it would take as long as
+// a query. No lock is held, so a fork cannot catch one.
+template <class T>
+class Reused {
+public:
+    Reused() {
+        for (std::atomic<T*>& place : spare_) {
+            if (place.load(std::memory_order_relaxed)) own_.reset(place.exchange(nullptr));
+            if (own_) return;
+        }
+        own_ = std::make_unique<T>();
+    }
+    Reused(Reused&&) = default;
+    ~Reused() {
+        for (std::atomic<T*>& place : spare_) {
+            T* empty = nullptr;
+            if (!own_) return;
+            if (place.compare_exchange_strong(empty, own_.get())) own_.release();
+        }
+    }
+
+    T& operator*() const { return *own_; }
+
+private:
+    static inline std::atomic<T*> spare_[64] = {};
+    std::unique_ptr<T> own_;
 };
 
 // Runs tasks 0 to count - 1. Each thread calls make_worker() once, and its result for each task.
