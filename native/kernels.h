@@ -115,6 +115,17 @@ struct NibbleScan {
     int64_t* out;  // moved past the entries that are written
 };
 
+// A node is one row's words of a tile, then its cell, padded to whole cache lines.
+static constexpr size_t node_bytes(size_t width) { return (width / 2 + 12 + 63) / 64 * 64; }
+
+struct NodeScan {
+    const uint8_t* nodes;
+    const Probe* probe;
+    const int8_t* halves;  // a node's length of the values that meet low halves, then of the others
+    const float* bases;
+    size_t width, cells;
+};
+
 struct Spread {
     float least, mean, most;
 };
@@ -180,7 +191,11 @@ struct Kernels {
     // Writes an entry for each row of `count` tiles whose estimate is under the threshold.
     void (*scan_nibbles)(const NibbleTiles&, size_t tile, size_t count, NibbleScan* scans,
                          size_t queries);
-    // As refine, with y = centre + spread * step * body.
+    // The same estimates, for some slots. Keys are written up to a multiple of 4.
+    void (*score_nodes)(const NodeScan&, const uint32_t* slots, size_t count, float* keys);
+    // Writes y = centre + spread * step * body.
+    void (*restore)(const int8_t* body, float step, Centre, size_t width, float* out);
+    // As refine, with that y.
     Pair (*rescore)(const int8_t* body, float step, Centre, const float* query, const float* shift,
                     size_t width, Metric);
 

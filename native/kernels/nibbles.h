@@ -90,13 +90,21 @@ void scan_nibbles(const NibbleTiles& t, size_t tile, size_t count, NibbleScan* s
     scan_by<kParts <= 2 ? kScanQueries : 2>(t, tile, count, scans, queries);
 }
 
+INLINE Floats restored(const int8_t* body, float step, Centre centre, size_t at) {
+    return load(centre.spread + at) *
+           (load(centre.values + at) * centre.scale + load(body + at) * step);
+}
+
+void restore(const int8_t* body, float step, Centre centre, size_t width, float* out) {
+    for (size_t at = 0; at < width; at += kLanes) store(out + at, restored(body, step, centre, at));
+}
+
 template <Metric metric>
 INLINE Pair rescore_by(const int8_t* body, float step, Centre centre, const float* query,
                        const float* shift, size_t width) {
     Floats first[2] = {}, second[2] = {};
     const auto add = [&](size_t at, size_t i) {
-        const Floats row = load(centre.spread + at) *
-                           (load(centre.values + at) * centre.scale + load(body + at) * step);
+        const Floats row = restored(body, step, centre, at);
         const Floats gap = load(query + at) - row;
         first[i] += metric == Metric::dot ? load(query + at) * row : gap * gap;
         if (metric == Metric::cosine) second[i] += row * (row + load(shift + at));

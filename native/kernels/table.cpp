@@ -9,6 +9,7 @@
 #include "multiply.h"
 #include "multiply_rounded.h"
 #include "nibbles.h"
+#include "nodes.h"
 #include "refine.h"
 #include "rows.h"
 #include "scan.h"
@@ -40,6 +41,8 @@ const Kernels TABLE = {
     nearest,
     products,
     scan_nibbles,
+    score_nodes,
+    restore,
     rescore,
     spread_of,
     weigh,
