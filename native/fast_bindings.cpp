@@ -3,6 +3,7 @@
 
 #include "arrays.h"
 #include "fast_search.h"
+#include "links.h"
 #include "search_binding.h"
 
 namespace eigenpack {
@@ -42,12 +43,23 @@ void bind_fast(nb::module_& m) {
         .def(
             "__init__",
             [](FastRows* self, const FastCodec& codec, In<uint16_t> cells, In<int8_t> bodies,
-               In<uint8_t> heads) {
-                new (self) FastRows(codec, view(cells), view(bodies), view(heads));
+               In<uint8_t> heads, In<uint8_t> nodes, In<uint32_t> links) {
+                new (self) FastRows(codec, view(cells), view(bodies), view(heads), view(nodes),
+                                    view(links));
             },
-            nb::arg("codec"), array("cells"), array("bodies"), array("heads"),
-            nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>(), nb::keep_alive<1, 4>(),
-            nb::keep_alive<1, 5>());
+            nb::arg("codec"), array("cells"), array("bodies"), array("heads"), array("nodes"),
+            array("links"), nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>(), nb::keep_alive<1, 4>(),
+            nb::keep_alive<1, 5>(), nb::keep_alive<1, 6>(), nb::keep_alive<1, 7>())
+        .def(
+            "choose_links",
+            [](const FastRows& run, const In<int64_t>& rows, const In<int32_t>& candidates,
+               const In<bool>& stand_ins, bool fill, const Out<int32_t>& links, size_t threads) {
+                require(links.ndim() == 2 && links.shape(0) == rows.size(), "output");
+                choose_links(run, view(rows), view(candidates), view(stand_ins), fill,
+                             links.shape(1), threads, links.data());
+            },
+            array("rows"), array("candidates"), array("stand_ins"), nb::arg("fill"), array("links"),
+            nb::arg("threads"), Unlocked());
     nb::class_<FastPick>(m, "FastPick")
         .def(
             "__init__",

@@ -41,12 +41,17 @@ void write_heads(const FastCodec& codec, View<uint16_t> labels, View<int8_t> bod
 }
 
 FastRows::FastRows(const FastCodec& codec_in, View<uint16_t> labels_in, View<int8_t> bodies_in,
-                   View<uint8_t> heads_in)
+                   View<uint8_t> heads_in, View<uint8_t> nodes_in, View<uint32_t> links_in)
     : codec(codec_in),
       labels(labels_in),
       bodies(bodies_in),
       heads(heads_in),
-      order(labels, codec.cells) {
+      nodes(nodes_in),
+      links(links_in),
+      order(labels, codec.cells),
+      degree(links.size / std::max<size_t>(order.rows.size(), 1)) {
+    require(links.size == degree * order.rows.size(), "links");
+    require(nodes.size == (degree ? order.rows.size() * node_bytes(codec.width) : 0), "nodes");
     require(bodies.size == labels.size * codec.body_bytes, "bodies");
     require(heads.size == order.tiles() * tile_bytes(codec.width), "heads");
 }

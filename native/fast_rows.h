@@ -22,16 +22,19 @@ void write_heads(const FastCodec& codec, View<uint16_t> labels, View<int8_t> bod
 
 class FastRows {
 public:
+    // Nodes and links are by slot, and empty if the rows have no graph.
     FastRows(const FastCodec& codec, View<uint16_t> labels, View<int8_t> bodies,
-             View<uint8_t> heads);
+             View<uint8_t> heads, View<uint8_t> nodes, View<uint32_t> links);
 
     const int8_t* body(size_t row) const { return bodies.data + row * codec.body_bytes; }
 
     const FastCodec& codec;
     const View<uint16_t> labels;
     const View<int8_t> bodies;
-    const View<uint8_t> heads;
+    const View<uint8_t> heads, nodes;
+    const View<uint32_t> links;
     const TileOrder order;
+    const size_t degree;
 };
 
 // Some rows' heads, gathered into full tiles whatever their cells.

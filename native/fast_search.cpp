@@ -1,12 +1,13 @@
 #include "fast_search.h"
 
 #include "shortlist.h"
+#include "walk.h"
 #include "waves.h"
 
 namespace eigenpack {
 namespace {
 
-constexpr size_t kTogether = 12;       // queries that share one pass over the basis and the centres
+constexpr size_t kTogether = 24;       // queries that share one pass over the basis and the centres
 constexpr size_t kMostQueries = 1024;  // in a block
 // The best cell, then the rest. More waves let fewer rows into the short list, and read the heads
 // more often.
@@ -14,6 +15,9 @@ constexpr size_t kWaves = 2;
 constexpr Waves<kWaves>::Ends kWaveEnds = {0};
 constexpr size_t kAhead = 8;        // bodies that are being fetched while one is scored
 constexpr size_t kLinesAhead = 96;  // of the next cell's heads, that are fetched with each scan
+// A walk goes round the rows that are left out, and loses recall if they are more than these.
+constexpr double kFewestWalked = 0.97;
+constexpr double kWidestBeam = 2048;  // beyond it, keeping the list in order costs more than a scan
 
 // A pick's heads as a search reads them. Slots are numbered through all the picks.
 struct Source {
@@ -34,12 +38,11 @@ struct Plan {
     Reach reach;
     const Hidden& hidden;
     Results results;
-    size_t listed;
-    bool flat;  // every picked row is scanned, from gathered heads
+    size_t listed, beam;  // no beam, no walk
+    bool flat;            // every picked row is scanned, from gathered heads
     std::vector<Source> sources;
 };
 
-// A thread keeps this between calls, since allocating it would take as long as a query.
 struct Scratch {
     Buffer<float> points, scaled, heads, keys;
     Buffer<int8_t> rounded, probe_values;
@@ -47,19 +50,20 @@ struct Scratch {
     std::vector<Query> queries;
     std::vector<Probe> probes;
     std::vector<Shortlist> lists;
-    Waves<kWaves> waves;
+    Waves<kWaves> waves, unlinked;  // to every source, and to those that a walk does not cover
+    Walk walk;
     std::vector<Listed> listed;
 };
 
 class Worker {
 public:
-    Worker(const Plan& plan, size_t block, Scratch& scratch)
+    Worker(const Plan& plan, size_t block)
         : plan_(plan),
           codec_(plan.search.codec),
-          s_(scratch),
+          s_(*scratch_),
           head_stride_(padded(codec_.width, kPanel)),
           key_stride_(padded(codec_.cells, kPanel)),
-          capacity_(Shortlist::capacity(plan.listed)),
+          capacity_(Shortlist::capacity(std::max(plan.listed, plan.beam))),
           reader_(codec_.space) {
         hold(s_.points, block * codec_.stride), hold(s_.scaled, codec_.stride);
         hold(s_.rounded, kTogether * codec_.stride), hold(s_.heads, kTogether * head_stride_);
@@ -70,9 +74,9 @@ public:
 
     void search(size_t first, size_t count) {
         first_ = first;
-        s_.waves.clear();
+        s_.waves.clear(), s_.unlinked.clear();
         for (size_t q = 0; q < count; q += kTogether) route(q, std::min(kTogether, count - q));
-        visit(count);
+        visit(s_.waves, count, 0), visit(s_.unlinked, count, 1);
         for (size_t q = 0; q < count; ++q) {
             if (s_.lists[q].size() < plan_.results.k) widen(q);
         }
@@ -108,30 +112,66 @@ private:
             s_.queries[q].outside = 0;
         }
         rank(first, count);
-        for (size_t i = 0; i < count; ++i) open(first + i, &s_.keys[i * key_stride_], plan_.reach);
+        for (size_t i = 0; i < count; ++i) {
+            float* keys = &s_.keys[i * key_stride_];
+            if (!plan_.beam || !walk(first + i, keys)) open(s_.waves, first + i, keys, plan_.reach);
+        }
     }
 
-    void open(size_t query, float* keys, Reach reach) {
+    void open(Waves<kWaves>& waves, size_t query, float* keys, Reach reach) {
         if (plan_.flat) return scan_flat(query, keys);
         const CellSizes& sizes = plan_.search.sizes;
         const KeyRange range =
             cells_to_open(keys, codec_.cells, sizes, reach, double(plan_.listed));
-        s_.waves.add(query, keys, sizes, range, kWaveEnds);
+        waves.add(query, keys, sizes, range, kWaveEnds);
     }
 
-    // Hidden rows have left the list short: starts again, with every cell.
+    // From the best cell, unless most of its rows are left out: the query is then among those.
+    bool walk(size_t query, float* keys) {
+        const Source& source = plan_.sources[0];
+        const FastRows& run = source.pick->run;
+        const float least = kernels().spread_of(keys, codec_.cells).least;
+        const uint32_t cell = uint32_t(std::find(keys, keys + codec_.cells, least) - keys);
+        if (cell == codec_.cells || 2 * source.pick->count(cell) <= run.order.counts[cell])
+            return false;
+        const size_t begin = run.order.starts[cell], end = run.order.starts[cell + 1];
+        ahead_ = source.heads.values + begin * tile_bytes(codec_.width);
+        ahead_end_ = source.heads.values + end * tile_bytes(codec_.width);
+        if (plan_.sources.size() > 1) open(s_.unlinked, query, keys, plan_.reach);
+        remove_leans(keys);
+
+        const size_t length = std::max(plan_.listed, plan_.beam);
+        Shortlist& list = s_.lists[query] = Shortlist(s_.lists[query].begin(), length);
+        const Visit first{uint32_t(query), cell, keys[cell]};
+        scan(source, begin, end, &first, 1, 0, nullptr);
+        list.sort();
+        s_.walk.start(run, s_.probes[query], keys, cell,
+                      {list.begin(), std::min(list.size(), length), length}, plan_.beam);
+        const uint16_t* allowed = source.heads.allowed;
+        const auto absent = [&](uint32_t slot) {
+            return (allowed && !(allowed[slot / kTile] >> slot % kTile & 1)) || hides(query, slot);
+        };
+        while (s_.walk.step(absent)) continue;
+        list = Shortlist(list.begin(), plan_.listed);
+        list.adopt(std::min(s_.walk.size(), plan_.listed));
+        return true;
+    }
+
+    // Hidden rows, or an island of the graph, have left the list short: starts again, with every
+    // cell.
     void widen(size_t query) {
         s_.waves.clear();
         rank(query, 1);
-        open(query, s_.keys.data(), kEveryCell);
-        visit(1);
+        open(s_.waves, query, s_.keys.data(), kEveryCell);
+        visit(s_.waves, 1, 0);
     }
 
-    void visit(size_t queries) {
+    void visit(Waves<kWaves>& waves, size_t queries, size_t first_source) {
         const size_t bytes = tile_bytes(codec_.width);
-        s_.waves.for_cells(queries, codec_.cells, [&](auto first, auto end, uint32_t following) {
+        waves.for_cells(queries, codec_.cells, [&](auto first, auto end, uint32_t following) {
             const uint32_t cell = first->cell;
-            for (const Source& source : plan_.sources) {
+            for (size_t at = first_source; at < plan_.sources.size(); ++at) {
+                const Source& source = plan_.sources[at];
                 if (!source.pick->count(cell)) continue;
                 const uint32_t* starts = source.pick->run.order.starts.data();
                 ahead_ = source.heads.values + starts[following] * bytes;
@@ -145,8 +185,12 @@ private:
         });
     }
 
-    void scan_flat(size_t query, float* __restrict keys) {
+    void remove_leans(float* __restrict keys) const {
         for (size_t cell = 0; cell < codec_.cells; ++cell) keys[cell] -= codec_.arrays.leans[cell];
+    }
+
+    void scan_flat(size_t query, float* keys) {
+        remove_leans(keys);
         ahead_ = ahead_end_ = nullptr;
         const Visit only{uint32_t(query), 0, 0};
         for (const Source& source : plan_.sources) scan(source, 0, source.tiles, &only, 1, 0, keys);
@@ -174,11 +218,14 @@ private:
         Shortlist& list = s_.lists[query];
         if (end == list.end()) return;
         if (plan_.hidden.width) {
-            end = std::remove_if(list.end(), end, [&](int64_t entry) {
-                return plan_.hidden.hides(first_ + query, find(uint32_t(entry)).row);
-            });
+            end = std::remove_if(list.end(), end,
+                                 [&](int64_t entry) { return hides(query, uint32_t(entry)); });
         }
         list.grow(size_t(end - list.end()));
+    }
+
+    bool hides(size_t query, uint32_t slot) const {
+        return plan_.hidden.width && plan_.hidden.hides(first_ + query, find(slot).row);
     }
 
     Listed find(uint32_t slot) const {
@@ -227,6 +274,7 @@ private:
 
     const Plan& plan_;
     const FastCodec& codec_;
+    Reused<Scratch> scratch_;
     Scratch& s_;
     const size_t head_stride_, key_stride_, capacity_;
     Reader reader_;
@@ -242,19 +290,25 @@ FastSearch::FastSearch(const FastCodec& codec_in, const std::vector<const FastPi
         require(pick && &pick->run.codec == &codec, "picks");
         for (size_t cell = 0; cell < codec.cells; ++cell)
             sizes.add(cell, pick->run.order.counts[cell], pick->count(cell));
+        if (pick == picks[0])
+            walkable = pick->run.degree && sizes.all_selected >= kFewestWalked * sizes.all_stored;
     }
 }
 
-void FastSearch::search(const Matrix& queries, Reach reach, double listed, const Hidden& hidden,
+void FastSearch::search(const Matrix& queries, const Settings& settings, const Hidden& hidden,
                         size_t threads, Results results) const {
     require(queries.width == codec.space.width(), "queries");
     require(results.k > 0 && double(results.k) <= sizes.all_selected, "fewer rows than k");
-    const size_t length = size_t(std::min(std::max(double(results.k), listed), sizes.all_selected));
+    const Reach reach = settings.reach;
+    const size_t length =
+        size_t(std::min(std::max(double(results.k), settings.care), sizes.all_selected));
     // Under a filter, cells are opened until enough of their rows have passed. Where that would
     // read more rows than pass in all, those are gathered and read instead.
     const double passing = sizes.all_selected / sizes.all_stored;
     const bool flat = passing <= 0.5 && reach.rows / passing >= sizes.all_selected;
-    Plan plan{*this, queries, reach, hidden, results, length, flat, {}};
+    const bool walks = walkable && !flat && std::max(settings.beam, double(length)) <= kWidestBeam;
+    const size_t beam = walks ? size_t(std::max(settings.beam, 0.0)) : 0;
+    Plan plan{*this, queries, reach, hidden, results, length, beam, flat, {}};
     size_t slots = 0;
     for (const FastPick* pick : picks) {
         const FastRows& run = pick->run;
@@ -274,12 +328,12 @@ void FastSearch::search(const Matrix& queries, Reach reach, double listed, const
     }
 
     const double opened = std::min(1.0, reach.rows / sizes.all_selected) * double(codec.cells);
-    const size_t each = 4 * codec.stride + 40 * length + size_t(2 * sizeof(Visit) * opened);
+    const size_t each =
+        4 * codec.stride + 40 * std::max(length, beam) + size_t(2 * sizeof(Visit) * opened);
     threads = threads_for(queries.rows, threads);
     const size_t block = block_size(queries.rows, threads, each, kMostQueries);
     run_ranges(queries.rows, block, threads, [&] {
-        static thread_local Scratch scratch;
-        return [worker = Worker(plan, block, scratch)](size_t first, size_t count) mutable {
+        return [worker = Worker(plan, block)](size_t first, size_t count) mutable {
             worker.search(first, count);
         };
     });

@@ -1,4 +1,5 @@
-// Fast search, in three stages: choose cells, scan their heads for a short list, score its bodies.
+// Fast search: rank the cells, find a short list by the heads, in a scan or a walk, and score its
+// bodies.
 #pragma once
 
 #include "best.h"
@@ -11,13 +12,14 @@ class FastSearch {
 public:
     FastSearch(const FastCodec& codec, const std::vector<const FastPick*>& picks);
 
-    // At least k rows must be picked. `listed` rows are scored in full.
-    void search(const Matrix& queries, Reach reach, double listed, const Hidden& hidden,
+    // At least k rows must be picked. The settings' care is the rows that are scored in full.
+    void search(const Matrix& queries, const Settings& settings, const Hidden& hidden,
                 size_t threads, Results results) const;
 
     const FastCodec& codec;
     const std::vector<const FastPick*> picks;
     CellSizes sizes;
+    bool walkable = false;  // the first pick has links, and few of its rows are left out
 };
 
 }  // namespace eigenpack

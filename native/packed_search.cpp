@@ -45,7 +45,6 @@ struct Asked {
     std::vector<Waiting> waiting;
 };
 
-// A thread keeps this between calls, since allocating it would take as long as a query.
 struct Scratch {
     Buffer<float> points, rotated, keys, weights;
     Buffer<int8_t> rounded;
@@ -56,11 +55,11 @@ struct Scratch {
 
 class Worker {
 public:
-    Worker(const Plan& plan, size_t block, Scratch& scratch)
+    Worker(const Plan& plan, size_t block)
         : plan_(plan),
           codec_(plan.search.codec),
           picks_(plan.search.picks),
-          s_(scratch),
+          s_(*scratch_),
           metric_(codec_.space.metric),
           width_(codec_.width),
           key_stride_(padded(codec_.cells, kPanel)),
@@ -259,6 +258,7 @@ private:
     const Plan& plan_;
     const Codec& codec_;
     const std::vector<Pick>& picks_;
+    Reused<Scratch> scratch_;
     Scratch& s_;
     const Metric metric_;
     const size_t width_, key_stride_;
@@ -286,18 +286,18 @@ PackedSearch::PackedSearch(const Codec& codec_in, const std::vector<Pick>& picks
     }
 }
 
-void PackedSearch::search(const Matrix& queries, Reach reach, double margin, const Hidden& hidden,
+void PackedSearch::search(const Matrix& queries, const Settings& settings, const Hidden& hidden,
                           size_t threads, Results results) const {
     require(queries.width == codec.space.width() && results.k > 0, "queries");
-    const Plan plan{*this, queries, reach, margin, hidden, results};
+    const Reach reach = settings.reach;
+    const Plan plan{*this, queries, reach, settings.care, hidden, results};
     const double opened = std::min(1.0, reach.rows / sizes.all_selected) * double(codec.cells);
     const size_t each = 4 * codec.width + 32 * codec.head + 8 * results.k +
                         kMaxWaiting * sizeof(Waiting) + size_t(2 * sizeof(Visit) * opened);
     threads = threads_for(queries.rows, threads);
     const size_t block = block_size(queries.rows, threads, each, kMostQueries);
     run_ranges(queries.rows, block, threads, [&] {
-        static thread_local Scratch scratch;
-        return [worker = Worker(plan, block, scratch)](size_t first, size_t count) mutable {
+        return [worker = Worker(plan, block)](size_t first, size_t count) mutable {
             worker.search(first, count);
         };
     });

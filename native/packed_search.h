@@ -20,7 +20,7 @@ public:
 
     // At least k rows must be selected. The margin is the standard errors by which a head's
     // estimate may miss; infinity refines every row of the cells that are opened.
-    void search(const Matrix& queries, Reach reach, double margin, const Hidden& hidden,
+    void search(const Matrix& queries, const Settings& settings, const Hidden& hidden,
                 size_t threads, Results results) const;
 
     const Codec& codec;

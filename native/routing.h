@@ -15,6 +15,13 @@ struct Reach {
     float usual;   // the share of all rows that a usual query has within its window
 };
 
+struct Settings {
+    size_t k;
+    Reach reach;
+    double care;  // the engine's own setting for how many rows it scores in full
+    double beam;  // of a walk, where the rows have links; 0 for none
+};
+
 // Rows for each cell, padded with zeros to whole groups.
 struct CellSizes {
     explicit CellSizes(size_t cells) : stored(padded(cells, kGroup)), selected(stored) {}

@@ -14,12 +14,6 @@ namespace eigenpack {
 
 inline nb::handle numpy_empty, numpy_int64;  // set with the module, and kept for good
 
-struct Settings {
-    size_t k;
-    Reach reach;
-    double care;  // the engine's own setting for how many rows it scores in full
-};
-
 using HiddenArrays = std::optional<std::pair<In<int32_t>, In<int64_t>>>;
 
 inline Hidden hidden(const HiddenArrays& arrays, size_t queries) {
@@ -65,7 +59,7 @@ nb::tuple search_with(const Search& search, nb::handle queries, const Settings& 
     const Hidden without = hidden(hide, points.rows);
     {
         const nb::gil_scoped_release unlocked;
-        search.search(points, settings.reach, settings.care, without, threads,
+        search.search(points, settings, without, threads,
                       {settings.k, static_cast<int64_t*>(to_rows.buffer.buf),
                        static_cast<double*>(to_scores.buffer.buf)});
     }
@@ -82,10 +76,10 @@ inline void bind_settings(nb::module_& m) {
     numpy_empty = empty.release();
     numpy_int64 = nb::module_::import_("numpy").attr("dtype")("int64").release();
     nb::class_<Settings>(m, "Settings")
-        .def("__init__",
-             [](Settings* self, size_t k, double scanned, float window, float usual, double care) {
-                 new (self) Settings{k, {scanned, window, usual}, care};
-             });
+        .def("__init__", [](Settings* self, size_t k, double scanned, float window, float usual,
+                            double care, double beam) {
+            new (self) Settings{k, {scanned, window, usual}, care, beam};
+        });
 }
 
 }  // namespace eigenpack

@@ -30,6 +30,12 @@ public:
         if (size_ >= (threshold_ == kInfinity ? length_ : limit(length_))) cut(length_);
     }
 
+    // Takes in up to its length of entries that lie sorted at begin().
+    void adopt(size_t size) {
+        size_ = size;
+        if (size == length_) threshold_ = std::nextafter(key_of(entries_[size - 1]), kInfinity);
+    }
+
     // Keeps the best so many.
     void cut(size_t length) {
         if (size_ < length) return;

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from .._core.threads import thread_count
-from .._kernels import TILE, native, padded
+from .._kernels import TILE, aligned, native, padded
 from .._linear.moments import second_moment_axes
 from .cells import Cells
 from .space import Space, WithHandle, unit_rows
@@ -52,7 +52,7 @@ class FastCodec(WithHandle):
 
     def heads(self, cells: np.ndarray, bodies: np.ndarray) -> np.ndarray:
         tiles = int((-(-np.bincount(cells) // TILE)).sum())
-        heads = np.empty((tiles, (self.head_width // 2 + _HEAD_TERM_BYTES) // 4, TILE, 4), np.uint8)
+        heads = aligned((tiles, (self.head_width // 2 + _HEAD_TERM_BYTES) // 4, TILE, 4), np.uint8)
         self.handle.write_heads(cells, bodies, heads, thread_count())
         return heads
 

@@ -16,6 +16,8 @@ from .._core.container import Arrays
 from .._core.errors import notify
 from .found import Found
 
+NOT_FINITE = "The index holds values that are not finite. Pack it again."
+
 
 class Rows(Protocol):
     """An immutable run of stored rows."""

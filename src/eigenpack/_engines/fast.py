@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import cast
 
 import numpy as np
@@ -14,19 +14,27 @@ from .._codec.space import Space
 from .._core.accepted import Json
 from .._core.blocks import map_blocks, spans
 from .._core.container import Arrays
+from .._core.errors import FormatError
+from .._core.limits import MAX_VALUE
 from .._io.source import RowSink
 from .._kernels import native
-from .engine import Misfit, Pick, Rows, Search, judged, notify_of_misfit
+from .engine import NOT_FINITE, Misfit, Pick, Rows, Search, judged, notify_of_misfit
+from .found import NO_ROW
+from .links import NEAR, graph_arrays, link, renumbered
 from .reach import Reach, through_cells
 
-_ALL = np.empty(0, bool)
+_LARGEST = 0.999 * MAX_VALUE  # rounding can take a decoded value past the limit
+_NO_MASK = np.empty(0, bool)
+_NO_NODES, _NO_LINKS = np.empty((0, 0), np.uint8), np.empty((0, 0), np.uint32)
+_LINKING_EFFORT = 0.5  # of the search for rows to link: a neighbour or two amiss does no harm
 # The short list grows by this power of the effort. Higher spends more on the heads' mistakes, and
 # less on those of the cells.
 _LIST_EXPONENT = 0.35
+_BEAM_EXPONENT = 0.3  # the beam grows by the hits beyond those measured, and by this power of them
 
 
 class FastRows:
-    """Cells and bodies in row order; heads in cell order."""
+    """Cells and bodies in row order; heads, and any nodes and links, in cell order."""
 
     def __init__(self, codec: FastCodec, arrays: Arrays, error: float = 0.0) -> None:
         self.codec, self.arrays = codec, arrays
@@ -34,9 +42,13 @@ class FastRows:
         self.row_bytes = row_bytes(codec.space.width, codec.head_width)
         if arrays["cells"].ndim != 1 or arrays["bodies"].shape[:-1] != arrays["cells"].shape:
             raise ValueError(f"bodies of shape {arrays['bodies'].shape}")
+        nodes, links = arrays.get("nodes", _NO_NODES), arrays.get("links", _NO_LINKS)
         self.handle = native.FastRows(
-            codec.handle, arrays["cells"], arrays["bodies"], arrays["heads"]
+            codec.handle, arrays["cells"], arrays["bodies"], arrays["heads"], nodes, links
         )
+        if nodes.ndim != 2 or links.ndim != 2 or len(nodes) != len(links):
+            raise ValueError(f"links of shape {links.shape}")
+        self.row_bytes += nodes.shape[1] + links.shape[1] * links.itemsize
 
     def __len__(self) -> int:
         return len(self.arrays["cells"])
@@ -58,6 +70,7 @@ class FastEngine:
     worst: float  # the largest among them
     reach: Reach
     listed: float  # rows that are scored in full, for each hit
+    beam: int = 0  # of a walk, through rows that have links
     exact = False
 
     @property
@@ -71,7 +84,8 @@ class FastEngine:
     @property
     def info(self) -> dict[str, Json]:
         errors = {"error": self.error, "worst": self.worst}
-        return {"storage": "fast", **errors, "reach": asdict(self.reach), "listed": self.listed}
+        effort = {"reach": asdict(self.reach), "listed": self.listed, "beam": self.beam}
+        return {"storage": "fast", **errors, **effort}
 
     def open(self, arrays: Arrays) -> FastRows:
         return FastRows(self.codec, arrays)
@@ -85,6 +99,8 @@ class FastEngine:
         return judged(cast(FastRows, stored).error, len(stored), self.error, self.worst)
 
     def merge(self, picks: Sequence[Pick]) -> FastRows:
+        """The first keeps any links. Only new rows, and those that lost a neighbour, get more."""
+
         def blocks() -> Iterable[Bodies]:
             for pick in picks:
                 cells, bodies = pick.rows.arrays["cells"], pick.rows.arrays["bodies"]
@@ -92,23 +108,60 @@ class FastEngine:
                     kept = slice(None) if pick.mask is None else pick.mask[span]
                     yield Bodies(cells[span][kept], bodies[span][kept], np.zeros(1))
 
-        return with_heads(self.codec, _joined(blocks()))
+        stored, first = with_heads(self.codec, _joined(blocks())), picks[0]
+        if "links" not in first.rows.arrays or not first.count:
+            return stored
+        numbers = np.arange(len(first.rows))
+        if first.mask is not None:
+            numbers = np.where(first.mask, first.mask.cumsum() - 1, NO_ROW)
+        links, lost = renumbered(first.rows.arrays, numbers)
+        added = len(stored) - len(links)
+        links = np.pad(links, ((0, added), (0, 0)), constant_values=NO_ROW)
+        self.link(stored, links, np.flatnonzero(np.append(lost, np.ones(added, bool))))
+        return with_links(stored, links)
+
+    def link(
+        self,
+        stored: FastRows,
+        links: np.ndarray,
+        rows: np.ndarray,
+        stand_ins: np.ndarray = _NO_MASK,
+    ) -> None:
+        """Fills in the links of those rows. native/links.h says why stand-ins are marked."""
+        depth = min(NEAR + 1, len(stored))
+        search = replace(self, listed=1, reach=replace(self.reach, k=depth)).searcher(
+            [Pick(stored)]
+        )
+
+        def nearest(own: np.ndarray) -> np.ndarray:
+            queries = stored.decode(own).clip(-_LARGEST, _LARGEST)
+            try:
+                return search(queries, depth, _LINKING_EFFORT)[0]
+            except native.UnusableValue:
+                raise FormatError(NOT_FINITE) from None
+
+        link(stored.handle, links, rows, nearest, self.space.width, stand_ins)
 
     def searcher(self, picks: Sequence[Pick]) -> Search:
         handles = [
             native.FastPick(
                 cast(FastRows, pick.rows).handle,
-                _ALL if pick.mask is None else pick.mask,
+                _NO_MASK if pick.mask is None else pick.mask,
                 pick.first,
             )
             for pick in picks
         ]
         handle = native.FastSearch(self.codec.handle, handles)
-        return through_cells(handle, picks, self.reach, self._list_length)
+        return through_cells(handle, picks, self.reach, self._care)
 
-    def _list_length(self, k: int, effort: float) -> float:
-        """The rows listed beyond the hits do not fall with k: a head errs as much for one hit."""
-        return k + (self.listed - 1) * max(k, self.reach.k) * math.pow(effort, _LIST_EXPONENT) + 0.5
+    def _care(self, k: int, effort: float) -> tuple[float, float]:
+        """Neither falls with k: a head errs as much for one hit."""
+        depth = max(k, self.reach.k)
+        listed = k + (self.listed - 1) * depth * math.pow(effort, _LIST_EXPONENT) + 0.5
+        beam = (self.beam + depth - self.reach.k) * math.pow(depth / self.reach.k, _BEAM_EXPONENT)
+        # A walk never meets a row that nothing links to, so the highest efforts scan.
+        walks = self.beam and (effort <= 1 or self.reach.share * effort < 1)
+        return listed, max(1, beam * effort + 0.5) if walks else 0
 
 
 def encode_bodies(codec: FastCodec, matrix: np.ndarray) -> Bodies:
@@ -119,6 +172,11 @@ def with_heads(codec: FastCodec, bodies: Bodies) -> FastRows:
     heads = codec.heads(bodies.cells, bodies.values)
     arrays = {"cells": bodies.cells, "bodies": bodies.values, "heads": heads}
     return FastRows(codec, arrays, float(bodies.errors.mean(dtype=np.float64)))
+
+
+def with_links(stored: FastRows, links: np.ndarray) -> FastRows:
+    graph = graph_arrays(stored.arrays["cells"], stored.arrays["heads"], links)
+    return FastRows(stored.codec, {**stored.arrays, **graph}, stored.error)
 
 
 def _joined(blocks: Iterable[Bodies]) -> Bodies:

@@ -112,11 +112,11 @@ class PackedEngine:
             selection = None if pick.mask is None else rows.select(pick.mask)
             handles.append(native.Pick(rows, selection, pick.first))
         handle = native.PackedSearch(self.codec.handle, handles, self.effort.leans)
-        return through_cells(handle, picks, self.effort.reach, self._margin)
+        return through_cells(handle, picks, self.effort.reach, self._care)
 
-    def _margin(self, k: int, effort: float) -> float:
+    def _care(self, k: int, effort: float) -> tuple[float, float]:
         widened = self.effort.margin * math.pow(effort, _MARGIN_EXPONENT)
-        return widened + _MARGIN_STEP * math.log2(max(effort, 1))
+        return widened + _MARGIN_STEP * math.log2(max(effort, 1)), 0
 
 
 def pack_rows(

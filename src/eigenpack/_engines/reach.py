@@ -39,15 +39,15 @@ def through_cells(
     handle: native.PackedSearch | native.FastSearch,
     picks: Sequence[Pick],
     reach: Reach,
-    care: Callable[[int, float], float],
+    care: Callable[[int, float], tuple[float, float]],
 ) -> Search:
-    """`care` gives, for a k and an effort, the engine's setting for the rows it scores in full."""
+    """`care` gives, for a k and an effort, the two last of the native settings."""
     run, total = handle.search, sum(len(pick.rows) for pick in picks)
 
     @functools.lru_cache
     def settings(k: int, effort: float) -> native.Settings:
         scanned = reach.rows(total, k, effort)
-        return native.Settings(k, scanned, reach.window, reach.usual, care(k, effort))
+        return native.Settings(k, scanned, reach.window, reach.usual, *care(k, effort))
 
     def search(queries: np.ndarray, k: int, effort: float, hidden: Hidden | None = None) -> Found:
         return run(queries, settings(k, effort), hidden, thread_count())

@@ -12,6 +12,7 @@ from .._core.errors import FormatError, positive
 from .._core.keys import as_keys
 from .._core.matrix import check_values
 from .._core.vectors import Vectors
+from .._engines.engine import NOT_FINITE
 from .._engines.found import Found, empty_found
 from .._kernels import native
 from .contents import Candidates, Contents
@@ -75,5 +76,5 @@ def find(
         founds = [search(queries[batch], k, effort) for batch in batches]
     except native.UnusableValue:
         check_values(queries, "The queries")
-        raise FormatError("The index holds values that are not finite. Pack it again.") from None
+        raise FormatError(NOT_FINITE) from None
     return np.concatenate([rows for rows, _ in founds]), np.concatenate([s for _, s in founds])

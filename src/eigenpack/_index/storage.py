@@ -88,8 +88,8 @@ def _engine(space: Space, info: dict[str, Json], model: dict[str, np.ndarray]) -
         return ExactEngine(Sketcher(space, model["basis"]), bool(info["sketched"]))
     errors = float(info["error"]), float(info.get("worst", 0))
     if info["storage"] == "fast":
-        listed = max(1.0, float(info["listed"]))
-        return FastEngine(FastCodec(space, model), *errors, _reach(info["reach"]), listed)
+        listed, beam = max(1.0, float(info["listed"])), max(0, int(info.get("beam", 0)))
+        return FastEngine(FastCodec(space, model), *errors, _reach(info["reach"]), listed, beam)
     plain, leans = info["effort"], model.pop("leans", np.empty(0, np.float32))
     if leans.dtype != np.float32 or leans.shape not in ((0,), model["centre_scales"].shape):
         raise ValueError(f"leans of shape {leans.shape}")

@@ -1,6 +1,9 @@
 """The only importer of the extension. EIGENPACK_KERNELS overrides its choice of instruction set."""
 
+import math
 import os
+
+import numpy as np
 
 from .._core.errors import one_of
 from . import _native as native
@@ -20,3 +23,10 @@ BASIS_UNIT = 32767
 
 def padded(count: int, size: int = GROUP) -> int:
     return -(-count // size) * size
+
+
+def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """Zeros that start on a cache line, as the arrays of a mapped file do."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 64, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(shape)

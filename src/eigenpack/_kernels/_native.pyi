@@ -47,7 +47,7 @@ class PackedRows:
 
 class Settings:
     def __init__(
-        self, k: int, scanned: float, window: float, usual: float, care: float, /
+        self, k: int, scanned: float, window: float, usual: float, care: float, beam: float, /
     ) -> None: ...
 
 class Pick:
@@ -119,7 +119,22 @@ class FastCodec:
 
 class FastRows:
     def __init__(
-        self, codec: FastCodec, cells: ndarray, bodies: ndarray, heads: ndarray
+        self,
+        codec: FastCodec,
+        cells: ndarray,
+        bodies: ndarray,
+        heads: ndarray,
+        nodes: ndarray,
+        links: ndarray,
+    ) -> None: ...
+    def choose_links(
+        self,
+        rows: ndarray,
+        candidates: ndarray,
+        stand_ins: ndarray,
+        fill: bool,
+        links: ndarray,
+        threads: int,
     ) -> None: ...
 
 class FastPick:

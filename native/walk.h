@@ -1,0 +1,127 @@
+// A best-first walk along a run's links, from the rows of one cell.
+#pragma once
+
+#include "fast_rows.h"
+
+namespace eigenpack {
+
+class Walk {
+public:
+    // A sorted list of entries, with room for `length`.
+    struct List {
+        int64_t* entries;
+        size_t size, length;
+    };
+
+    // The list has the best rows of `cell`, and `bases` a value for each cell. The walk ends when
+    // the links of the best `beam` rows have been followed.
+    void start(const FastRows& run, const Probe& probe, const float* bases, size_t cell, List list,
+               size_t beam) {
+        run_ = &run, list_ = list, beam_ = beam, next_ = scored_ = 0;
+        forget_all_but(cell);
+        hold(met_, 1), hold(keys_, run.degree + 4), hold(better_, run.degree);
+        const size_t width = run.codec.width, bytes = node_bytes(width);
+        halves_.assign(2 * bytes, 0);
+        for (size_t at = 0; at < width; at += 8) {
+            std::memcpy(&halves_[at / 2], probe.values + at, 4);
+            std::memcpy(&halves_[bytes + at / 2], probe.values + at + 4, 4);
+        }
+        scan_ = {run.nodes.data, &probe, halves_.data(), bases, width, run.codec.cells};
+        for (size_t i = 0; i < list.size; ++i) list.entries[i] &= ~kFollowed;
+        for (size_t i = 0; i < std::min(list.size, beam); ++i) fetch_links(list.entries[i]);
+    }
+
+    // Fetches one row's neighbours, and scores those of the row before. False once it has ended.
+    // Rows for which absent(slot) holds are as if they had never been stored.
+    template <class Absent>
+    bool step(Absent absent) {
+        const size_t fetched = met_count_, end = std::min(list_.size, beam_);
+        while (next_ < end && list_.entries[next_] & kFollowed) ++next_;
+        if (next_ < end) {
+            follow(uint32_t(list_.entries[next_] |= kFollowed));
+        } else if (scored_ == fetched) {
+            return false;
+        }
+        const size_t count = score(scored_, fetched);
+        for (size_t i = 0; i < count; ++i) {
+            if (!absent(uint32_t(better_[i]))) insert(better_[i]);
+        }
+        scored_ = fetched;
+        return true;
+    }
+
+    size_t size() const { return list_.size; }
+
+private:
+    static constexpr int64_t kFollowed = int64_t(1) << 32;  // the last bit of an entry's key
+
+    void forget_all_but(size_t cell) {
+        const TileOrder& order = run_->order;
+        for (size_t i = 0; i < met_count_; ++i) seen_[met_[i] / kTile] = 0;
+        std::fill(seen_.begin() + first_tile_, seen_.begin() + end_tile_, 0);
+        hold(seen_, order.tiles());
+        met_count_ = 0, first_tile_ = order.starts[cell], end_tile_ = order.starts[cell + 1];
+        std::fill(seen_.begin() + first_tile_, seen_.begin() + end_tile_, 0xFFFF);
+    }
+
+    void fetch_links(int64_t entry) const {
+        fetch(run_->links.data + uint32_t(entry) * run_->degree, 4 * run_->degree);
+    }
+
+    void follow(uint32_t slot) {
+        const size_t degree = run_->degree, slots = run_->order.rows.size();
+        if (met_.size() <= met_count_ + degree) met_.resize(2 * (met_count_ + degree));
+        const uint32_t* links = run_->links.data + slot * degree;
+        uint32_t* const met = met_.data();
+        uint16_t* const seen = seen_.data();
+        size_t count = met_count_;
+        for (size_t i = 0; i < degree && links[i] < slots; ++i) {
+            const uint32_t link = met[count] = links[i];
+            count += ~seen[link / kTile] >> link % kTile & 1;
+        }
+        const size_t bytes = node_bytes(scan_.width);
+        for (size_t i = met_count_; i < count; ++i) {
+            fetch(scan_.nodes + met[i] * bytes, bytes);
+            seen[met[i] / kTile] |= uint16_t(1 << met[i] % kTile);
+        }
+        met_count_ = count;
+    }
+
+    // Leaves in better_ those that beat the list's last.
+    size_t score(size_t begin, size_t end) {
+        const uint32_t* slots = &met_[begin];
+        const float* keys = keys_.data();
+        int64_t* const better = better_.data();
+        kernels().score_nodes(scan_, slots, end - begin, keys_.data());
+        const float bar =
+            list_.size < list_.length ? kInfinity : key_of(list_.entries[list_.size - 1]);
+        size_t count = 0;
+        for (size_t i = 0; i < end - begin; ++i) {
+            better[count] = entry_of(keys[i], slots[i]) & ~kFollowed;
+            count += keys[i] < bar;
+        }
+        return count;
+    }
+
+    void insert(int64_t entry) {
+        int64_t* const entries = list_.entries;
+        if (list_.size == list_.length && entry > entries[list_.size - 1]) return;
+        size_t at = list_.size < list_.length ? list_.size++ : list_.size - 1;
+        for (; at && entries[at - 1] > entry; --at) entries[at] = entries[at - 1];
+        entries[at] = entry, next_ = std::min(next_, at);
+        if (at < beam_) fetch_links(entry);
+    }
+
+    const FastRows* run_ = nullptr;
+    NodeScan scan_{};
+    List list_{};
+    size_t beam_ = 0, next_ = 0;  // no entry before the next is still to be followed
+    std::vector<uint16_t> seen_;  // a bit for each slot: of the first cell, and of those met
+    std::vector<uint32_t> met_;
+    size_t met_count_ = 0, scored_ = 0, first_tile_ = 0, end_tile_ = 0;
+    Buffer<int8_t> halves_;
+    std::vector<float> keys_;
+    std::vector<int64_t> better_;
+};
+
+}  // namespace eigenpack
