@@ -1,6 +1,7 @@
 """Saved files: whole or refused, and never half written."""
 
 import json
+import pickle
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import xxhash
+from graphs import link
 from oracles import clustered
 
 import eigenpack as ep
@@ -19,12 +21,18 @@ LABELLED = ep.Vectors(
 )
 
 
-@pytest.fixture(
-    params=[{"exact": True}, {"bytes_per_vector": 14}, {"optimize": "speed", "recall": 0.9}],
-    ids=["exact", "packed", "fast"],
-)
+FOR_SPEED = {"optimize": "speed", "recall": 0.9}
+KINDS = {
+    "exact": lambda: ep.pack(LABELLED, exact=True),
+    "packed": lambda: ep.pack(LABELLED, bytes_per_vector=14),
+    "fast": lambda: ep.pack(LABELLED, **FOR_SPEED),
+    "linked": lambda: link(ep.pack(LABELLED, **FOR_SPEED), beam=20),
+}
+
+
+@pytest.fixture(params=KINDS)
 def saved(request, tmp_path):
-    ep.pack(LABELLED, **request.param).save(path := tmp_path / "a.epk")
+    KINDS[request.param]().save(path := tmp_path / "a.epk")
     return path
 
 
@@ -86,6 +94,8 @@ def test_mutation_under_a_valid_checksum_is_refused_or_harmless(saved):
             assert len(index.search(ROWS[0]).to_arrow()) == 10
             index.decode()
             index.add(ROWS[:2], keys=["new", "newer"])
+            if "rows.links" in arrays and trial % 5 == 0:
+                pickle.dumps(index)  # which merges the links
         except (ep.FormatError, ep.InputError):
             refused += 1
     assert 40 < refused < 250

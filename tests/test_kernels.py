@@ -23,7 +23,7 @@ from eigenpack._codec.space import fit_space
 from eigenpack._codec.training import fit_family
 from eigenpack._engines.brute import NO_BASIS, Sketcher
 from eigenpack._engines.engine import Hidden, Pick
-from eigenpack._engines.fast import FastEngine, encode_bodies, with_heads
+from eigenpack._engines.fast import FastEngine, encode_bodies, with_heads, with_links
 from eigenpack._engines.packed import Effort, pack_rows
 from eigenpack._engines.reach import Reach
 from eigenpack._kernels import native
@@ -113,6 +113,39 @@ def test_cells_by_direction_take_the_rows_at_the_least_angle():
     by_angle = neighbours(cells.centres, points, "cosine")[0][:, 0]
     assert np.mean(encode_bodies(codec, rows).cells == by_angle) > 0.97
     assert np.mean(neighbours(cells.centres, points, "euclidean")[0][:, 0] == by_angle) < 0.9
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("head", [16, 112, 560])
+def test_a_walk_that_meets_every_row_lists_what_a_scan_does(metric, head):
+    rows, queries = clustered(400, max(head, 40)) + 0.3, clustered(9, max(head, 40), seed=1) + 0.3
+    engine, stored = fast_for(rows, metric, head, Reach(), 1.5)
+    ring = (np.arange(400, dtype=np.int32)[:, None] + np.arange(1, 400, dtype=np.int32)) % 400
+    walking = replace(engine, reach=Reach(1e-9), beam=3).searcher([Pick(with_links(stored, ring))])
+    np.testing.assert_array_equal(
+        walking(queries, 10, 1.0), engine.searcher([Pick(stored)])(queries, 10, 1.0)
+    )
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_links_are_the_near_rows_that_no_nearer_one_leads_to(metric):
+    rows = clustered(300, 24) + 0.3
+    stored = fast_for(rows, metric, 16, Reach(), 1)[1]
+    points = stored.decode(np.arange(300)).astype(float)
+    apart = -points @ points.T if metric == "dot" else ((points[:, None] - points) ** 2).sum(axis=2)
+    others, marked = np.tile(np.arange(-1, 300, dtype=np.int32), (50, 2)), np.arange(300) % 7 == 0
+    found = np.empty((50, 12), np.int32)
+    stored.handle.choose_links(np.arange(50), others, marked, False, found, 2)
+    agreed = 0
+    for row, links in enumerate(found):
+        chosen = []
+        for other in np.argsort(apart[row]):
+            nearer = [
+                by for by in chosen if apart[by, other] < apart[row, other] and not marked[by]
+            ]
+            chosen += [other] if other != row and not nearer else []
+        agreed += chosen[:12] == links[links >= 0].tolist()
+    assert agreed >= 48  # float32 may break a near tie the other way
 
 
 @pytest.mark.parametrize("width", [40, 1100])

@@ -1,7 +1,10 @@
 """The stated recall is that of queries which are new to the collection, however awkward it is."""
 
+import functools
+
 import numpy as np
 import pytest
+from graphs import pack_linked
 from oracles import METRICS, clustered, scores, unit
 
 import eigenpack as ep
@@ -77,9 +80,12 @@ def test_the_stated_recall_holds_for_new_queries(kind):
 
 @quiet
 @pytest.mark.parametrize("kind", ["fifteen times", "half one vector", "noisy and uneven", "crowds"])
-def test_it_holds_for_speed_too(kind):
+@pytest.mark.parametrize(
+    "pack", [functools.partial(ep.pack, optimize="speed"), pack_linked], ids=["scan", "walk"]
+)
+def test_it_holds_for_speed_too(kind, pack):
     rows = (PLAIN | NEAR)[kind](np.random.default_rng(0)).astype(np.float32)
-    index = ep.pack(rows, optimize="speed")
+    index = pack(rows)
     assert fresh_recall(index, rows) > max(0.95, index.quality.recall) - 0.015
 
 

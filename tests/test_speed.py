@@ -1,13 +1,16 @@
 """optimize="speed": a whole index, with a recall that holds."""
 
+import functools
 import math
 import os
 import pickle
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
+from graphs import link, pack_linked
 from oracles import METRICS, clustered, neighbours, recall, scores, unit
 
 import eigenpack as ep
@@ -22,10 +25,20 @@ def storage(index):
     return index.state.contents.engine.info["storage"]
 
 
-@pytest.fixture(scope="module", params=METRICS)
+def links_of(index):
+    return index.state.contents.segments[0].rows.arrays.get("links")
+
+
+@pytest.fixture(scope="module", params=[f"{m} {way}" for m in METRICS for way in ("scan", "walk")])
 def index(request):
+    metric, way = request.param.split()
     sides = {"side": ROWS[:, 0] > np.median(ROWS[:, 0]), "row": np.arange(len(ROWS))}
-    return ep.pack(ROWS, metric=request.param, metadata=sides, optimize="speed")
+    pack = pack_linked if way == "walk" else functools.partial(ep.pack, optimize="speed")
+    packed = pack(ROWS, metric=metric, metadata=sides)
+    assert (
+        (links_of(packed) is not None) == (way == "walk") == (packed.state.contents.engine.beam > 0)
+    )
+    return packed
 
 
 def test_it_meets_its_target_with_little_to_spare(index):
@@ -35,7 +48,7 @@ def test_it_meets_its_target_with_little_to_spare(index):
     assert 0.95 <= index.quality.recall_interval[0] < index.quality.recall < 0.97
     assert found[1] == pytest.approx(index.quality.recall, abs=0.012)
     assert found[0] < found[1] < found[2]
-    assert recall(index.search(QUERIES, effort=10, rerank=ROWS).keys, truth) > 0.999
+    assert recall(index.search(QUERIES, effort=100, rerank=ROWS).keys, truth) > 0.999
 
 
 def test_full_effort_is_brute_force_on_the_decoded_rows(index):
@@ -64,6 +77,7 @@ def test_a_batch_equals_its_queries_one_by_one_at_any_k(index, k):
     "where",
     [
         {"side": True},
+        {"row": {"<": 11_800}},
         {"row": {"<": 9000}},
         {"row": {"<": 3000}},
         {"side": True, "row": {"<": 300}},
@@ -103,6 +117,34 @@ def test_rows_come_and_go_and_the_file_keeps_them(index, tmp_path):
     loaded.remove(alive)
     loaded.save(path)
     assert ep.load(path).search(QUERIES).keys.shape == (600, 0)
+
+
+def test_a_few_changes_leave_the_rest_as_fast_and_as_sure(index):
+    changed, more = pickle.loads(pickle.dumps(index)), clustered(200, 48, seed=2)
+    changed.add(more)
+    gone = neighbours(ROWS, QUERIES[:1], index.metric, 250)[0][0]  # all that one query is near
+    changed.remove(gone)
+    rows, alive = np.concatenate([ROWS, more]), np.setdiff1d(np.arange(12_200), gone)
+    truth = alive[neighbours(rows[alive], QUERIES, index.metric)[0]]
+    for each in (changed, saved := pickle.loads(pickle.dumps(changed))):
+        keys = each.search(QUERIES).keys
+        assert recall(keys, truth) > 0.94
+        assert np.isin(truth[truth >= 12_000], keys).mean() > 0.93
+        assert not np.isin(keys, gone).any()
+    assert (links_of(saved) is None) == (links_of(index) is None)
+
+
+def test_a_walk_finds_each_row_from_its_own_vector():
+    index = link(ep.pack(ROWS[:3000], optimize="speed"), beam=10)
+    assert np.mean(index.search(ROWS[:3000], 1).keys[:, 0] == np.arange(3000)) > 0.998
+
+
+def test_islands_of_copies_still_fill_the_hits():
+    rows = np.repeat(ROWS[:400], 5, axis=0) + np.float32(1e-3) * clustered(2000, 48, seed=3)
+    with warnings.catch_warnings(action="ignore"):
+        index = link(ep.pack(rows, recall=0.8, optimize="speed"), beam=10, degree=1)
+    keys = index.search(QUERIES[:20], 1500).keys
+    assert all(len(set(own)) == 1500 for own in keys)
 
 
 def test_only_the_new_storage_raises_the_format_version(index, tmp_path):
@@ -165,6 +207,7 @@ def test_the_command_streams_and_gives_one_file_on_any_threads(tmp_path):
     np.save(tmp_path / "rows.npy", ROWS)
     script = (
         "import eigenpack._io.source as source; source.IN_MEMORY = {};"
+        "import eigenpack._planning.fast_effort as effort; effort._WALKING = 0.01;"
         "from eigenpack._cli import main;"
         "main('pack rows.npy -o {}.epk --optimize speed --recall 0.9'.split())"
     )
@@ -176,4 +219,4 @@ def test_the_command_streams_and_gives_one_file_on_any_threads(tmp_path):
             check=True,
         )
     assert (tmp_path / "1.epk").read_bytes() == (tmp_path / "3.epk").read_bytes()
-    assert storage(ep.load(tmp_path / "1.epk")) == "fast"
+    assert links_of(ep.load(tmp_path / "1.epk")) is not None
