@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from graphs import link
 from oracles import clustered
 from samples import sentences, stripes
 
@@ -44,6 +45,18 @@ MAKERS = {
     "index-long-codes": (
         lambda: ep.pack(clustered(400, 96), bytes_per_vector=80),
         clustered(9, 96),
+    ),
+    "index-routed": (lambda: ep.pack(clustered(10_000, 8), bytes_per_vector=6), clustered(9, 8)),
+    "index-fast": (lambda: ep.pack(NAMED, recall=0.9, optimize="speed"), ROWS),
+    "index-fast-dot": (
+        lambda: ep.pack(clustered(600, 40), metric="dot", optimize="speed"),
+        clustered(9, 40),
+    ),
+    "index-linked": (
+        lambda: link(
+            ep.pack(clustered(500, 16), recall=0.97, optimize="speed"), beam=40, degree=16
+        ),
+        clustered(9, 16),
     ),
     "pca": (lambda: ep.PCA(2, standardize=True, whiten=True).fit(TABLE), TABLE.to_numpy()),
     "pca-full": (lambda: ep.PCA(2, svd_solver="full").fit(ROWS), ROWS),
