@@ -82,7 +82,7 @@ void bind_packed(nb::module_& m) {
             },
             nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>());
     nb::class_<Encoder>(m, "Encoder")
-        .def(nb::init<const Codec&>(), nb::keep_alive<1, 2>())
+        .def(nb::init<const Codec&, bool>(), nb::keep_alive<1, 2>())
         .def(
             "encode",
             [](const Encoder& encoder, const AnyMatrix& rows, const Out<uint32_t>& cells,

@@ -4,6 +4,7 @@ namespace eigenpack {
 namespace {
 
 constexpr size_t kBatch = 3 * kTile;
+constexpr float kMostStretch = 0.03f;  // further from unit length, the levels fit a residual worse
 
 CentreFinder finder_for(const Codec& codec) {
     Buffer<float> centres(codec.cells * codec.width);
@@ -14,9 +15,10 @@ CentreFinder finder_for(const Codec& codec) {
 
 class Worker {
 public:
-    Worker(const Codec& codec, const CentreFinder& finder)
+    Worker(const Codec& codec, const CentreFinder& finder, bool snaps)
         : codec_(codec),
           finder_(finder),
+          snaps_(snaps),
           width_(codec.width),
           reader_(codec.space),
           points_(kBatch * codec.space.stride()),
@@ -39,7 +41,16 @@ public:
     }
 
 private:
-    // Leaves each residual at unit length, counting its part outside the basis.
+    // The length at which a residual is coded.
+    float stretch(float length) const {
+        if (!snaps_) return 1;
+        const View<float>& gains = codec_.arrays.gains;
+        const float* above = std::lower_bound(gains.data + 1, gains.data + gains.size - 1, length);
+        const float ratio = length / (2 * length > above[0] + above[-1] ? above[0] : above[-1]);
+        return std::abs(ratio - 1) <= kMostStretch ? ratio : 1;
+    }
+
+    // Leaves each residual at that length, counting its part outside the basis.
     void take_residuals(const Matrix& rows, size_t first, size_t count, uint32_t* cells,
                         float* fits) {
         float squares[kBatch];
@@ -66,7 +77,7 @@ private:
             codec_.write_centre(cells[i], row_.data());
             for (size_t j = 0; j < width_; ++j) residual[j] -= row_[j];
             const float length = std::sqrt(squared_length(residual, width_) + outside);
-            const float inverse = length > 1e-18f ? 1 / length : 0;
+            const float inverse = length > 1e-18f ? stretch(length) / length : 0;
             for (size_t j = 0; j < width_; ++j) residual[j] *= inverse;
             fits[i * kFits + kResidual] = zero[i] ? -1 : length;
         }
@@ -98,12 +109,14 @@ private:
                                       4);
             const float length = std::sqrt(squared_length(row_.data(), width_));
             fits[i * kFits + kLevels] = length;
-            fits[i * kFits + kAgreement] = length > 0 ? products[0] / length : 0;
+            fits[i * kFits + kAgreement] =
+                length > 0 ? products[0] / length / stretch(fits[i * kFits + kResidual]) : 0;
         }
     }
 
     const Codec& codec_;
     const CentreFinder& finder_;
+    const bool snaps_;
     const size_t width_;
     Reader reader_;
     Buffer<float> points_, residuals_, row_, values_, costs_;
@@ -114,13 +127,14 @@ private:
 
 }  // namespace
 
-Encoder::Encoder(const Codec& codec_in) : codec(codec_in), finder_(finder_for(codec)) {}
+Encoder::Encoder(const Codec& codec_in, bool snaps)
+    : codec(codec_in), finder_(finder_for(codec)), snaps_(snaps) {}
 
 void Encoder::encode(const Matrix& rows, size_t threads, uint32_t* cells, uint8_t* codes,
                      float* fits) const {
     require(rows.width == codec.space.width(), "width");
     run_ranges(rows.rows, kBatch, threads, [&] {
-        return [&, worker = Worker(codec, finder_)](size_t first, size_t count) mutable {
+        return [&, worker = Worker(codec, finder_, snaps_)](size_t first, size_t count) mutable {
             worker.encode(rows, first, count, cells + first, codes + first * codec.code_bytes,
                           fits + first * kFits);
         };

@@ -12,7 +12,9 @@ enum Fit { kResidual, kLevels, kAgreement, kFits };
 
 class Encoder {
 public:
-    explicit Encoder(const Codec& codec);
+    // With `snaps`, a residual is coded in units of the nearest gain and not of its own length, so
+    // that the code takes up what rounding the gain would lose.
+    Encoder(const Codec& codec, bool snaps);
     void encode(const Matrix& rows, size_t threads, uint32_t* cells, uint8_t* codes,
                 float* fits) const;
 
@@ -20,6 +22,7 @@ public:
 
 private:
     CentreFinder finder_;
+    bool snaps_;
 };
 
 }  // namespace eigenpack

@@ -14,6 +14,8 @@ from .space import Space, WithHandle, unit_rows
 # Times the largest gain: levels kept for longer rows added later, in a table with room for them.
 _HEADROOM, _ROOMY = (1.5, 3.0), 32
 _QUANTILE_SAMPLE = 50_000  # gains that are sorted to place the levels
+# From this many bits a direction, rounding a gain can move a dot product more than the code does.
+_FINER_THAN_GAINS = 6
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,14 @@ class Codec(WithHandle):
 
     @cached_property
     def _encoder(self) -> native.Encoder:
-        return native.Encoder(self.handle)
+        return native.Encoder(self.handle, self.snaps)
+
+    @property
+    def snaps(self) -> bool:
+        """Whether codes take up the rounding of the gains, which must be fitted first."""
+        bits = self.arrays["bits"]
+        fine = int(bits.sum()) >= _FINER_THAN_GAINS * np.count_nonzero(bits) > 0
+        return bool(fine and self.space.metric == "dot" and self.arrays["gains"].any())
 
     @cached_property
     def code_bytes(self) -> int:

@@ -125,6 +125,9 @@ def pack_rows(
     """Encode a whole collection, and fit the gains to it."""
     blocks = _encoded(codec, matrix, label)
     codec = codec.with_gains_for(np.concatenate([block.gains for block in blocks]))
+    if codec.snaps:
+        blocks.clear()
+        blocks = _encoded(codec, matrix, label)
     stored, worst = _assemble(codec, blocks)
     return PackedEngine(codec, stored.error, worst, Effort()), stored
 
