@@ -171,7 +171,8 @@ def checked(
         measured = measurement(questions, check, job.answer(engine, stored), goal.target)
         if measured.recall_interval[0] >= goal.target:
             return Plan(engine, stored, measured)
-        goal, engine = goal.stricter().stricter(), replace(engine, listed=engine.listed * 1.1)
+        goal = goal.stricter(goal.target - measured.recall_interval[0])
+        engine = replace(engine, listed=engine.listed * 1.1)
     raise Unpackable("no effort reached the target")
 
 

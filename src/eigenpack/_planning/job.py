@@ -21,8 +21,9 @@ from .truth import Answer, interval
 
 _SMALL = 10_000  # rows: a smaller collection is all trained on, and all scanned
 # The tuning queries must clear the bar by this share of their interval's reach, so that the
-# checking ones, which are another draw, will probably clear it too. Each failure adds half again.
+# checking ones, which are another draw, will probably clear it too.
 _CUSHION, _WIDEST_REACH = 0.5, 0.012
+_LEAST_STEP, _MOST_STEP = 0.02, 0.25  # of the misses allowed, by which a failed check adds to that
 
 
 @dataclass(frozen=True)
@@ -43,15 +44,19 @@ class Goal:
     target: float
     k: int
     size: int
-    cushion: float = _CUSHION
+    extra: float = 0.0  # that the tuning queries must clear it by as well
 
     def surplus(self, recalls: np.ndarray) -> float:
         """Of the tuning queries' recalls."""
         mean, low = recalls.mean(), interval(recalls, self.k, self.size)[0]
-        return float(low - self.cushion * min(mean - low, _WIDEST_REACH) - self.target)
+        return float(low - _CUSHION * min(mean - low, _WIDEST_REACH) - self.extra - self.target)
 
-    def stricter(self) -> Goal:
-        return replace(self, cushion=self.cushion + _CUSHION / 2)
+    def stricter(self, shortfall: float) -> Goal:
+        """After a check fell short by so much: the tuning queries are that much easier. Recall
+        ends at 1, so each failure takes at most a share of the misses that are left."""
+        left = 1 - self.target - self.extra
+        step = shortfall + _LEAST_STEP * left
+        return replace(self, extra=self.extra + min(step, _MOST_STEP * left))
 
 
 @dataclass(frozen=True)

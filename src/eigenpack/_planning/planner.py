@@ -120,10 +120,11 @@ def _plan_packed(
             if measured.recall_interval[0] >= goal.target:
                 return Plan(engine, stored, measured)
             shortfall = goal.target - measured.recall_interval[0]
+            goal = goal.stricter(shortfall)
         log.info("%d bytes a vector fall %.4f short of the target", budget, shortfall)
         if budget >= most and full < goal.target + shortfall:
             break
-        goal, misses = goal.stricter(), max(1 - full, 1e-4)
+        misses = max(1 - full, 1e-4)
         step = _bytes_for(family, budget, misses, misses - shortfall - room / 2) - budget
         budget = min(most, budget + max(1, math.ceil(step)) * 2**attempt)
         del engine, stored
