@@ -11,6 +11,7 @@ import eigenpack as ep
 from eigenpack._codec.space import fit_space
 from eigenpack._planning.copies import find_copies, no_copies
 from eigenpack._planning.families import find_families
+from eigenpack._planning.job import Goal
 from eigenpack._planning.truth import ground_truth
 
 ROWS, WIDTH = 6000, 32
@@ -87,6 +88,27 @@ def test_it_holds_for_speed_too(kind, pack):
     rows = (PLAIN | NEAR)[kind](np.random.default_rng(0)).astype(np.float32)
     index = pack(rows)
     assert fresh_recall(index, rows) > max(0.95, index.quality.recall) - 0.015
+
+
+@quiet
+def test_copies_that_fill_the_short_list_do_not_rule_out_the_fast_engine():
+    rows = repeated(15, np.random.default_rng(0)).astype(np.float32)
+    assert ep.pack(rows, optimize="speed").state.contents.engine.info["storage"] == "fast"
+
+
+def test_fine_codes_under_dot_are_not_held_back_by_the_gains():
+    """Rounding the gains errs by 0.1% along a row here."""
+    rows = PLAIN["scaled"](np.random.default_rng(0)).astype(np.float32)
+    index = ep.pack(rows[:5000], metric="dot", bytes_per_vector=48)
+    index.add(rows[5000:])
+    along = (np.asarray(index.decode()) * rows).sum(axis=1) / (rows * rows).sum(axis=1) - 1
+    assert max(along[:5000].std(), along[5000:].std()) < 3e-4
+
+
+def test_a_failed_check_raises_the_goal_by_its_shortfall_and_never_past_one():
+    goal, recalls = Goal(0.9, 10, 1000), np.random.default_rng(0).binomial(10, 0.92, 1000) / 10
+    assert goal.surplus(recalls) - goal.stricter(0.008).surplus(recalls) == pytest.approx(0.01)
+    assert goal.stricter(0.5).stricter(0.5).stricter(0.5).surplus(np.ones(1000)) > 0
 
 
 @pytest.mark.parametrize("metric", METRICS)

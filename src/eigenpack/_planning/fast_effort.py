@@ -27,6 +27,7 @@ _WALKING, _REACHING = 1.3, 700  # the same for a head that a walk meets
 _NEW_SHARE, _STEPS_MORE = 0.55, 2  # of a row's links, that lead to new rows; steps beyond the beam
 _USUAL_DEGREE = 20
 _LISTS = (1.2, 1.5, 1.9, 2.5, 3.4, 5, 8, 14, 30, 80)  # rows scored for each hit, to be tried
+_IDLE_LISTS = 4  # times longer with no gain, before giving up: copies of one row can fill a list
 _LISTS_TO_WALK = 3  # of those, that are tried with links
 _MISSED_BY_CELLS = 0.7  # the share of the allowed misses at which cells and heads are compared
 _SHARE_DOUBT = 1.6  # the factor within which a few queries foretell the share, or the beam
@@ -131,7 +132,7 @@ def cheapest_scan(
         share = routing.share_for(1 - _MISSED_BY_CELLS * (1 - goal.target) / 2)
         reach = routing.reach(max(share, 1 / len(stored)), tuning.k)
         opened = routing.recall_at(reach.share)
-    best, last = None, 0.0
+    best, last, gained = None, 0.0, _LISTS[0]
     for listed in _LISTS:
         tried = replace(engine, reach=reach, listed=listed)
         recalls = tuning.recalls(job.answer(tried, stored))
@@ -148,9 +149,10 @@ def cheapest_scan(
             if best and work >= best.work:
                 break
             best = Choice(work, tried, stored)
-        elif mean <= last:
+        elif mean > last:
+            last, gained = mean, listed
+        elif listed > _IDLE_LISTS * gained:
             break
-        last = mean
     return best
 
 
