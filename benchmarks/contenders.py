@@ -184,6 +184,7 @@ class Ivf(Rabitq):
 class Symphony(Rabitq):
     degree: int
     bits: int = 32
+    by_distance: bool = False  # under cosine: unit rows rank alike, and the estimates err otherwise
 
     name = "SymphonyQG"
     dial = Dial("beam", K, 40, 5120)
@@ -191,9 +192,11 @@ class Symphony(Rabitq):
     @classmethod
     def tried(cls, task: Task) -> Iterator[Build]:
         yield from (cls(32), cls(64), cls(32, bits=8))
+        if task.metric == "cosine":
+            yield from (cls(32, bits, by_distance=True) for bits in (32, 8))
 
     def build(self, task: Task) -> Any:
-        width, metric = task.rows.shape[1], self.metric(task)
+        width, metric = task.rows.shape[1], "l2" if self.by_distance else self.metric(task)
         index = self.library().SymqgIndex(
             width, nbits=self.bits, max_degree=self.degree, metric=metric, seed=0
         )
