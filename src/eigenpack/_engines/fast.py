@@ -26,7 +26,7 @@ from .reach import Reach, through_cells
 _LARGEST = 0.999 * MAX_VALUE  # rounding can take a decoded value past the limit
 _NO_MASK = np.empty(0, bool)
 _NO_NODES, _NO_LINKS = np.empty((0, 0), np.uint8), np.empty((0, 0), np.uint32)
-_LINKING_EFFORT = 0.5  # of the search for rows to link: a neighbour or two amiss does no harm
+_LINKING_EFFORT = 0.6  # of the search for rows to link: a neighbour or two amiss does no harm
 # The short list grows by this power of the effort. Higher spends more on the heads' mistakes, and
 # less on those of the cells.
 _LIST_EXPONENT = 0.35

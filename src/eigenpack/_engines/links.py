@@ -16,8 +16,8 @@ from .._core.threads import thread_count
 from .._kernels import GROUP, TILE, aligned, native, padded
 from .found import NO_ROW
 
-DEGREE = 32  # more make each step of a walk dearer, and fewer steps are needed
-NEAR = 96  # rows among which a row's links are chosen: more reach further, and build slower
+DEGREE = 24  # more make each step of a walk dearer, and fewer steps are needed
+NEAR = 160  # rows among which a row's links are chosen: more reach further, and build slower
 _MOST_INCOMING = 64  # links to a row that it considers returning: a hub has thousands
 _LINE, _CELL_BYTES = 64, 4
 
