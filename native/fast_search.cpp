@@ -137,8 +137,7 @@ private:
         const size_t begin = run.order.starts[cell], end = run.order.starts[cell + 1];
         ahead_ = source.heads.values + begin * tile_bytes(codec_.width);
         ahead_end_ = source.heads.values + end * tile_bytes(codec_.width);
-        if (plan_.sources.size() > 1) open(s_.unlinked, query, keys, plan_.reach);
-        remove_leans(keys);
+        add_leans(keys, -1);
 
         const size_t length = std::max(plan_.listed, plan_.beam);
         Shortlist& list = s_.lists[query] = Shortlist(s_.lists[query].begin(), length);
@@ -153,8 +152,11 @@ private:
         };
         while (s_.walk.step(absent)) continue;
         list = Shortlist(list.begin(), plan_.listed);
-        list.adopt(std::min(s_.walk.size(), plan_.listed));
-        return true;
+        const bool sure = !s_.walk.may_miss_copies(plan_.results.k);
+        if (sure) list.adopt(std::min(s_.walk.size(), plan_.listed));
+        if (!sure || plan_.sources.size() > 1) add_leans(keys, 1);
+        if (sure && plan_.sources.size() > 1) open(s_.unlinked, query, keys, plan_.reach);
+        return sure;
     }
 
     // Hidden rows, or an island of the graph, have left the list short: starts again, with every
@@ -185,12 +187,13 @@ private:
         });
     }
 
-    void remove_leans(float* __restrict keys) const {
-        for (size_t cell = 0; cell < codec_.cells; ++cell) keys[cell] -= codec_.arrays.leans[cell];
+    void add_leans(float* __restrict keys, float sign) const {
+        for (size_t cell = 0; cell < codec_.cells; ++cell)
+            keys[cell] += sign * codec_.arrays.leans[cell];
     }
 
     void scan_flat(size_t query, float* keys) {
-        remove_leans(keys);
+        add_leans(keys, -1);
         ahead_ = ahead_end_ = nullptr;
         const Visit only{uint32_t(query), 0, 0};
         for (const Source& source : plan_.sources) scan(source, 0, source.tiles, &only, 1, 0, keys);

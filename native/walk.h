@@ -52,6 +52,15 @@ public:
 
     size_t size() const { return list_.size; }
 
+    // Copies of a row all link to the same few of them, so a walk that meets those misses the rest.
+    bool may_miss_copies(size_t wanted) const {
+        const size_t few = run_->degree / 2;
+        for (size_t i = few; wanted > few && i < std::min(list_.size, wanted); ++i) {
+            if (list_.entries[i] >> 33 == list_.entries[i - few] >> 33) return true;
+        }
+        return false;
+    }
+
 private:
     static constexpr int64_t kFollowed = int64_t(1) << 32;  // the last bit of an entry's key
 

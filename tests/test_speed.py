@@ -147,6 +147,16 @@ def test_islands_of_copies_still_fill_the_hits():
     assert all(len(set(own)) == 1500 for own in keys)
 
 
+def test_a_long_list_has_the_copies_that_no_link_leads_to():
+    rows = ROWS[:3000].copy()
+    rows[::10] = rows[0]
+    index = link(ep.pack(rows, metric="euclidean", optimize="speed"), beam=10)
+    queries = rows[0] + 0.45 * (rows[1:200] - rows[0])
+    kth = np.sort(np.linalg.norm(queries[:, None] - rows, axis=2), axis=1)[:, 99, None]
+    found = np.linalg.norm(queries[:, None] - rows[index.search(queries, 100).keys], axis=2)
+    assert np.mean(found <= kth * 1.0001) > 0.97
+
+
 def test_only_the_new_storage_raises_the_format_version(index, tmp_path):
     index.save(tmp_path / "fast.epk")
     ep.pack(ROWS, bytes_per_vector=12).save(tmp_path / "packed.epk")
