@@ -37,7 +37,9 @@ def test_a_target_holds_with_little_to_spare(data, target):
     rows, queries = data
     index = ep.pack(rows, recall=target)
     assert not index.quality.exact
-    assert target <= index.quality.recall_interval[0] < index.quality.recall < target + 0.025
+    assert target <= index.quality.recall_interval[0] < index.quality.recall
+    smaller = ep.pack(rows, bytes_per_vector=index.quality.bytes_per_vector - 1)
+    assert smaller.quality.recall < target + 0.015  # one byte can be worth 0.03 here
     assert (
         recall(index.search(queries).keys, neighbours(rows, queries, "cosine")[0]) > target - 0.012
     )
