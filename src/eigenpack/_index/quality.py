@@ -90,7 +90,8 @@ class Quality(Result):
         source = (
             "of your queries" if self.queries == "user" else "rows of the collection as queries"
         )
-        error = f"; the squared error is {self.squared_error:.1%} of the variance"
+        share = "under 0.1%" if self.squared_error < 0.001 else f"{self.squared_error:.1%}"
+        error = f"; the squared error is {share} of the variance"
         lines = [
             f"recall  {self.recall:.3f} of the true {self.k} nearest (95% interval {low:.3f} to "
             f"{high:.3f}{f', target {self.target:g}' if self.target else ''}), "

@@ -131,7 +131,8 @@ def _plan_packed(
     if 0 < for_speed < raw:
         raise InputError(
             f"A recall of {goal.target:g} cannot be shown within {for_speed:,} bytes a vector: "
-            f"scanning every row gives {full:.3f}. Allow more bytes, or ask for a lower recall."
+            f"scanning every row gives {full:.4f}, and the lower end of its interval must reach "
+            "the target. Allow more bytes, or ask for a lower recall."
         )
     raise Unpackable(f"no code reached a recall of {goal.target:g}")
 
