@@ -38,8 +38,8 @@ struct Plan {
     Reach reach;
     const Hidden& hidden;
     Results results;
-    size_t listed, beam;  // no beam, no walk
-    bool flat;            // every picked row is scanned, from gathered heads
+    size_t listed, far_listed, beam;  // no beam, no walk
+    bool flat;                        // every picked row is scanned, from gathered heads
     std::vector<Source> sources;
 };
 
@@ -63,7 +63,7 @@ public:
           s_(*scratch_),
           head_stride_(padded(codec_.width, kPanel)),
           key_stride_(padded(codec_.cells, kPanel)),
-          capacity_(Shortlist::capacity(std::max(plan.listed, plan.beam))),
+          capacity_(Shortlist::capacity(std::max(plan.far_listed, plan.beam))),
           reader_(codec_.space) {
         hold(s_.points, block * codec_.stride), hold(s_.scaled, codec_.stride);
         hold(s_.rounded, kTogether * codec_.stride), hold(s_.heads, kTogether * head_stride_);
@@ -114,7 +114,11 @@ private:
         rank(first, count);
         for (size_t i = 0; i < count; ++i) {
             float* keys = &s_.keys[i * key_stride_];
-            if (!plan_.beam || !walk(first + i, keys)) open(s_.waves, first + i, keys, plan_.reach);
+            if (plan_.beam && walk(first + i, keys)) continue;
+            Shortlist& list = s_.lists[first + i];
+            if (is_far(keys, codec_.cells, plan_.search.sizes))
+                list = Shortlist(list.begin(), plan_.far_listed);
+            open(s_.waves, first + i, keys, plan_.reach);
         }
     }
 
@@ -122,7 +126,7 @@ private:
         if (plan_.flat) return scan_flat(query, keys);
         const CellSizes& sizes = plan_.search.sizes;
         const KeyRange range =
-            cells_to_open(keys, codec_.cells, sizes, reach, double(plan_.listed));
+            cells_to_open(keys, codec_.cells, sizes, reach, double(s_.lists[query].length()));
         waves.add(query, keys, sizes, range, kWaveEnds);
     }
 
@@ -245,7 +249,7 @@ private:
         for (size_t q = 0; q < count; ++q) {
             Shortlist& list = s_.lists[q];
             if (list.size() < plan_.results.k) throw UnusableValue();
-            if (list.size() > plan_.listed) list.cut(plan_.listed);
+            if (list.size() > list.length()) list.cut(list.length());
             for (const int64_t entry : list) s_.listed.push_back(find(uint32_t(entry)));
         }
         const auto expect = [&](size_t at) {
@@ -311,7 +315,9 @@ void FastSearch::search(const Matrix& queries, const Settings& settings, const H
     const bool flat = passing <= 0.5 && reach.rows / passing >= sizes.all_selected;
     const bool walks = walkable && !flat && std::max(settings.beam, double(length)) <= kWidestBeam;
     const size_t beam = walks ? size_t(std::max(settings.beam, 0.0)) : 0;
-    Plan plan{*this, queries, reach, hidden, results, length, beam, flat, {}};
+    const size_t far =
+        passing < 1 ? std::min(kFarStretch * length, size_t(sizes.all_selected)) : length;
+    Plan plan{*this, queries, reach, hidden, results, length, far, beam, flat, {}};
     size_t slots = 0;
     for (const FastPick* pick : picks) {
         const FastRows& run = pick->run;
@@ -332,7 +338,7 @@ void FastSearch::search(const Matrix& queries, const Settings& settings, const H
 
     const double opened = std::min(1.0, reach.rows / sizes.all_selected) * double(codec.cells);
     const size_t each =
-        4 * codec.stride + 40 * std::max(length, beam) + size_t(2 * sizeof(Visit) * opened);
+        4 * codec.stride + 40 * std::max(far, beam) + size_t(2 * sizeof(Visit) * opened);
     threads = threads_for(queries.rows, threads);
     const size_t block = block_size(queries.rows, threads, each, kMostQueries);
     run_ranges(queries.rows, block, threads, [&] {

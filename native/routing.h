@@ -42,6 +42,23 @@ struct KeyRange {
 
 constexpr Reach kEveryCell{kInfinity, 0, 1};
 
+// Where a filter takes out a query's own neighbourhood, many rows in many cells lie about equally
+// far from it. Such a query scans, and lists, so many times as many.
+constexpr size_t kFarStretch = 8;
+
+// Whether fewer rows pass in the query's best cell than elsewhere, by more than chance explains.
+inline bool is_far(const float* keys, size_t cells, const CellSizes& sizes) {
+    constexpr double kLeastLack = 0.1, kVariances = 6;
+    if (sizes.all_selected == sizes.all_stored) return false;
+    const float best = kernels().spread_of(keys, cells).least;
+    const auto rows = [&](const Buffer<float>& each) {
+        return kernels().weigh(keys, each.data(), each.size(), best);
+    };
+    const double passing = sizes.all_selected / sizes.all_stored;
+    const double expected = passing * rows(sizes.stored), lack = expected - rows(sizes.selected);
+    return lack > kLeastLack * expected && lack * lack > kVariances * expected * (1 - passing);
+}
+
 // Keys are readable up to a whole group. The range holds at least `fewest` selected rows.
 inline KeyRange cells_to_open(const float* keys, size_t cells, const CellSizes& sizes, Reach reach,
                               double fewest) {
@@ -56,6 +73,7 @@ inline KeyRange cells_to_open(const float* keys, size_t cells, const CellSizes& 
         reach.rows *= std::clamp(std::sqrt(near / sizes.all_stored / reach.usual), 1 / kMostStretch,
                                  kMostStretch);
     }
+    if (is_far(keys, cells, sizes)) reach.rows *= kFarStretch;
     const double wanted = std::max(reach.rows, fewest);
     if (!(wanted < sizes.all_selected)) return {spread.least, spread.most};
 

@@ -21,6 +21,7 @@ public:
     int64_t* begin() const { return entries_; }
     int64_t* end() const { return entries_ + size_; }
     size_t size() const { return size_; }
+    size_t length() const { return length_; }
     // No key from this up can enter. Ties with the last can, so the order of arrival is no matter.
     float threshold() const { return threshold_; }
 

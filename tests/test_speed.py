@@ -97,6 +97,17 @@ def test_a_filter_keeps_the_recall_and_fills_the_hits(index, where):
     assert recall(keys, truth) > 0.93
 
 
+@pytest.mark.parametrize("mode", ["size", "speed"])
+def test_a_filter_that_takes_out_the_queries_own_cluster_keeps_the_recall(mode):
+    rng = np.random.default_rng(0)
+    centres, labels = rng.standard_normal((60, 32)), rng.integers(60, size=12_000)
+    rows = (centres[labels] + 0.4 * rng.standard_normal((12_000, 32))).astype(np.float32)
+    queries = centres[np.arange(300) % 5] + 0.4 * rng.standard_normal((300, 32))
+    index = ep.pack(rows, optimize=mode, metadata={"label": labels})
+    truth = np.flatnonzero(labels >= 5)[neighbours(rows[labels >= 5], queries, "cosine")[0]]
+    assert recall(index.search(queries, where={"label": {">=": 5}}).keys, truth) > 0.93
+
+
 def test_rows_come_and_go_and_the_file_keeps_them(index, tmp_path):
     changed = pickle.loads(pickle.dumps(index))
     more = clustered(300, 48, seed=2)
