@@ -131,7 +131,7 @@ def test_quality_gives_the_shares_of_copies():
     assert (exact.copies, near.copies, plain.copies) == (pytest.approx(0.8), 0, 0)
     assert near.near_copies > 0.99
     assert max(exact.near_copies, plain.near_copies) < 0.1
-    assert "80%" in str(exact)
+    assert "80.0% of the rows repeat an earlier one" in str(exact)
     assert ep.pack(repeated(5, rng), exact=True).quality.copies == pytest.approx(0.8)
 
 
