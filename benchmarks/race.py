@@ -309,7 +309,7 @@ def race(name: str, asked: argparse.Namespace, path: Path) -> None:
     builds = [build for kind in kinds for build in kind.tried(course.task)]
     peers = [course.peer(build, asked.rebuild) for build in builds]
     if not asked.prepare:
-        ep.pack(course.task.rows[:500, :32], bytes_per_vector=8)  # so that no build pays to import
+        ep.pack(course.task.rows[:500], bytes_per_vector=8)  # so that no build pays to import
         path.write_text(json.dumps(course.run(peers, asked), indent=1))
 
 
