@@ -12,7 +12,7 @@ from .._core.blocks import spans
 from .._core.errors import InputError
 from .._core.keys import as_keys, is_one_key
 from .._engines.found import Found, empty_found, kept, lengths
-from .contents import Contents
+from .moment import Holdings
 
 METHODS = ("add", "mul")
 _FLOOR = np.float32(1e-6)  # under the divisor of "mul": more lets a negative key count for less
@@ -36,15 +36,15 @@ def without_inputs(found: Found, inputs: np.ndarray, k: int) -> Found:
     return others[0][:, :k], others[1][:, :k]
 
 
-def added(contents: Contents, inputs: np.ndarray, positives: int) -> np.ndarray:
+def added(contents: Holdings, inputs: np.ndarray, positives: int) -> np.ndarray:
     """The sum of each question's first `positives` rows, less the others."""
     vectors = contents.decode(inputs.ravel()).astype(np.float64).reshape(*inputs.shape, -1)
-    if contents.engine.space.metric == "cosine":
+    if contents.space.metric == "cosine":
         vectors = unit_rows(vectors)
     return np.asarray(vectors[:, :positives].sum(axis=1) - vectors[:, positives:].sum(axis=1))
 
 
-def multiplied(contents: Contents, inputs: np.ndarray, positives: int, k: int) -> Found:
+def multiplied(contents: Holdings, inputs: np.ndarray, positives: int, k: int) -> Found:
     """Levy and Goldberg's 3CosMul: the product of the similarities to the positive keys over that
     to the negative ones, each moved into [0, 1]. No single query expresses it, so every row is
     scored."""

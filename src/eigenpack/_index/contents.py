@@ -6,16 +6,20 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._codec.space import Space
 from .._core.keys import SUGGESTION_POOL, Key, missing_key
-from .._engines.engine import Engine, Hidden, Pick, Rows, Search
+from .._engines.engine import Engine, Hidden, Pick, Rows
 from .._engines.found import Found, best_of, first_of
 from .key_tables import KeyTable, Runs, Strings, key_table
 from .metadata import Columns, Metadata
+from .moment import Candidates
+
+if TYPE_CHECKING:
+    from .filters import Tests
 
 # A segment is merged with those after it once it is at most this many times their size. More
 # leaves fewer segments to search, and copies each row more often.
@@ -45,13 +49,6 @@ class Segment:
         return np.arange(len(self.rows)) if self.alive is None else np.flatnonzero(self.alive)
 
 
-class Candidates(NamedTuple):
-    """The rows that may be hits: how to search them, and how many they are."""
-
-    search: Search
-    size: int
-
-
 @dataclass(frozen=True)
 class Contents:
     """Rows are numbered through the segments in turn, removed ones included. Segments may differ
@@ -72,6 +69,18 @@ class Contents:
     def width(self) -> int:
         return self.engine.space.width
 
+    @property
+    def space(self) -> Space:
+        return self.engine.space
+
+    @property
+    def exact(self) -> bool:
+        return self.engine.exact
+
+    @property
+    def key_bound(self) -> int:
+        return max(segment.key_bound for segment in self.segments)
+
     @cached_property
     def keys_are_rows(self) -> bool:
         """Whether each row's key is its number here, so that no table need be read."""
@@ -88,15 +97,16 @@ class Contents:
         return Columns(self.starts, each) if any(each) else None
 
     @cached_property
-    def recent_filter(self) -> dict[str, Candidates]:
-        """The last `where` that was asked of these rows, by its text."""
+    def recent_filters(self) -> dict[str, Candidates]:
         return {}
 
     @cached_property
     def everything(self) -> Candidates:
         return self._candidates([segment.alive for segment in self.segments])
 
-    def only(self, passes: np.ndarray) -> Candidates:
+    def only(self, rows: np.ndarray) -> Candidates:
+        passes = np.zeros(self.starts[-1], bool)
+        passes[rows] = True
         pairs = zip(self.segments, np.split(passes, self.starts[1:-1]), strict=True)
         return self._candidates(
             [own if segment.alive is None else own & segment.alive for segment, own in pairs]
@@ -111,17 +121,22 @@ class Contents:
             Candidates(engine.searcher(picks), sum(pick.count for pick in picks))
             for engine, picks in groups.values()
         ]
-        if len(each) == 1:
-            return each[0]
-        search = functools.partial(_search_each, self.engine.space, each)
-        return Candidates(search, sum(own.size for own in each))
+        return together(self.space, each)
 
     def live_rows(self) -> np.ndarray:
         pairs = zip(self.segments, self.starts, strict=False)
         return np.concatenate([segment.live_rows() + start for segment, start in pairs])
 
+    def passing(self, tests: Tests) -> np.ndarray:
+        from .filters import passing
+
+        passes = passing(self.metadata.table if self.metadata else None, tests)
+        for segment, start in zip(self.segments, self.starts, strict=False):
+            if segment.alive is not None:
+                passes[start : start + len(segment.alive)] &= segment.alive
+        return np.flatnonzero(passes)
+
     def find(self, keys: np.ndarray) -> np.ndarray:
-        """The row of each key, or -1."""
         found = np.full(len(keys), -1)
         if (keys.dtype == object) != self.text_keys:
             return found
@@ -155,6 +170,12 @@ class Contents:
         for segment, where, own in self._by_segment(rows):
             keys[where] = segment.keys.at(own)
         return keys
+
+    def labels_at(self, rows: np.ndarray) -> tuple[np.ndarray, Columns | None, np.ndarray]:
+        metadata = self.metadata
+        if metadata is None and self.keys_are_rows:
+            return rows, None, rows
+        return self.keys_at(rows), metadata, rows
 
     def decode(self, rows: np.ndarray) -> np.ndarray:
         parts = [
@@ -205,6 +226,13 @@ class Contents:
     def compacted(self) -> Contents:
         whole = _merged(self.engine, self.segments)
         return self if whole is self.segments[0] else Contents(self.engine, (whole,))
+
+
+def together(space: Space, groups: Sequence[Candidates]) -> Candidates:
+    if len(groups) == 1:
+        return groups[0]
+    search = functools.partial(_search_each, space, groups)
+    return Candidates(search, sum(group.size for group in groups))
 
 
 def _search_each(

@@ -11,59 +11,62 @@ from .._core.blocks import spans
 from .._core.errors import FormatError, positive
 from .._core.keys import as_keys
 from .._core.matrix import check_values
-from .._core.vectors import Vectors
 from .._engines.engine import NOT_FINITE
 from .._engines.found import Found, empty_found
 from .._kernels import native
-from .contents import Candidates, Contents
-from .originals import reranked
-from .state import State
+from .moment import Candidates, Holdings
+from .originals import Originals, reranked
 
 # An interrupt is answered between such batches: more wait longer, and fewer start threads oftener.
 QUERIES_AT_ONCE = 8192
 # Reranking scores this many times k rows, and at least this many more than k. Longer lists miss
 # fewer true neighbours, and read more of the originals.
 _RERANK_FACTOR, _RERANK_EXTRA = 4, 30
+_RECENT_FILTERS = 16  # that are kept worked out: each holds up to a byte or two a row
 
 
-def candidates(contents: Contents, allow: KeysLike, where: WhereLike) -> Candidates:
+def candidates(contents: Holdings, allow: KeysLike, where: WhereLike) -> Candidates:
     """A `where` that is asked again and again is worked out once."""
-    if where is None or (isinstance(where, Mapping) and not where):
+    if _tests_nothing(where):
         return contents.everything if allow is None else contents.only(_allowed(contents, allow))
-    from .filters import as_tests, passing
+    from .filters import as_tests
 
-    tests, recent = as_tests(where), contents.recent_filter
-    if allow is None and (known := recent.get(repr(tests))):
-        return known
-    passes = passing(contents.metadata.table if contents.metadata else None, tests)
+    tests, recent = as_tests(where), contents.recent_filters
     if allow is not None:
-        return contents.only(passes & _allowed(contents, allow))
-    recent.clear()
-    chosen = recent[repr(tests)] = contents.only(passes)
+        passing, allowed = contents.passing(tests), _allowed(contents, allow)
+        return contents.only(allowed[np.isin(allowed, passing)])
+    if not (chosen := recent.get(text := repr(tests))):
+        for oldest in list(recent)[: 1 - _RECENT_FILTERS]:
+            recent.pop(oldest, None)
+        chosen = recent[text] = contents.only(contents.passing(tests))
     return chosen
 
 
-def _allowed(contents: Contents, allow: KeysLike) -> np.ndarray:
+def _tests_nothing(where: WhereLike) -> bool:
+    return where is None or (isinstance(where, Mapping) and not where)
+
+
+def _allowed(contents: Holdings, allow: KeysLike) -> np.ndarray:
     keys = as_keys(allow)
-    if len(keys) and (keys.dtype == object) != contents.text_keys:
+    if len(keys) and contents.width and (keys.dtype == object) != contents.text_keys:
         contents.rows_of(keys)  # raises, naming the kind of key
-    rows, passes = contents.find(keys), np.zeros(contents.starts[-1], bool)
-    passes[rows[rows >= 0]] = True
-    return passes
+    rows = contents.find(keys)
+    return np.asarray(rows[rows >= 0])
 
 
 def find(
-    state: State,
+    contents: Holdings,
     among: Candidates,
     queries: np.ndarray,
     k: int,
     effort: float,
-    originals: Vectors | None = None,
+    originals: Originals | None = None,
 ) -> Found:
     """Each of shape (queries, k), or narrower where the candidates are fewer."""
-    if originals is not None:
-        rows = find(state, among, queries, max(_RERANK_FACTOR * k, k + _RERANK_EXTRA), effort)[0]
-        return reranked(state.contents, originals, queries, rows, k, state.in_order)
+    if originals is not None and among.size:
+        depth = max(_RERANK_FACTOR * k, k + _RERANK_EXTRA)
+        rows = find(contents, among, queries, depth, effort)[0]
+        return reranked(contents.space, originals, queries, rows, k)
     effort = effort if type(effort) is float and effort > 0 else positive("effort", effort)
     search, k = among.search, min(k, among.size)
     if not k or not len(queries):

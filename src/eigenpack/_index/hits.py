@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._core.accepted import Json
-from .._core.results import Result, Table, plain
+from .._core.results import Result, Table
 from .metadata import Columns, Metadata
+from .moment import Details
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -34,11 +35,11 @@ class Hits(Result):
 
     keys: np.ndarray
     scores: np.ndarray
-    _source: Columns | None = field(repr=False)
+    _source: Details | None = field(repr=False)
     _rows: np.ndarray = field(repr=False)  # each hit's, in the source
 
     def __init__(
-        self, keys: np.ndarray, scores: np.ndarray, _source: Columns | None, _rows: np.ndarray
+        self, keys: np.ndarray, scores: np.ndarray, _source: Details | None, _rows: np.ndarray
     ) -> None:
         own = self.__dict__  # several times as fast as a frozen dataclass sets its fields
         own["keys"] = keys
@@ -47,6 +48,8 @@ class Hits(Result):
         own["_rows"] = _rows
 
     def __reduce__(self) -> tuple[type[Hits], tuple[object, ...]]:
+        if not isinstance(self._source, Columns):
+            return Hits, (self.keys, self.scores, self._source, self._rows)
         own = Metadata.of(self._metadata())
         source = Columns(np.array([0, own.count]), (own,)) if own else None
         return Hits, (self.keys, self.scores, source, np.arange(own.count if own else 0))
@@ -86,10 +89,9 @@ class Hits(Result):
         """What `--json` prints: "keys", "scores" and any "metadata", as lists of the same shape,
         with a dict for each hit's metadata. Raises as `to_arrow` does."""
         found = super().to_dict()
-        if (metadata := self._metadata()) is not None:
-            found["metadata"] = plain(
-                np.array(metadata.to_pylist(), object).reshape(self.keys.shape)
-            )
+        if self._source:
+            dicts = np.array(self._source.dicts_at(self._rows.ravel()), object)
+            found["metadata"] = dicts.reshape(self.keys.shape).tolist()
         return found
 
     def __eigenpack_table__(self, limit: int | None = None) -> Table:

@@ -37,6 +37,14 @@ class Index(Searchable):
         self._writing = threading.Lock()
         self._checksums = checksums or {}  # of the files that it was loaded from or saved to
 
+    def __eigenpack_moment__(self) -> State:
+        return self.state
+
+    @property
+    def quality(self) -> Quality:
+        """The size, and the recall with whether it still applies."""
+        return self.state.quality()
+
     def add(
         self,
         vectors: VectorsLike,

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._core.accepted import Json
 from .._core.errors import FormatError, InputError
+from .._core.results import plain
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -98,6 +100,9 @@ class Columns:
                 places[some] = np.arange(done, done := done + len(some))
                 tables.append((len(some), taken(own.table, rows[some] - self.starts[owner])))
         return taken(in_one_piece(_stacked(tables)), np.ma.masked_less(places, 0))
+
+    def dicts_at(self, rows: np.ndarray) -> list[dict[str, Json]]:
+        return list(plain(self.at(rows).to_pylist()))
 
     def fitted(self, new: pa.Table | None, replaced: np.ndarray) -> pa.Table | None:
         """New rows in the types of these columns. Each takes the columns that it lacks from the

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from .._codec.space import Space
+from .._core.accepted import VectorsLike
 from .._core.errors import InputError
 from .._core.vectors import Vectors
 from .._engines.brute import true_scores
@@ -14,13 +17,18 @@ from .._engines.found import Found, best_of
 from .._planning.copies import find_copies
 from .._planning.measurement import Measurement, measurement
 from .._planning.questions import Questions
+from .arguments import as_originals
 from .contents import Contents
+from .moment import Holdings, Moment
 
 _QUERIES = 2000  # for measuring again: more narrow the interval, and take longer
 
+# From rows of an index to a matrix that holds their originals, and each one's place in it.
+Originals = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
 
 def original_rows(
-    contents: Contents, originals: Vectors, rows: np.ndarray, in_order: bool
+    contents: Holdings, originals: Vectors, rows: np.ndarray, in_order: bool
 ) -> np.ndarray:
     """Where the originals hold these rows of the index: by key, or, if they have no keys, by
     place. `in_order` says that the index still holds exactly the rows first packed.
@@ -37,18 +45,20 @@ def original_rows(
     return found.reshape(rows.shape)
 
 
+def originals_in(moment: Moment, source: VectorsLike) -> Originals:
+    contents, originals = moment.contents, as_originals(moment, source)
+    return lambda rows: (
+        originals.matrix,
+        original_rows(contents, originals, rows, moment.in_order),
+    )
+
+
 def reranked(
-    contents: Contents,
-    originals: Vectors,
-    queries: np.ndarray,
-    rows: np.ndarray,
-    k: int,
-    in_order: bool,
+    space: Space, originals: Originals, queries: np.ndarray, rows: np.ndarray, k: int
 ) -> Found:
-    space = contents.engine.space
     rows = np.sort(rows, axis=1)
-    sources = original_rows(contents, originals, rows, in_order)
-    return best_of(space, [(rows, true_scores(space, originals.matrix, queries, sources))], k)
+    matrix, places = originals(rows)
+    return best_of(space, [(rows, true_scores(space, matrix, queries, places))], k)
 
 
 def measure_again(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
+
 import numpy as np
 
 from .._core.accepted import KeysLike, VectorsLike, WhereLike
@@ -13,27 +15,29 @@ from .._engines.found import Found, first_of
 from .._io.source import RowSink
 from .._kernels import native
 from . import analogy as analogies
-from .arguments import as_originals, as_queries
-from .contents import Contents
+from .arguments import as_queries
 from .finding import QUERIES_AT_ONCE, candidates, find
 from .hits import Hits
-from .originals import original_rows
+from .moment import Holdings, Moment
+from .originals import originals_in
 from .quality import Quality
-from .state import State
 
 _ARRAY, _FLOAT32, _FLOAT64 = np.ndarray, np.dtype(np.float32), np.dtype(np.float64)
 
 
 class Searchable:
-    """A subclass supplies `state`. Each call reads it once, and so sees one moment throughout."""
+    """Each call takes one moment from the subclass, and sees only that."""
 
-    state: State
+    def __eigenpack_moment__(self) -> AbstractContextManager[Moment]:
+        raise NotImplementedError
 
     def __len__(self) -> int:
-        return self.state.contents.count
+        with self.__eigenpack_moment__() as moment:
+            return moment.contents.count
 
     def __contains__(self, key: object) -> bool:
-        return is_key_among(key, self.state.contents.find)
+        with self.__eigenpack_moment__() as moment:
+            return is_key_among(key, moment.contents.find)
 
     def __repr__(self) -> str:
         return str(self.quality)
@@ -44,23 +48,25 @@ class Searchable:
     @property
     def quality(self) -> Quality:
         """The size, and the recall with whether it still applies."""
-        return self.state.quality()
+        raise NotImplementedError
 
     @property
     def metric(self) -> str:
         """What the scores are: "cosine", "dot" or "euclidean"."""
-        return self.state.contents.engine.space.metric
+        with self.__eigenpack_moment__() as moment:
+            return moment.contents.space.metric
 
     @property
     def model(self) -> str | None:
         """What made the vectors, if known."""
-        return self.state.model
+        with self.__eigenpack_moment__() as moment:
+            return moment.model
 
     @property
     def keys(self) -> np.ndarray:
         """Of shape (n,), in the order of `decode()`: int64, or objects for strings."""
-        contents = self.state.contents
-        return contents.keys_at(contents.live_rows())
+        with self.__eigenpack_moment__() as moment:
+            return moment.contents.keys_at(moment.contents.live_rows())
 
     def search(
         self,
@@ -99,32 +105,33 @@ class Searchable:
         KeyError
             If `allow` holds strings and the keys are integers, or the reverse.
         """
-        state = self.state
-        contents = state.contents
-        # A search can take less time than converting its arguments, so plain ones go straight in.
-        if (
-            allow is None
-            and where is None
-            and rerank is None
-            and type(queries) is _ARRAY
-            and ((dtype := queries.dtype) is _FLOAT32 or dtype is _FLOAT64)
-            and type(k) is int
-            and 0 < k <= contents.count
-            and (type(effort) is float or type(effort) is int)
-            and effort > 0.0
-            and queries.flags.c_contiguous
-        ):
-            shape, width = queries.shape, (contents.width,)
-            try:
-                if shape == width or (shape[1:] == width and 0 < shape[0] <= QUERIES_AT_ONCE):
-                    rows, scores = contents.everything.search(queries, k, effort)
-                    return _hits(contents, rows, scores)
-            except native.UnusableValue:
-                pass  # `find` says where it is
-        (matrix, single), k = as_queries(state, queries), whole_number("k", k)
-        originals = None if rerank is None else as_originals(state, rerank)
-        found = find(state, candidates(contents, allow, where), matrix, k, effort, originals)
-        return _hits(contents, *_shaped(found, single))
+        with self.__eigenpack_moment__() as moment:
+            contents = moment.contents
+            # A search can take less time than converting its arguments, so plain ones go straight.
+            if (
+                allow is None
+                and where is None
+                and rerank is None
+                and type(queries) is _ARRAY
+                and ((dtype := queries.dtype) is _FLOAT32 or dtype is _FLOAT64)
+                and type(k) is int
+                and 0 < k <= contents.count
+                and (type(effort) is float or type(effort) is int)
+                and effort > 0.0
+                and queries.flags.c_contiguous
+            ):
+                shape, width = queries.shape, (contents.width,)
+                try:
+                    if shape == width or (shape[1:] == width and 0 < shape[0] <= QUERIES_AT_ONCE):
+                        rows, scores = contents.everything.search(queries, k, effort)
+                        keys, details, places = contents.labels_at(rows)
+                        return Hits(keys, scores, details, places)
+                except native.UnusableValue:
+                    pass  # `find` says where it is
+            (matrix, single), k = as_queries(moment, queries), whole_number("k", k)
+            originals = None if rerank is None else originals_in(moment, rerank)
+            found = find(contents, candidates(contents, allow, where), matrix, k, effort, originals)
+            return _hits(contents, found, single)
 
     def neighbors(
         self,
@@ -141,18 +148,15 @@ class Searchable:
         The hits have the shape (k,) or (n, k). The options and errors are those of `search`, and
         a key that the index lacks raises KeyError.
         """
-        state, k = self.state, whole_number("k", k)
-        contents = state.contents
-        rows = contents.rows_of(as_keys(key))
-        if rerank is None:
-            originals, queries = None, contents.decode(rows)
-        else:
-            originals = as_originals(state, rerank)
-            places = original_rows(contents, originals, rows, state.in_order)
-            queries = take(originals.matrix, places)
-        found = find(state, candidates(contents, allow, where), queries, k + 1, effort, originals)
-        found = analogies.without_inputs(found, rows[:, None], k)
-        return _hits(contents, *_shaped(found, is_one_key(key)))
+        with self.__eigenpack_moment__() as moment:
+            contents, k = moment.contents, whole_number("k", k)
+            rows = contents.rows_of(as_keys(key))
+            originals = None if rerank is None else originals_in(moment, rerank)
+            queries = contents.decode(rows) if originals is None else take(*originals(rows))
+            among = candidates(contents, allow, where)
+            found = find(contents, among, queries, k + 1, effort, originals)
+            found = analogies.without_inputs(found, rows[:, None], k)
+            return _hits(contents, found, is_one_key(key))
 
     def analogy(
         self,
@@ -173,26 +177,27 @@ class Searchable:
         Raises KeyError for a key that the index lacks, and InputError if there is no positive key
         or the questions of a batch differ in length.
         """
-        state, k = self.state, whole_number("k", k)
-        contents = state.contents
+        k = whole_number("k", k)
         (plus, batch), (minus, _) = analogies.key_lists(positive), analogies.key_lists(negative)
         if not plus.size or (minus.size and len(minus) != len(plus)):
             raise InputError(
                 "An analogy needs a positive key, and a batch as many negative lists as positive."
             )
-        sides = [contents.rows_of(side.ravel()).reshape(len(plus), -1) for side in (plus, minus)]
-        inputs = np.concatenate(sides, axis=1)
-        depth = k + inputs.shape[1]
-        if one_of("method", method, analogies.METHODS) == "add":
-            sums = analogies.added(contents, inputs, plus.shape[1])
-            found = find(state, contents.everything, sums, depth, effort)
-        elif self.metric == "cosine":
-            found = analogies.multiplied(contents, inputs, plus.shape[1], depth)
-        else:
-            raise InputError(
-                f"The method 'mul' needs the cosine metric; this index uses {self.metric}."
-            )
-        return _hits(contents, *_shaped(analogies.without_inputs(found, inputs, k), not batch))
+        with self.__eigenpack_moment__() as moment:
+            contents, metric = moment.contents, moment.contents.space.metric
+            sides = [contents.rows_of(own.ravel()).reshape(len(plus), -1) for own in (plus, minus)]
+            inputs = np.concatenate(sides, axis=1)
+            depth = k + inputs.shape[1]
+            if one_of("method", method, analogies.METHODS) == "add":
+                sums = analogies.added(contents, inputs, plus.shape[1])
+                found = find(contents, contents.everything, sums, depth, effort)
+            elif metric == "cosine":
+                found = analogies.multiplied(contents, inputs, plus.shape[1], depth)
+            else:
+                raise InputError(
+                    f"The method 'mul' needs the cosine metric; this index uses {metric}."
+                )
+            return _hits(contents, analogies.without_inputs(found, inputs, k), not batch)
 
     def decode(self, keys: KeysLike = None) -> Vectors:
         """The vectors as stored, of shape (n, width): all of them, or those of n keys.
@@ -202,29 +207,30 @@ class Searchable:
 
         Raises KeyError for a key that the index lacks, and InputError for one that repeats.
         """
-        state = self.state
-        contents = state.contents
-        rows = contents.live_rows() if keys is None else contents.rows_of(as_keys(keys))
-        unnumbered = keys is None and state.in_order and state.next_number is not None
-        sink = RowSink("The index")
-        for span in spans(len(rows), contents.width):
-            sink.append(contents.decode(rows[span]))
-        decoded = Vectors(
-            sink.matrix() if len(rows) else contents.decode(rows),
-            keys=None if unnumbered else contents.keys_at(rows),
-            metadata=contents.metadata.at(rows) if contents.metadata else None,
-            model=state.model,
-        )
-        decoded.origin = Origin(state.features, key_name=state.key_name, lossy=state.lossy)
-        return decoded
+        with self.__eigenpack_moment__() as moment:
+            contents = moment.contents
+            rows = contents.live_rows() if keys is None else contents.rows_of(as_keys(keys))
+            whole = keys is None
+            return vectors_at(moment, rows, whole)
 
 
-def _shaped(found: Found, single: bool) -> Found:
-    return first_of(found) if single else found
+def vectors_at(moment: Moment, rows: np.ndarray, whole: bool = False) -> Vectors:
+    """`whole` says that these are all the rows, in order."""
+    contents, sink = moment.contents, RowSink("The index")
+    for span in spans(len(rows), max(1, contents.width)):
+        sink.append(contents.decode(rows[span]))
+    keys, details, places = contents.labels_at(rows)
+    vectors = Vectors(
+        sink.matrix() if len(rows) else contents.decode(rows),
+        keys=None if whole and moment.in_order and moment.next_number is not None else keys,
+        metadata=details.at(places) if details else None,
+        model=moment.model,
+    )
+    vectors.origin = Origin(moment.features, key_name=moment.key_name, lossy=moment.lossy)
+    return vectors
 
 
-def _hits(contents: Contents, rows: np.ndarray, scores: np.ndarray) -> Hits:
-    metadata = contents.metadata
-    if metadata is None and contents.keys_are_rows:
-        return Hits(rows, scores, None, rows)
-    return Hits(contents.keys_at(rows), scores, metadata, rows)
+def _hits(contents: Holdings, found: Found, single: bool) -> Hits:
+    rows, scores = first_of(found) if single else found
+    keys, details, places = contents.labels_at(rows)
+    return Hits(keys, scores, details, places)

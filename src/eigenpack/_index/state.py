@@ -27,6 +27,13 @@ class State:
     features: list[str] | None = None  # the columns' names, if it was packed from a table
     key_name: str | None = None  # of the column that held the keys
 
+    def __enter__(self) -> State:
+        """It never changes, so it is its own moment, and has nothing to release."""
+        return self
+
+    def __exit__(self, kind: object, error: object, trace: object) -> None:
+        pass
+
     @property
     def lossy(self) -> bool:
         """Whether the stored rows differ from the originals."""
