@@ -265,3 +265,54 @@ def test_a_replaced_row_keeps_the_metadata_that_is_not_given(tmp_path):
         "year": [None, 2, 3, 40, 5, None],
         "tag": ["w", "x", "y", "z", None, None],
     }
+
+
+@pytest.fixture(params=SIZES, ids=str)
+def labelled(request):
+    """In two segments, of which the second has no metadata, and with row 3 removed."""
+    metadata = {"third": np.arange(500) % 3, "name": [f"n{row}" for row in range(500)]}
+    index = ep.pack(POOL[:500], metadata=metadata, **request.param)
+    index.add(POOL[500:504])
+    index.remove(3)
+    return index
+
+
+def test_count_decode_and_remove_by_a_filter(labelled):
+    passing = [row for row in range(0, 500, 3) if row != 3]
+    assert (labelled.count(), labelled.count(where={"third": 0})) == (503, len(passing))
+    assert labelled.decode(where={"third": 0}).keys.tolist() == passing
+    assert labelled.decode([9, 1, 6], where={"third": 0}).keys.tolist() == [9, 6]
+    assert labelled.remove([9, 1], where={"third": 0}) == 1
+    assert labelled.remove(where={"third": 0}) == len(passing) - 1
+    assert labelled.remove(where={"third": 0}) == 0
+    assert labelled.remove([1, 1]) == 1
+    assert len(labelled) == 502 - len(passing)
+
+
+@pytest.mark.parametrize("where", [None, {}, {"third": {}}])
+def test_a_filter_without_a_test_removes_nothing(where):
+    index = ep.pack(POOL[:3], metadata={"third": [0, 1, 2]}, exact=True)
+    with pytest.raises(ep.InputError, match="Name the rows"):
+        index.remove(where=where)
+    assert len(index) == 3
+
+
+def test_update_sets_some_columns_and_keeps_the_rest(labelled, tmp_path):
+    before, earlier = labelled.decode().matrix, labelled.search(POOL[7], 1)
+    labelled.update([502, 7], metadata={"third": [5, 6], "new": "x"})
+    with pytest.raises(KeyError):
+        labelled.update([8, 3], metadata={"third": 9})
+    with pytest.raises(ep.InputError, match="does not match"):
+        labelled.update(8, metadata={"third": "nine"})
+    with pytest.raises(ep.InputError, match="2 rows of metadata for 1 keys"):
+        labelled.update(8, metadata={"third": [1, 2]})
+    assert earlier.to_dict()["metadata"] == [{"third": 1, "name": "n7"}]
+    labelled.save(tmp_path / "a.epk")
+    for index in (labelled, ep.load(tmp_path / "a.epk")):
+        assert index.decode([7, 8, 501, 502]).metadata.to_pydict() == {
+            "third": [6, 2, None, 5],
+            "name": ["n7", "n8", None, None],
+            "new": ["x", None, None, "x"],
+        }
+        assert index.search(POOL[0], where={"third": {">": 2}}).keys.size == 2
+        np.testing.assert_array_equal(index.decode().matrix, before)

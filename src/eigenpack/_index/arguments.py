@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._core.accepted import VectorsLike
+from .._core.accepted import KeysLike, MetadataLike, VectorsLike
 from .._core.errors import InputError
 from .._core.features import in_order_of
+from .._core.kinds import Store
 from .._core.matrix import as_array, native_rows
 from .._core.model import check_same_documents, check_same_model
 from .._core.vectors import Vectors
@@ -31,6 +32,13 @@ def as_queries(moment: Moment, queries: VectorsLike) -> tuple[np.ndarray, bool]:
         )
     _check_width(moment, array.shape[-1], "The queries")
     return native_rows(array[None] if array.ndim == 1 else array), array.ndim == 1
+
+
+def as_added(vectors: VectorsLike, keys: KeysLike, metadata: MetadataLike) -> Vectors:
+    """One vector counts as a matrix of one row."""
+    if not isinstance(vectors, Vectors | Store) and np.ndim(vectors) == 1:
+        vectors = as_array(vectors, "The vectors")[None]
+    return as_vectors(vectors, keys=keys, metadata=metadata)
 
 
 def as_rows(moment: Moment, source: VectorsLike, what: str) -> Vectors:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from .key_tables import key_table
 from .metadata import Metadata
 from .originals import measure_again
 from .state import State
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _LARGEST_KEY = 2**63 - 1
 
@@ -43,8 +47,16 @@ def added(state: State, new: Vectors, overwrite: bool) -> tuple[State, np.ndarra
     return _changed(state, contents.without(old[old >= 0]).plus(segment), history), keys
 
 
-def removed(state: State, keys: np.ndarray) -> State:
-    rows = state.contents.rows_of(keys)
+def updated(state: State, keys: np.ndarray, table: pa.Table | None) -> State:
+    contents = state.contents
+    rows = contents.rows_of(keys)
+    if table is None or not len(rows):
+        return state
+    whole = contents.metadata.fitted(table, rows) if contents.metadata else table
+    return replace(state, contents=contents.relabelled(rows, Metadata.of(whole)))
+
+
+def removed(state: State, rows: np.ndarray) -> State:
     if not len(rows):
         return state
     left = state.contents.without(rows)

@@ -205,9 +205,21 @@ class Contents:
             )
             alive[own] = False
             changed[id(segment)] = replace(segment, alive=alive)
-        return Contents(
-            self.engine, tuple(changed.get(id(segment), segment) for segment in self.segments)
-        )
+        return self._with(changed)
+
+    def relabelled(self, rows: np.ndarray, new: Metadata | None) -> Contents:
+        """With a row of `new` in place of the metadata of each of those rows."""
+        changed = {}
+        for segment, where, own in self._by_segment(rows):
+            size = len(segment.rows)
+            both = Columns(np.array([0, size, size + len(rows)]), (segment.metadata, new))
+            places = np.arange(size)
+            places[own] = size + np.flatnonzero(where)
+            changed[id(segment)] = replace(segment, metadata=Metadata.of(both.at(places)))
+        return self._with(changed)
+
+    def _with(self, changed: dict[int, Segment]) -> Contents:
+        return Contents(self.engine, tuple(changed.get(id(own), own) for own in self.segments))
 
     def plus(self, segment: Segment) -> Contents:
         """Segments of like size and one engine are merged, as in a counter: there are never more

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core.accepted import KeysLike, WhereLike
 from .._core.blocks import spans
-from .._core.errors import FormatError, positive
+from .._core.errors import FormatError, InputError, positive
 from .._core.keys import as_keys
 from .._core.matrix import check_values
 from .._engines.engine import NOT_FINITE
@@ -42,8 +42,30 @@ def candidates(contents: Holdings, allow: KeysLike, where: WhereLike) -> Candida
     return chosen
 
 
+def chosen_rows(contents: Holdings, keys: KeysLike, where: WhereLike) -> np.ndarray:
+    """The rows of those keys, or else all, that pass. A missing key raises KeyError."""
+    rows = None if keys is None else contents.rows_of(as_keys(keys))
+    if _tests_nothing(where):
+        return contents.live_rows() if rows is None else rows
+    from .filters import as_tests
+
+    passing = contents.passing(as_tests(where))
+    return passing if rows is None else rows[np.isin(rows, passing)]
+
+
+def check_removal(keys: KeysLike, where: WhereLike) -> None:
+    """A filter that was built empty by mistake must not remove every row."""
+    untested = where is None or (isinstance(where, Mapping) and all(map(_is_empty, where.values())))
+    if keys is None and untested:
+        raise InputError("Name the rows to remove: give keys, or a where with at least one test.")
+
+
+def _is_empty(tests: object) -> bool:
+    return isinstance(tests, Mapping) and not tests
+
+
 def _tests_nothing(where: WhereLike) -> bool:
-    return where is None or (isinstance(where, Mapping) and not where)
+    return where is None or _is_empty(where)
 
 
 def _allowed(contents: Holdings, allow: KeysLike) -> np.ndarray:

@@ -8,17 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from .._core.accepted import KeysLike, MetadataLike, VectorsLike
+from .._core.accepted import KeysLike, MetadataLike, VectorsLike, WhereLike
 from .._core.container import Saved, save_file, stated_checksum
 from .._core.errors import InputError, whole_number
 from .._core.files import PathLike, destination, locked
-from .._core.keys import as_keys
+from .._core.keys import as_keys, check_distinct
 from .._core.limits import MAX_MEASURED_K
-from .._core.matrix import as_array
-from .._core.vectors import Vectors
-from .._io import as_vectors
+from .._core.metadata import as_metadata
 from . import changes
-from .arguments import as_originals, as_queries, as_rows
+from .arguments import as_added, as_originals, as_queries, as_rows
+from .finding import check_removal, chosen_rows
 from .quality import Quality
 from .searchable import Searchable
 from .state import State
@@ -71,21 +70,36 @@ class Index(Searchable):
             is already there or of the other kind, or a value does not fit its column. Nothing is
             added then.
         """
-        if not isinstance(vectors, Vectors) and np.ndim(vectors) == 1:
-            vectors = as_array(vectors, "The vectors")[None]
-        given = as_vectors(vectors, keys=keys, metadata=metadata)
+        given = as_added(vectors, keys, metadata)
         with self._writing:
             new = as_rows(self.state, given, "The added vectors")
             self.state, names = changes.added(self.state, new, replace)
         return names
 
-    def remove(self, keys: KeysLike) -> None:
-        """Remove a key, or a list of them. Saving reclaims the space.
+    def update(self, keys: KeysLike, *, metadata: MetadataLike) -> None:
+        """Set these columns of metadata for a key, or a list of them. The rest stays as it is.
 
-        Raises KeyError if any is missing, and removes nothing then.
+        Raises KeyError if a key is missing, and InputError if one repeats, the metadata is not one
+        row a key, or a value does not fit its column. Nothing is changed then.
         """
+        check_distinct(names := as_keys(keys))
+        table = as_metadata(metadata, len(names))
+        if table is not None and len(table) != len(names):
+            raise InputError(f"There are {len(table):,} rows of metadata for {len(names):,} keys.")
         with self._writing:
-            self.state = changes.removed(self.state, as_keys(keys))
+            self.state = changes.updated(self.state, names, table)
+
+    def remove(self, keys: KeysLike = None, *, where: WhereLike = None) -> int:
+        """Remove a key, a list of them, or the rows that pass a filter, and return how many went.
+
+        Given both, it removes those of the keys that pass. Saving reclaims the space.
+        Raises KeyError if any key is missing, and InputError given neither. Nothing goes then.
+        """
+        check_removal(keys, where)
+        with self._writing:
+            before = self.state
+            self.state = changes.removed(before, chosen_rows(before.contents, keys, where))
+            return before.contents.count - self.state.contents.count
 
     def measure(
         self, originals: VectorsLike, *, queries: VectorsLike = None, k: int | None = None

@@ -16,7 +16,7 @@ from .._io.source import RowSink
 from .._kernels import native
 from . import analogy as analogies
 from .arguments import as_queries
-from .finding import QUERIES_AT_ONCE, candidates, find
+from .finding import QUERIES_AT_ONCE, candidates, chosen_rows, find
 from .hits import Hits
 from .moment import Holdings, Moment
 from .originals import originals_in
@@ -199,8 +199,14 @@ class Searchable:
                 )
             return _hits(contents, analogies.without_inputs(found, inputs, k), not batch)
 
-    def decode(self, keys: KeysLike = None) -> Vectors:
-        """The vectors as stored, of shape (n, width): all of them, or those of n keys.
+    def count(self, *, where: WhereLike = None) -> int:
+        """How many rows pass the filter. Raises InputError for a filter that `search` refuses."""
+        with self.__eigenpack_moment__() as moment:
+            contents = moment.contents
+            return contents.count if where is None else len(chosen_rows(contents, None, where))
+
+    def decode(self, keys: KeysLike = None, *, where: WhereLike = None) -> Vectors:
+        """The vectors as stored, of shape (n, width): all, or those of keys, that pass `where`.
 
         An exact index returns its input. A packed one under cosine returns unit vectors.
         Past 256 MB, the matrix is mapped from a temporary file.
@@ -208,10 +214,8 @@ class Searchable:
         Raises KeyError for a key that the index lacks, and InputError for one that repeats.
         """
         with self.__eigenpack_moment__() as moment:
-            contents = moment.contents
-            rows = contents.live_rows() if keys is None else contents.rows_of(as_keys(keys))
-            whole = keys is None
-            return vectors_at(moment, rows, whole)
+            rows = chosen_rows(moment.contents, keys, where)
+            return vectors_at(moment, rows, whole=keys is None and where is None)
 
 
 def vectors_at(moment: Moment, rows: np.ndarray, whole: bool = False) -> Vectors:
