@@ -7,7 +7,9 @@ import inspect
 import numbers
 import os
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice
 from typing import Protocol, runtime_checkable
 
@@ -30,8 +32,23 @@ class Notice(UserWarning):
     """
 
 
+_quiet = ContextVar("quiet", default=False)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For work that is not on the user's own data or index. Other threads still notify."""
+    before = _quiet.set(True)
+    try:
+        yield
+    finally:
+        _quiet.reset(before)
+
+
 def notify(message: str) -> None:
     """Warn at the first line of the stack that is the user's own."""
+    if _quiet.get():
+        return
     level, frame = 1, inspect.currentframe()
     while frame and frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         level, frame = level + 1, frame.f_back

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import warnings
-
 from .._core.blocks import sample_rows, take
-from .._core.errors import Notice
+from .._core.errors import quietly
 from .._core.progress import track
 from .._core.results import Table, byte_size, share
 from .._core.vectors import Vectors
@@ -123,9 +121,7 @@ def _trials(rows: Vectors, metric: str, k: int) -> list[Quality]:
         rows.matrix, sample_rows(count, max(_FEWEST, min(_SAMPLE, _SAMPLE_VALUES // width)))
     )
     budgets = sorted({max(_FEWEST_BYTES, round(bits * min(width, _WIDEST) / 8)) for bits in _BITS})
-    with warnings.catch_warnings():
-        # They would speak of the sample, and of no index of the user's.
-        warnings.simplefilter("ignore", Notice)
+    with quietly():  # notices would speak of the sample, and of no index of the user's
         return [
             pack(sample, metric=metric, bytes_per_vector=size, k=k).quality
             for size in track(budgets, "Trying sizes", len(budgets))
