@@ -71,17 +71,21 @@ os.register_at_fork(after_in_child=_forget_locks)
 
 
 @contextmanager
-def locked(path: PathLike) -> Iterator[None]:
+def locked(path: PathLike, wait: bool = True) -> Iterator[bool]:
     """Exclude other threads and processes that lock this path. A thread may nest its own locks.
-    A process that is forked meanwhile does not hold the lock."""
+    A process that is forked meanwhile does not hold the lock. Gives whether it was taken, which
+    it is not if another has it and `wait` is false."""
     target = destination(path)
     owner = (threading.get_ident(), target)
     if owner in _held:
-        yield
+        yield True
         return
     marker = target.with_name(f".{target.name[:200]}.lock")
     while True:
-        with _flocked(marker) as stream:
+        with _flocked(marker, wait) as stream:
+            if stream is None:
+                yield False
+                return
             current = None
             with suppress(FileNotFoundError):
                 current = marker.stat()
@@ -90,7 +94,7 @@ def locked(path: PathLike) -> Iterator[None]:
                 continue
             _held.add(owner)
             try:
-                yield
+                yield True
             finally:
                 if not stream.closed:  # as it is in a forked child
                     _held.remove(owner)
@@ -99,12 +103,15 @@ def locked(path: PathLike) -> Iterator[None]:
 
 
 @contextmanager
-def _flocked(marker: Path) -> Iterator[BinaryIO]:
+def _flocked(marker: Path, wait: bool) -> Iterator[BinaryIO | None]:
     with open(marker, "ab", buffering=0) as stream:
         _markers.add(stream)
         try:
-            fcntl.flock(stream, fcntl.LOCK_EX)
-            yield stream
+            taken = None
+            with suppress(BlockingIOError):
+                fcntl.flock(stream, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+                taken = stream
+            yield taken
         finally:
             _markers.discard(stream)
             if not stream.closed:  # closing would not release it while a child shares the file
