@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from .._codec.space import Space
 from .._core.accepted import VectorsLike
+from .._core.blocks import spans
 from .._core.errors import InputError
 from .._core.vectors import Vectors
 from .._engines.brute import true_scores
@@ -46,19 +48,33 @@ def original_rows(
 
 
 def originals_in(moment: Moment, source: VectorsLike) -> Originals:
-    contents, originals = moment.contents, as_originals(moment, source)
+    """True stands for the index's own rows."""
+    contents = moment.contents
+    if source is True:
+        if not contents.exact:
+            raise InputError("rerank is True, but a packed index has no originals. Pass those.")
+        return functools.partial(_own_rows, contents)
+    originals = as_originals(moment, source)
     return lambda rows: (
         originals.matrix,
         original_rows(contents, originals, rows, moment.in_order),
     )
 
 
+def _own_rows(contents: Holdings, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    distinct, places = np.unique(rows, return_inverse=True)
+    return contents.decode(distinct), places.reshape(rows.shape)
+
+
 def reranked(
     space: Space, originals: Originals, queries: np.ndarray, rows: np.ndarray, k: int
 ) -> Found:
     rows = np.sort(rows, axis=1)
-    matrix, places = originals(rows)
-    return best_of(space, [(rows, true_scores(space, matrix, queries, places))], k)
+    scores = np.empty(rows.shape)
+    for span in spans(len(rows), max(1, rows.shape[1]) * space.width):
+        matrix, places = originals(rows[span])
+        scores[span] = true_scores(space, matrix, queries[span], places)
+    return best_of(space, [(rows, scores)], k)
 
 
 def measure_again(

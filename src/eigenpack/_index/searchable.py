@@ -92,6 +92,7 @@ class Searchable:
             `{"lang": "en", "year": {">=": 2020}, "tag": ["a", "b"]}`.
         rerank : the original vectors, optional
             A longer list of hits is scored again from these. A mapped file is read only there.
+            True takes a Collection's own.
 
         Returns
         -------
@@ -129,7 +130,7 @@ class Searchable:
                 except native.UnusableValue:
                     pass  # `find` says where it is
             (matrix, single), k = as_queries(moment, queries), whole_number("k", k)
-            originals = None if rerank is None else originals_in(moment, rerank)
+            originals = None if rerank is None or rerank is False else originals_in(moment, rerank)
             found = find(contents, candidates(contents, allow, where), matrix, k, effort, originals)
             return _hits(contents, found, single)
 
@@ -151,7 +152,7 @@ class Searchable:
         with self.__eigenpack_moment__() as moment:
             contents, k = moment.contents, whole_number("k", k)
             rows = contents.rows_of(as_keys(key))
-            originals = None if rerank is None else originals_in(moment, rerank)
+            originals = None if rerank is None or rerank is False else originals_in(moment, rerank)
             queries = contents.decode(rows) if originals is None else take(*originals(rows))
             among = candidates(contents, allow, where)
             found = find(contents, among, queries, k + 1, effort, originals)
