@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
+class Typed(str):
+    """A filter's value from a command line, where it may be meant as a number or a boolean."""
+
+
 def as_metadata(metadata: MetadataLike, count: int) -> pa.Table | None:
     """From a table, a dict of columns, or a list with a dict for each row.
 
@@ -45,7 +49,7 @@ def is_one_value(value: object) -> bool:
     return isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable)
 
 
-def _columns_of(rows: Sequence[MetadataLike], count: int) -> dict[str, list[object]]:
+def check_dicts(rows: Sequence[MetadataLike], count: int) -> None:
     for number, row in enumerate(rows):
         if row is not None and not isinstance(row, Mapping):
             raise InputError(
@@ -54,6 +58,10 @@ def _columns_of(rows: Sequence[MetadataLike], count: int) -> dict[str, list[obje
             )
     if len(rows) != count:
         raise InputError(f"There are {len(rows):,} rows of metadata for {count:,} vectors.")
+
+
+def _columns_of(rows: Sequence[MetadataLike], count: int) -> dict[str, list[object]]:
+    check_dicts(rows, count)
     names = dict.fromkeys(name for row in rows if row for name in row)
     return {name: [row.get(name) if row else None for row in rows] for name in names}
 

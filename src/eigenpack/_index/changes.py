@@ -31,13 +31,10 @@ def added(state: State, new: Vectors, overwrite: bool) -> tuple[State, np.ndarra
     if not len(new):
         return state, contents.keys_at(np.empty(0, np.int64))
     check_shape(int(contents.starts[-1]) + len(new), contents.width, "The index")
-    keys = _keys_to_add(state, new)
+    keys = keys_to_add(new, contents.text_keys, state.next_number)
     old = contents.find(keys)
-    if (old >= 0).any() and not overwrite:
-        raise InputError(
-            f"{np.count_nonzero(old >= 0):,} key(s) are already in the index: "
-            f"{listing(keys[old >= 0])}. Pass replace=True (--replace) to overwrite them."
-        )
+    if not overwrite:
+        check_absent(keys, old)
     survey(new, engine.space.metric)
     table = contents.metadata.fitted(new.metadata, old) if contents.metadata else new.metadata
     segment = Segment(engine, engine.store(new.matrix), key_table(keys), Metadata.of(table))
@@ -80,21 +77,29 @@ def _changed(state: State, contents: Contents, history: History) -> State:
     return replace(state, measured=replace(state.measured, stale=state.lossy))
 
 
-def _keys_to_add(state: State, new: Vectors) -> np.ndarray:
-    kind = "strings" if state.contents.text_keys else "integers"
+def check_absent(keys: np.ndarray, rows: np.ndarray) -> None:
+    if (rows >= 0).any():
+        raise InputError(
+            f"{np.count_nonzero(rows >= 0):,} key(s) are already in the index: "
+            f"{listing(keys[rows >= 0])}. Pass replace=True (--replace) to overwrite them."
+        )
+
+
+def keys_to_add(new: Vectors, text_keys: bool, next_number: int | None) -> np.ndarray:
+    kind = "strings" if text_keys else "integers"
     if new.labels.keys is not None:
-        if (new.labels.keys.dtype == object) != state.contents.text_keys:
+        if (new.labels.keys.dtype == object) != text_keys:
             raise InputError(
                 f"The added keys are such as {listing(new.keys, 2)}; this index's keys are {kind}."
             )
         return new.labels.keys
-    if state.next_number is None:
+    if next_number is None:
         raise InputError(
             f"The added vectors have no keys; this index's keys are {kind}. Give keys."
         )
-    if state.next_number + len(new) - 1 > _LARGEST_KEY:
+    if next_number + len(new) - 1 > _LARGEST_KEY:
         raise InputError(
-            f"The added vectors have no keys, and numbering them from {state.next_number} would "
+            f"The added vectors have no keys, and numbering them from {next_number} would "
             f"pass the largest key, {_LARGEST_KEY}. Give keys."
         )
-    return np.arange(len(new), dtype=np.int64) + state.next_number
+    return np.arange(len(new), dtype=np.int64) + next_number

@@ -14,6 +14,12 @@ from .column_types import is_text
 _DATE = r"(?P<year>\d{4})[-/](?P<month>0?[1-9]|1[0-2])[-/](?P<day>0?[1-9]|[12]\d|3[01])"
 _WRITTEN = re.compile(_DATE)
 _WITH_TIME = rf"^{_DATE}(?:[T ]\d\d?:\d\d.*)?$"
+_DATED = re.compile(_WITH_TIME, re.ASCII)
+
+
+def is_dated(text: str) -> bool:
+    """Whether it spells a date, with or without a time."""
+    return bool(_DATED.fullmatch(text))
 
 
 def as_day(value: object) -> datetime.date | None:

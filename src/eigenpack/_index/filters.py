@@ -62,7 +62,7 @@ def passing(table: pa.Table | None, tests: Tests) -> np.ndarray:
             )
         for operator, values in own.items():
             try:
-                passes &= _test(table[name], operator, values)
+                passes &= meets(table[name], operator, values)
             except (pa.ArrowException, TypeError, ValueError, OverflowError):
                 raise InputError(
                     f"The column {name!r} holds {table[name].type}, "
@@ -71,7 +71,7 @@ def passing(table: pa.Table | None, tests: Tests) -> np.ndarray:
     return passes
 
 
-def _test(column: pa.ChunkedArray, operator: str, values: list[object]) -> np.ndarray:
+def meets(column: pa.ChunkedArray, operator: str, values: list[object]) -> np.ndarray:
     """A null passes only a test for None. A list passes if any of its items does."""
     given = [item for item in values if item is not None]
     items = pc.list_flatten(column) if is_list(column.type) else column

@@ -29,6 +29,7 @@ from .key_tables import key_table, numbered
 from .metadata import Metadata
 from .state import State
 
+OPTIMIZE = ("size", "speed")
 _DEFAULT_RECALL = 0.95
 # The rows, and the values, from which the frame's centre and scale are taken. More are slower to
 # read, and neither number has to be exact.
@@ -87,7 +88,7 @@ def pack(
     """
     one_of("metric", metric, METRICS)
     k = whole_number("k", k, most=MAX_MEASURED_K)
-    fastest = one_of("optimize", optimize, ("size", "speed")) == "speed"
+    fastest = one_of("optimize", optimize, OPTIMIZE) == "speed"
     target, budget = _size_asked(recall, bytes_per_vector, exact, fastest)
     source = as_vectors(vectors, keys=keys, metadata=metadata)
     count, width = source.matrix.shape
@@ -146,11 +147,15 @@ def _size_asked(
     budget = None if budget is None else whole_number("bytes_per_vector", budget)
     if exact or (budget is not None and not fastest):
         return None, budget
-    if recall is not None and not (isinstance(recall, numbers.Real) and 0 < float(recall) <= 1):
+    return _DEFAULT_RECALL if recall is None else as_recall(recall), budget
+
+
+def as_recall(recall: object) -> float:
+    if not (isinstance(recall, numbers.Real) and 0 < float(recall) <= 1):
         raise InputError(
             f"recall is {recall!r}; expected a share above 0 and at most 1, such as 0.95."
         )
-    return _DEFAULT_RECALL if recall is None else float(recall), budget
+    return float(recall)
 
 
 def _sample_queries(source: Vectors, queries: VectorsLike) -> np.ndarray:
