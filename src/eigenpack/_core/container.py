@@ -19,6 +19,7 @@ from .tensors import LayoutError, lay_out, open_tensors
 
 _WRITE_BYTES = 2**24  # hashed and written at once: more saves calls, less stays in the cache
 VERSION = 2  # the newest that can be read
+COLLECTION_FILE = "collection.sqlite"  # a folder that has it is a collection
 _OPENING = b'{"__metadata__":{"checksum":"'
 _CHECKSUM = slice(8 + len(_OPENING), 8 + len(_OPENING) + 16)  # it covers all that follows it
 
@@ -65,6 +66,8 @@ def is_saved(source: object) -> bool:
     if not isinstance(source, str | os.PathLike):
         return False
     path = Path(source).expanduser()
+    if path.is_dir():
+        return (path / COLLECTION_FILE).exists()
     return path.is_file() and (path.suffix.lower() == ".epk" or stated_checksum(path) is not None)
 
 

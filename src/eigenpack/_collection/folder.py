@@ -1,0 +1,181 @@
+"""A collection's folder: its tables, its settings and its head. docs/format.md describes them."""
+
+from __future__ import annotations
+
+import errno
+import functools
+import json
+import sqlite3
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from .._core.container import COLLECTION_FILE, interpreting, open_file
+from .._core.errors import FormatError, InputError, listing
+from .._core.files import PathLike, locked
+from .._core.model import Model, as_model, model_record
+from .._index.state import State
+from .._index.storage import from_file
+from .database import Database
+
+VERSION = 1
+INDEX_FILES = "index-*.epk"
+_APPLICATION = int.from_bytes(b"epkc")
+# Larger pages waste less room around wide vectors, and are more to write for one row.
+_LAYOUT = "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL;"
+_TABLES = (
+    """CREATE TABLE head (
+        generation INTEGER NOT NULL, last_id INTEGER NOT NULL, last_removal INTEGER NOT NULL,
+        last_edit INTEGER NOT NULL, row_count INTEGER NOT NULL, largest_key INTEGER NOT NULL,
+        checksum TEXT, indexed_id INTEGER NOT NULL, indexed_removal INTEGER NOT NULL,
+        fitted_count INTEGER NOT NULL, settings TEXT NOT NULL)""",
+    """CREATE TABLE records (
+        id INTEGER PRIMARY KEY, key NOT NULL UNIQUE, edit INTEGER, metadata TEXT NOT NULL)""",
+    "CREATE INDEX edits ON records (edit) WHERE edit IS NOT NULL",
+    "CREATE TABLE vectors (id INTEGER PRIMARY KEY, type TEXT NOT NULL, data BLOB NOT NULL)",
+    "CREATE TABLE removals (number INTEGER PRIMARY KEY, id INTEGER NOT NULL)",
+    f"PRAGMA application_id = {_APPLICATION}",
+    f"PRAGMA user_version = {VERSION}",
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    metric: str = "cosine"
+    recall: float = 0.95
+    optimize: str = "size"
+    model: Model | None = None
+    lossy: bool = False  # some rows had been decoded from a packed index
+    # The first rows set these.
+    width: int = 0
+    text_keys: bool = False
+    numbered: bool = False
+    features: list[str] | None = None
+    key_name: str | None = None
+
+    @property
+    def text(self) -> str:
+        return json.dumps(vars(self) | {"model": model_record(self.model)})
+
+
+@functools.lru_cache
+def _settings(text: str) -> Settings:
+    with interpreting("The collection"):
+        record = json.loads(text)
+        known = {field.name: record[field.name] for field in fields(Settings)}
+        return replace(Settings(**known), model=as_model(known["model"]))
+
+
+class Head(NamedTuple):
+    """The one row that every change rewrites. Its first four numbers never fall."""
+
+    generation: int = 0  # of the index's file
+    last_id: int = 0  # each added row takes the next
+    last_removal: int = 0
+    last_edit: int = 0
+    row_count: int = 0
+    largest_key: int = -1  # that there has been, if the rows are numbered
+    checksum: str | None = None  # of the index's file, if there is one
+    indexed_id: int = 0  # the last id and removal that it takes in
+    indexed_removal: int = 0
+    fitted_count: int = 0  # the rows for which its codec was made
+    settings_text: str = ""
+
+    @property
+    def settings(self) -> Settings:
+        return _settings(self.settings_text)
+
+    @property
+    def pending(self) -> int:
+        """Rows added or removed since the index's file was written."""
+        return self.last_id - self.indexed_id + self.last_removal - self.indexed_removal
+
+
+def read_head(connection: sqlite3.Connection) -> Head:
+    rows = connection.execute("SELECT * FROM head").fetchall()
+    if len(rows) != 1 or len(rows[0]) != len(Head._fields):
+        raise sqlite3.DatabaseError("its head is not one whole row")
+    return Head._make(rows[0])
+
+
+def write_head(connection: sqlite3.Connection, head: Head) -> None:
+    connection.execute(
+        "REPLACE INTO head (rowid, generation, last_id, last_removal, last_edit, row_count, "
+        "largest_key, checksum, indexed_id, indexed_removal, fitted_count, settings) "
+        "VALUES (1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        head,
+    )
+
+
+def index_path(folder: Path, generation: int) -> Path:
+    return folder / INDEX_FILES.replace("*", str(generation))
+
+
+def open_index(folder: Path, head: Head) -> State | None:
+    """Its keys are ids. None if there is none, or it is missing, damaged or another."""
+    if head.checksum is None:
+        return None
+    try:
+        saved = open_file(path := index_path(folder, head.generation))
+        with interpreting(path):
+            return from_file(saved) if saved.checksum == head.checksum else None
+    except (FormatError, FileNotFoundError):
+        return None
+
+
+def open_folder(path: PathLike, settings: Settings) -> Database:
+    """Makes a collection with these settings, if the folder is missing or empty."""
+    folder = Path(path).expanduser().resolve()
+    if folder.exists() and not folder.is_dir():
+        raise InputError(
+            f"{path} is a file; expected a collection's folder. To start a collection from its "
+            "vectors, name a new folder and add them."
+        )
+    database = Database(folder / COLLECTION_FILE)
+    if not _is_made(database):
+        folder.mkdir(parents=True, exist_ok=True)
+        with locked(database.path):
+            if not _is_made(database):
+                _make(database, settings)
+    return database
+
+
+def _is_made(database: Database) -> bool:
+    if not database.path.exists():
+        return False
+    with database.reading() as connection:
+        (tables,) = connection.execute("SELECT count(*) FROM sqlite_master").fetchone()
+        (application,) = connection.execute("PRAGMA application_id").fetchone()
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+    if tables and application != _APPLICATION:
+        raise FormatError(f"{database.path} is another program's database. Name another folder.")
+    if version > VERSION:
+        raise FormatError(
+            f"{database.path.parent} is a collection in format version {version}, which is newer "
+            f"than this eigenpack's version {VERSION}. Upgrade eigenpack to open it."
+        )
+    return bool(tables)
+
+
+def _make(database: Database, settings: Settings) -> None:
+    folder = database.path.parent
+    if any(folder.glob(INDEX_FILES)) or (
+        not database.path.exists() and any(folder.glob(f"{COLLECTION_FILE}-*"))
+    ):
+        raise FormatError(
+            f"{folder} has parts of a collection, but its {COLLECTION_FILE}, which holds the rows, "
+            "is missing or empty. Restore it from a backup, or name another folder."
+        )
+    names = sorted(entry.name for entry in folder.iterdir())
+    if others := [name for name in names if not name.startswith((".", COLLECTION_FILE))]:
+        raise InputError(
+            f"{folder} is not a collection: it holds {listing(others, 3)}. "
+            "Name a new or empty folder."
+        )
+    database.create(_LAYOUT)
+    with database.writing() as connection:
+        if connection.execute("PRAGMA journal_mode").fetchone() != ("wal",):
+            raise OSError(errno.ENOTSUP, "SQLite's WAL mode needs a local disk", str(folder))
+        for statement in _TABLES:
+            connection.execute(statement)
+        write_head(connection, Head(settings_text=settings.text))
