@@ -1,0 +1,207 @@
+"""Filters over records whose fields differ in type.
+
+A field's values are read once, and sorted into a column for each kind. An index's own tests then
+run on the columns that a filter's value can be compared with.
+"""
+
+from __future__ import annotations
+
+import datetime
+import numbers
+import sqlite3
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import chain, islice
+
+import numpy as np
+import pyarrow as pa
+
+from .._core.accepted import Json
+from .._core.errors import InputError, listing
+from .._core.metadata import Typed
+from .._index.days import as_day, is_dated
+from .._index.filters import Tests, meets
+from . import reading
+from .folder import Head
+from .records import from_text, plain_value
+
+_LONG = 200  # characters: longer text is not held in memory, and is read for each new filter
+_ROWS_AT_ONCE = 8192  # that are held as Python objects
+_MOST_CHUNKS = 32  # of a column, before they are joined: more are slower to test
+_TYPES = {
+    "bool": pa.bool_(),
+    "int": pa.int64(),
+    "float": pa.float64(),
+    "text": pa.large_string(),
+    "dated": pa.large_string(),  # text that spells a date
+    "date": pa.date32(),
+    "clock": pa.timestamp("us"),  # a time as its own zone's clock shows it
+    "instant": pa.timestamp("us", "UTC"),  # and again, if it has a zone
+    # These have only their ids.
+    "long": pa.null(),
+    "null": pa.null(),
+    "empty": pa.null(),  # a list
+    "other": pa.null(),
+}
+_NO_IDS = np.empty(0, np.int64)
+
+Columns = dict[str, pa.Table]  # by kind: "id" and "value", with a row for each item of a list
+
+
+@dataclass(frozen=True)
+class Field:
+    """Rows that have been removed since may still be in it."""
+
+    last_id: int = 0
+    last_edit: int = 0
+    last_removal: int = 0  # when it was first read
+    columns: Columns = field(default_factory=dict)
+
+
+def passing(
+    connection: sqlite3.Connection, head: Head, fields: dict[str, Field], tests: Tests
+) -> np.ndarray | None:
+    """The ids that pass, in order; None if nothing is tested. Brings `fields` up to the head."""
+    passes = None
+    for name, own in tests.items():
+        if not isinstance(name, str):
+            raise InputError(f"where tests a field named {name!r}; expected text.")
+        fields[name] = current = _current(connection, head, name, fields.get(name))
+        for operator, values in own.items():
+            try:
+                ids = _test(connection, name, current.columns, operator, values)
+            except (pa.ArrowException, TypeError, OverflowError) as error:
+                raise InputError(
+                    f"The field {name!r} cannot be tested with {operator} {listing(values)}: "
+                    f"{error}"
+                ) from None
+            passes = ids if passes is None else passes[np.isin(passes, ids)]
+    return passes
+
+
+def _current(connection: sqlite3.Connection, head: Head, name: str, old: Field | None) -> Field:
+    if old is None or head.last_removal - old.last_removal > max(head.row_count, _ROWS_AT_ONCE):
+        old = Field(0, head.last_edit, head.last_removal)
+    if (old.last_id, old.last_edit) == (head.last_id, head.last_edit):
+        return old
+    edited = reading.edited_after(connection, old.last_edit)
+    columns = dict(old.columns)
+    if len(edited := edited[edited <= old.last_id]):
+        columns = {kind: own.filter(~np.isin(_ids(own), edited)) for kind, own in columns.items()}
+    rows = chain(
+        reading.records_at(connection, edited), reading.records_after(connection, old.last_id)
+    )
+    for block in _blocks(rows, name, _LONG):
+        for kind, own in block.items():
+            columns[kind] = pa.concat_tables([columns[kind], own]) if kind in columns else own
+    for kind, own in columns.items():
+        if own["id"].num_chunks > _MOST_CHUNKS or not old.last_id:
+            columns[kind] = own.combine_chunks()
+    return Field(head.last_id, head.last_edit, old.last_removal, columns)
+
+
+def _blocks(rows: Iterable[tuple[int, str]], name: str, longest: int) -> Iterator[Columns]:
+    rows = iter(rows)
+    while block := list(islice(rows, _ROWS_AT_ONCE)):
+        found: dict[str, list[tuple[int, object]]] = defaultdict(list)
+        for each, text in block:
+            if name in (record := from_text(text)):
+                for kind, value in _entries(record[name], longest):
+                    found[kind].append((each, value))
+        yield {
+            kind: pa.table(
+                {
+                    "id": pa.array([each for each, _ in own], pa.int64()),
+                    "value": pa.array([value for _, value in own], _TYPES[kind]),
+                }
+            )
+            for kind, own in found.items()
+        }
+
+
+def _entries(value: Json, longest: int, is_item: bool = False) -> list[tuple[str, object]]:
+    kind = type(value)
+    if kind is str:
+        if len(value) > longest:
+            return [("long", None)]
+        return [("dated" if not value or is_dated(value) else "text", value)]
+    if kind is int:
+        if -(2**63) <= value < 2**63:
+            return [("int", value)]
+        return [("float", float(max(-sys.float_info.max, min(value, sys.float_info.max))))]
+    if kind in (float, bool, datetime.date):
+        return [(kind.__name__, value)]
+    if kind is datetime.datetime:
+        return [("clock", value.replace(tzinfo=None)), *[("instant", value)] * bool(value.tzinfo)]
+    if is_item or kind is dict:
+        return [("other", None)]
+    if value is None:
+        return [("null", None)]
+    return [entry for item in value for entry in _entries(item, longest, True)] or [("empty", None)]
+
+
+def _readings(value: object) -> dict[str, object]:
+    """The kinds that a filter's value can be compared with, and what it is for each."""
+    if isinstance(value, bool):
+        return {"bool": value}
+    if isinstance(value, numbers.Real):
+        return {"int": value, "float": value}
+    if isinstance(value, datetime.datetime):
+        return {"instant": value} if value.tzinfo else {"clock": value, "date": value}
+    if isinstance(value, datetime.date):
+        return {"date": value, "clock": value, "dated": value}
+    if not isinstance(value, str):
+        raise TypeError("expected text, a number, a boolean, a date or None.")
+    found: dict[str, object] = {}
+    if is_dated(value):  # dates are typed as text
+        with suppress(ValueError):
+            found = _readings(as_day(value) or datetime.datetime.fromisoformat(value))
+    elif isinstance(value, Typed):
+        if value.lower() in ("true", "false"):
+            found = _readings(value.lower() == "true")
+        with suppress(ValueError):
+            found = _readings(int(value) if value.lstrip("+-").isdecimal() else float(value))
+    return found | dict.fromkeys(("text", "dated", "long"), str(value))
+
+
+def _test(
+    connection: sqlite3.Connection, name: str, columns: Columns, operator: str, values: list[object]
+) -> np.ndarray:
+    values = [plain_value(value) for value in values]
+    given = [_readings(value) for value in values if value is not None]
+    negative = operator in ("!=", "not in")
+    positive = "in" if negative else operator
+    matched, comparable = [], []
+    for kind, own in columns.items():
+        wanted = [readings[kind] for readings in given if kind in readings]
+        if kind == "null":
+            matched += [_ids(own)] * (not negative and len(given) < len(values))
+        elif negative and (wanted or not given or kind == "empty"):
+            comparable.append(_ids(own))
+        if wanted and kind != "long":
+            matched.append(_meeting(own, positive, wanted))
+        elif wanted and (positive not in ("==", "in") or any(len(str(v)) > _LONG for v in wanted)):
+            rows = reading.records_at(connection, _distinct([_ids(own)]))
+            for block in _blocks(rows, name, sys.maxsize):
+                texts = (block[each] for each in ("text", "dated") if each in block)
+                matched += [_meeting(some, positive, wanted) for some in texts]
+    if not negative:
+        return _distinct(matched)
+    ids = _distinct(comparable)
+    return np.asarray(ids[~np.isin(ids, _distinct(matched))])
+
+
+def _meeting(own: pa.Table, operator: str, values: list[object]) -> np.ndarray:
+    return np.asarray(_ids(own)[meets(own["value"], operator, values)])
+
+
+def _ids(own: pa.Table) -> np.ndarray:
+    return np.asarray(own["id"])
+
+
+def _distinct(lists: list[np.ndarray]) -> np.ndarray:
+    ids = np.concatenate([_NO_IDS, *lists])
+    return ids if (ids[1:] > ids[:-1]).all() else np.unique(ids)
