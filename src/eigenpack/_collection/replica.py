@@ -1,0 +1,160 @@
+"""What a process holds in memory to search a collection, and how that catches up.
+
+The index's file has most rows. Those added since are loose: they are held whole, and so cannot
+lower the recall. Searches give ids.
+"""
+
+from __future__ import annotations
+
+import functools
+import sqlite3
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._codec.space import fit_space
+from .._core.blocks import sample_rows
+from .._engines.brute import NO_BASIS, Sketcher
+from .._engines.engine import Hidden
+from .._engines.exact import ExactEngine
+from .._engines.found import Found, first_of, kept
+from .._index.contents import Contents, Segment, together
+from .._index.key_tables import key_table
+from .._index.moment import Candidates
+from .._index.state import State
+from . import reading
+from .folder import Head
+
+if TYPE_CHECKING:
+    from .fields import Field
+
+# Removed rows that are struck from the hits, before they are masked in the index. Masking reads
+# every row, so more make removals cheaper, and have more queries searched twice.
+_MOST_STRUCK = 256
+_FRAME_ROWS = 256  # from which the loose rows' frame is taken: it bears only on speed
+_NO_IDS = np.empty(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Replica:
+    """As of one head, whose first four numbers are its `version`."""
+
+    generation: int = -1
+    last_id: int = 0
+    last_removal: int = 0
+    last_edit: int = 0
+    indexed: State | None = None
+    loose: Contents | None = None
+    struck: np.ndarray = field(default_factory=_NO_IDS.copy)  # ids in order, not yet masked
+    fields: dict[str, Field] = field(default_factory=dict)  # each as of this version or an earlier
+    recent_filters: dict[str, Candidates] = field(default_factory=dict)
+
+    @cached_property
+    def version(self) -> tuple[int, ...]:
+        return self.generation, self.last_id, self.last_removal, self.last_edit
+
+    def reopened(self, head: Head, indexed: State | None) -> Replica:
+        """As of the head's file. Without that, every row will be loose."""
+        last_id = head.indexed_id if indexed else 0
+        fields = dict(self.fields)
+        return Replica(head.generation, last_id, head.indexed_removal, 0, indexed, fields=fields)
+
+    def caught_up(self, connection: sqlite3.Connection, head: Head) -> Replica:
+        """With a later head of the same generation."""
+        indexed, loose, struck = self.indexed, self.loose, self.struck
+        if head.last_removal > self.last_removal:
+            removed = reading.removed_after(connection, self.last_removal)
+            if loose is not None:
+                loose = loose.without(_rows(loose, removed))
+            if indexed is not None:
+                struck = np.sort(np.append(struck, removed[indexed.contents.find(removed) >= 0]))
+                if len(struck) > _MOST_STRUCK:
+                    left = indexed.contents.without(indexed.contents.find(struck))
+                    indexed, struck = replace(indexed, contents=left), _NO_IDS
+        if head.last_id > self.last_id:
+            ids, matrix = reading.vectors_after(connection, self.last_id, head.settings.width)
+            if len(ids):
+                loose = _with_rows(loose, ids, matrix, head.settings.metric)
+        return Replica(*head[:4], indexed, loose, struck, dict(self.fields))
+
+    @cached_property
+    def parts(self) -> list[Contents]:
+        """In the order of their ids."""
+        return [part for part in (self.indexed and self.indexed.contents, self.loose) if part]
+
+    @cached_property
+    def everything(self) -> Candidates:
+        each = [_by_id(part, part.everything) for part in self.parts]
+        if len(self.struck):
+            search = functools.partial(_search_past, each[0], np.append(self.struck, 2**62))
+            each[0] = Candidates(search, each[0].size - len(self.struck))
+        return self._together(each)
+
+    def only(self, ids: np.ndarray) -> Candidates:
+        """Of rows that are there."""
+        return self._together([_by_id(part, part.only(_rows(part, ids))) for part in self.parts])
+
+    def _together(self, each: list[Candidates]) -> Candidates:
+        each = [own for own in each if own.size]
+        return together(self.parts[0].space, each) if each else Candidates(_search_nothing, 0)
+
+    def present(self, ids: np.ndarray) -> np.ndarray:
+        """Those of the ids that have not been removed."""
+        found = np.zeros(len(ids), bool)
+        for part in self.parts:
+            found |= part.find(ids) >= 0
+        return np.asarray(ids[found & ~np.isin(ids, self.struck)])
+
+
+def _rows(contents: Contents, ids: np.ndarray) -> np.ndarray:
+    rows = contents.find(ids)
+    return np.asarray(rows[rows >= 0])
+
+
+def _with_rows(
+    loose: Contents | None, ids: np.ndarray, matrix: np.ndarray, metric: str
+) -> Contents:
+    if loose is None:
+        space = fit_space(matrix, sample_rows(len(matrix), _FRAME_ROWS), metric)
+        loose = Contents(ExactEngine(Sketcher(space, NO_BASIS), True), ())
+    return loose.plus(Segment(loose.engine, loose.engine.store(matrix), key_table(ids), None))
+
+
+def _by_id(contents: Contents, among: Candidates) -> Candidates:
+    def search(queries: np.ndarray, k: int, effort: float, hidden: Hidden | None = None) -> Found:
+        rows, scores = among.search(queries, k, effort)
+        return contents.keys_at(rows), scores
+
+    return Candidates(search, among.size)
+
+
+def _search_nothing(queries: np.ndarray, k: int, effort: float, hidden: object = None) -> Found:
+    raise ValueError("fewer rows than k")
+
+
+def _search_past(
+    among: Candidates,
+    struck: np.ndarray,
+    queries: np.ndarray,
+    k: int,
+    effort: float,
+    hidden: Hidden | None = None,
+) -> Found:
+    """Looks deeper for the queries that meet a struck id. `struck` ends in one past any."""
+    ids, scores = among.search(queries, k, effort)
+    met = struck[struck.searchsorted(ids)] == ids
+    if not met.any():
+        return ids, scores
+    if queries.ndim == 1:
+        return first_of(_search_past(among, struck, queries[None], k, effort))
+    left, depth = np.flatnonzero(met.any(axis=1)), k
+    while len(left):
+        depth = min(2 * depth, k + len(struck) - 1)
+        found = among.search(queries[left], depth, effort)
+        visible = struck[struck.searchsorted(found[0])] != found[0]
+        if (done := visible.sum(axis=1) >= k).any():
+            ids[left[done]], scores[left[done]] = (own[done, :k] for own in kept(found, visible))
+        left = left[~done]
+    return ids, scores

@@ -1,0 +1,104 @@
+"""A collection at one moment, as the questions of an index need it. Its rows' numbers are ids."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._codec.space import Space
+from .._core.keys import SUGGESTION_POOL, Key, missing_key
+from .._index.moment import Candidates
+from .._index.state import State
+from . import reading
+from .folder import Head
+from .records import Records
+from .replica import Replica
+
+if TYPE_CHECKING:
+    from .._index.filters import Tests
+
+
+class View:
+    """It lasts as long as its connection's transaction. Only searches and filters catch up."""
+
+    exact, in_order, keys_are_places = True, False, False
+
+    def __init__(
+        self,
+        connection: sqlite3.Connection,
+        head: Head,
+        indexed: State | None,
+        catch_up: Callable[[], Replica],
+    ) -> None:
+        self.connection, self.head, self._catch_up = connection, head, catch_up
+        self.indexed = indexed  # as of its file
+        self._replica: Replica | None = None
+        self.settings = settings = head.settings
+        self.count, self.width, self.text_keys = head.row_count, settings.width, settings.text_keys
+        self.model, self.features = settings.model, settings.features
+        self.key_name, self.lossy = settings.key_name, settings.lossy
+        self.key_bound = head.largest_key + 1
+        self.next_number = self.key_bound if settings.numbered else None
+
+    @property
+    def contents(self) -> View:
+        return self
+
+    @property
+    def replica(self) -> Replica:
+        if self._replica is None:
+            self._replica = self._catch_up()
+        return self._replica
+
+    @property
+    def space(self) -> Space:
+        """For scoring, which needs no centre or scale."""
+        return Space(self.settings.metric, np.zeros(self.width), 1.0)
+
+    @property
+    def everything(self) -> Candidates:
+        return self.replica.everything
+
+    @property
+    def recent_filters(self) -> dict[str, Candidates]:
+        return self.replica.recent_filters
+
+    def only(self, rows: np.ndarray) -> Candidates:
+        return self.replica.only(rows)
+
+    def live_rows(self) -> np.ndarray:
+        return reading.some_ids(self.connection)
+
+    def passing(self, tests: Tests) -> np.ndarray:
+        from .fields import passing
+
+        ids = passing(self.connection, self.head, self.replica.fields, tests)
+        if ids is None:
+            return self.live_rows()
+        return self.replica.present(ids) if self.head.last_removal else ids
+
+    def find(self, keys: np.ndarray) -> np.ndarray:
+        return reading.ids_of(self.connection, keys.tolist())
+
+    def rows_of(self, keys: np.ndarray) -> np.ndarray:
+        ids = self.find(keys)
+        if (ids < 0).any():
+            known = reading.first_keys(self.connection, SUGGESTION_POOL)
+            raise missing_key(keys[ids < 0][0], known, self.find)
+        return ids
+
+    def keys_at(self, rows: np.ndarray) -> np.ndarray:
+        return self._shaped(reading.keys_at(self.connection, rows.ravel().tolist()), rows)
+
+    def labels_at(self, rows: np.ndarray) -> tuple[np.ndarray, Records, np.ndarray]:
+        keys, texts = reading.labels_at(self.connection, rows.ravel().tolist())
+        return self._shaped(keys, rows), Records(texts), np.arange(rows.size).reshape(rows.shape)
+
+    def _shaped(self, keys: list[Key], rows: np.ndarray) -> np.ndarray:
+        return np.array(keys, object if self.text_keys else np.int64).reshape(rows.shape)
+
+    def decode(self, rows: np.ndarray) -> np.ndarray:
+        return reading.vectors_at(self.connection, rows.tolist(), self.width)
