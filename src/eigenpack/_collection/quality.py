@@ -1,0 +1,43 @@
+"""What a collection says of its recall and size."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, replace
+
+from .._index.history import History
+from .._index.quality import Quality
+from .._index.state import State
+from .._planning.measurement import Measurement
+from .folder import Head
+from .upkeep import MOST_CHANGED
+
+
+def stated_quality(head: Head, indexed: State | None) -> Quality:
+    """It is `stale` only while upkeep is overdue. Loose rows count at the size of indexed ones."""
+    settings, count = head.settings, head.row_count
+    if indexed is None:
+        each = 4 * settings.width
+        quality = Quality(
+            count,
+            settings.width,
+            settings.metric,
+            True,
+            **asdict(Measurement()),
+            squared_error=0.0,
+            bytes_per_vector=each,
+            fixed_bytes=0,
+            file_bytes=each * count,
+        )
+    else:
+        quality = indexed.quality()
+    overdue = not quality.exact and head.pending > MOST_CHANGED * quality.measured_count
+    history = History(quality.measured_count, head.pending, lossy_truth=settings.lossy)
+    return replace(
+        quality,
+        count=count,
+        target=settings.recall,
+        stale=overdue,
+        unknown_because=history.unknown_because(overdue),
+        measured_count=count if quality.exact else quality.measured_count,
+        file_bytes=quality.file_bytes + (count - quality.count) * quality.bytes_per_vector,
+    )
