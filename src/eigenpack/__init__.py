@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from ._core.hooks import hooks as _hooks
 
 if TYPE_CHECKING:
+    from ._collection.collection import Collection as Collection
     from ._core.errors import FormatError as FormatError
     from ._core.errors import InputError as InputError
     from ._core.errors import Notice as Notice
@@ -47,6 +48,7 @@ _HOMES = {
     "Vectors": "_core.vectors",
     "read": "_io",
     "write": "_io",
+    "Collection": "_collection.collection",
     "Hits": "_index.hits",
     "Index": "_index.index",
     "Quality": "_index.quality",

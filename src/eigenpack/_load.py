@@ -8,11 +8,12 @@ from importlib import import_module
 from typing import TypeVar
 
 from ._core.accepted import ModuleLike, SavedLike
-from ._core.container import interpreting, is_saved, open_file
+from ._core.container import COLLECTION_FILE, interpreting, is_saved, open_file
 from ._core.errors import FormatError, InputError
 from ._core.files import PathLike, existing, locked
 from ._core.kinds import Restorable
 from ._index.index import Index, restore_index
+from ._index.searchable import Searchable
 from ._io.formats import known_format
 
 T = TypeVar("T")
@@ -31,13 +32,14 @@ _CLASSES = {
 
 
 def load(path: PathLike, *, module: ModuleLike = None) -> SavedLike:
-    """Open anything that has `save`. The file is checked whole, and then used memory-mapped.
+    """Open anything that has `save`, or a collection's folder. A file is checked whole, and then
+    used memory-mapped.
 
     A learner that was trained with your own network needs one like it, as `module`.
 
     Returns
     -------
-    Index, Alignment, PCA or a learner
+    Index, Collection, Alignment, PCA or a learner
         Whichever was saved, under any file name.
 
     Raises
@@ -49,6 +51,14 @@ def load(path: PathLike, *, module: ModuleLike = None) -> SavedLike:
     FileNotFoundError
         If nothing is at the path.
     """
+    if existing(path).is_dir():
+        if not is_saved(path):
+            raise FormatError(
+                f"{path} is a folder, and not a collection's: it has no {COLLECTION_FILE}."
+            )
+        from ._collection.collection import Collection
+
+        return Collection(path)
     if known_format(path) and existing(path).is_file() and not is_saved(path):
         raise FormatError(
             f"{path} is not a file that eigenpack saved. If it holds vectors, make an index of "
@@ -82,8 +92,8 @@ def load_as(path: PathLike, kind: type[T]) -> T:
     return thing
 
 
-def load_index(path: PathLike) -> Index:
-    return load_as(path, Index)
+def load_searchable(path: PathLike) -> Searchable:
+    return load(path) if existing(path).is_dir() else load_as(path, Index)
 
 
 @contextmanager
@@ -97,7 +107,7 @@ def edit(path: PathLike) -> Iterator[Index]:
     if it holds something other than an index.
     """
     with locked(existing(path)):
-        index = load_index(path)
+        index = load_as(path, Index)
         before = index.state
         yield index
         if index.state is not before:

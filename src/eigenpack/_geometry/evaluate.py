@@ -16,6 +16,7 @@ from .._core.keys import Key
 from .._core.results import Result, Table, share
 from .._index.analogy import METHODS
 from .._index.index import Index
+from .._index.searchable import Searchable
 from .._io import as_vectors, opened
 from .._io.naming import with_column
 from . import structure
@@ -226,7 +227,7 @@ def evaluate(
 
 
 def _usual_metric(vectors: object, original: Side | None = None) -> str:
-    if isinstance(vectors, Index):
+    if isinstance(vectors, Searchable):
         return vectors.metric
     if original is None:
         return "cosine"

@@ -89,6 +89,8 @@ def read(
         return module_of("model").read_folder(name)
     if not matches and os.path.isdir(name) and not format and module_of("images").image_files(name):
         return module_of("images").read_images(name)
+    if os.path.isdir(name) and is_saved(name):
+        raise InputError(f"{name} is a collection. Open it with load.")
     if matches or os.path.isdir(name):
         from .shards import read_shards
 

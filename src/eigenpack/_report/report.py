@@ -21,7 +21,7 @@ from .._geometry import structure
 from .._geometry.compare import Comparison
 from .._geometry.neighbours import Neighbours, neighbours
 from .._geometry.pairs import Side, joint_moments, matched, whole
-from .._index.index import Index
+from .._index.searchable import Searchable
 from .._io import as_vectors, opened, read
 from .._io.naming import with_column
 from .._io.source import Options
@@ -70,7 +70,7 @@ def report(
 
     Parameters
     ----------
-    thing : vectors, an index, a PCA, a trained model, a comparison or another result; or a path
+    thing : vectors, an index or collection, a PCA, a trained model, or a result; or a path
     path : path
         It ends in .html.
     data : of shape (n, d), or n images or texts, optional
@@ -147,7 +147,7 @@ def report(
 
 
 def _subject(thing: object, data: DataLike, metric: str | None, color: str | None) -> Subject:
-    if isinstance(thing, Index):
+    if isinstance(thing, Searchable):
         return _index(thing, data)
     if isinstance(thing, Estimator):
         if not thing.__sklearn_is_fitted__():
@@ -173,8 +173,12 @@ def _subject(thing: object, data: DataLike, metric: str | None, color: str | Non
     )
 
 
-def _index(index: Index, data: DataLike) -> Subject:
-    quality, vectors = index.quality, index.decode()
+def _index(index: Searchable, data: DataLike) -> Subject:
+    quality, vectors, title = index.quality, index.decode(), type(index).__name__
+    if not len(vectors):
+        return Subject(title, [Section("", ["It holds no vectors."])])
+    with index.__eigenpack_moment__() as moment:
+        has_originals = moment.contents.exact or data is not None
     findings = index_findings(quality)
     if data is not None:
         stored, originals = matched(whole(vectors), whole(as_vectors(data), "The original vectors"))
@@ -190,16 +194,12 @@ def _index(index: Index, data: DataLike) -> Subject:
             metadata = given.metadata if vectors.metadata is None else vectors.metadata
             given = Vectors(given.matrix, keys=vectors.labels.keys, metadata=metadata)
         vectors = given
-    elif not quality.exact:
+    elif not has_originals:
         findings.append(
             "The rest describes the vectors as they are stored, since the originals were not given."
         )
-    packing = recall_against_bytes(
-        vectors if data is not None or quality.exact else None, index.metric, quality
-    )
-    return Subject(
-        "Index", [Section("", findings), *packing], vectors, index.metric, described=True
-    )
+    packing = recall_against_bytes(vectors if has_originals else None, index.metric, quality)
+    return Subject(title, [Section("", findings), *packing], vectors, index.metric, described=True)
 
 
 def _pca(pca: PCA, data: DataLike, color: str | None) -> Subject:

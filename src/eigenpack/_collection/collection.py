@@ -1,0 +1,283 @@
+"""The index that lives in a folder, and changes all day."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from .._codec.space import METRICS, survey
+from .._core.accepted import KeysLike, MetadataLike, VectorsLike, WhereLike
+from .._core.errors import InputError, one_of, whole_number
+from .._core.files import PathLike, destination
+from .._core.keys import as_keys, check_distinct
+from .._core.limits import MAX_ROWS
+from .._core.model import as_model, check_same_documents
+from .._core.vectors import Vectors
+from .._index.arguments import as_added
+from .._index.finding import check_removal, chosen_rows
+from .._index.index import Index
+from .._index.pack import OPTIMIZE, as_recall
+from .._index.quality import Quality
+from .._index.searchable import Searchable, vectors_at
+from . import reading, upkeep, writing
+from .folder import Head, Settings, open_folder, read_head, write_head
+from .follower import Follower
+from .quality import stated_quality
+from .records import Record
+from .view import View
+
+log = logging.getLogger("eigenpack")
+
+
+class Collection(Searchable):
+    """Vectors, keys and metadata in a folder, with an index that keeps its recall as they change.
+
+    A call that has returned is on disk, and one that fails changes nothing. Any number of threads
+    and processes may read and write. Now and then a write goes on to refit the index.
+
+    Parameters
+    ----------
+    path : path
+        The folder, which is made if it is missing.
+    metric : "cosine", "dot" or "euclidean", optional
+    recall : float, optional
+    optimize : "size" or "speed", optional
+        As `pack` takes them. By default, as the folder has them; in a new one, "cosine", 0.95
+        and "size".
+    model : str, optional
+        What makes the vectors. Those of another model are refused.
+
+    Raises
+    ------
+    InputError
+        If the folder holds something else, or a collection with other settings.
+    FormatError
+        If its database is damaged, or from a newer version.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        *,
+        metric: str | None = None,
+        recall: float | None = None,
+        optimize: str | None = None,
+        model: str | None = None,
+    ) -> None:
+        usual = Settings()
+        asked = Settings(
+            usual.metric if metric is None else one_of("metric", metric, METRICS),
+            usual.recall if recall is None else as_recall(recall),
+            usual.optimize if optimize is None else one_of("optimize", optimize, OPTIMIZE),
+            as_model(model),
+        )
+        self._database = open_folder(path, asked)
+        self._follower = Follower(self._database)
+        self._wrote, self._failed_at = False, Head()
+        with self._follower.reading() as view:
+            head, held = view.head, view.settings
+        for name, value in (("metric", metric), ("recall", recall), ("optimize", optimize)):
+            if value is not None and getattr(asked, name) != getattr(held, name):
+                raise InputError(
+                    f"{name} is {value!r}, but {path} was made with {getattr(held, name)!r}. "
+                    "Leave it out, or copy the rows into a new collection."
+                )
+        check_same_documents(asked.model, held.model, "This program's vectors")
+        if asked.model and not held.model:
+            with self._follower.writing() as view:
+                check_same_documents(asked.model, view.model, "This program's vectors")
+                named = replace(view.settings, model=view.model or asked.model)
+                write_head(view.connection, view.head._replace(settings_text=named.text))
+        self._keep_up(head)
+
+    def __eigenpack_moment__(self) -> AbstractContextManager[View]:
+        return self._follower.reading()
+
+    def __enter__(self) -> Collection:
+        return self
+
+    def __exit__(self, kind: object, error: object, trace: object) -> None:
+        self._wrote &= kind is None
+        self.close()
+
+    def __reduce__(self) -> tuple[type[Collection], tuple[Path]]:
+        return Collection, (self._database.path.parent,)
+
+    def __repr__(self) -> str:
+        if self._database.closed:
+            return f"Collection({str(self._database.path.parent)!r}), closed"
+        return super().__repr__()
+
+    def close(self) -> None:
+        """Let go of the files. Nothing is lost without it, but the next opening may be slower."""
+        if self._wrote and not self._database.closed and not self._database.in_transaction:
+            with self._database.reading() as connection:
+                head = read_head(connection)
+            self._keep_up(head, upkeep.LOOSE_SHARE_AT_CLOSE)
+        self._database.close()
+        self._follower = Follower(self._database)
+
+    @property
+    def quality(self) -> Quality:
+        """The index's size, and its recall on the rows that are there now. If that is not known,
+        this waits for it to be measured."""
+        quality = self._quality()
+        if quality.stale and not self._database.in_transaction:
+            upkeep.keep_up(self._database, wait=True)
+            quality = self._quality()
+        return quality
+
+    def _quality(self) -> Quality:
+        with self._follower.reading() as view:
+            return stated_quality(view.head, view.indexed)
+
+    def add(
+        self,
+        vectors: VectorsLike,
+        *,
+        keys: KeysLike = None,
+        metadata: MetadataLike = None,
+        replace: bool = False,
+    ) -> np.ndarray:
+        """Store vectors, and return their keys, of shape (n,).
+
+        Parameters
+        ----------
+        vectors : array of shape (width,) or (n, width), Vectors, or a path
+        keys : n distinct strings or integers, optional
+            If the first rows have none, the collection numbers its rows.
+        metadata : list of n dicts, dict of columns, or table, optional
+            Any JSON, and dates. Rows may differ in their fields and types.
+        replace : bool
+            A key that is already there takes the new vector. A dict for its row takes the place
+            of its record; columns replace only their own fields.
+
+        Raises
+        ------
+        InputError
+            If the vectors are of another width or model or are not finite, a key is already there
+            or of the other kind, or a value is not JSON or a date.
+        OSError
+            If the disk is full.
+        """
+        new = as_added(vectors, keys, None)
+        with self._writing() as view:
+            if len(new):
+                survey(new, view.settings.metric)
+            return writing.add(view, new, new.metadata if metadata is None else metadata, replace)
+
+    def update(self, keys: KeysLike, *, metadata: MetadataLike) -> None:
+        """Set these fields of metadata for a key, or a list of them. The rest stays as it is.
+
+        Raises KeyError if a key is missing, and InputError if one repeats or `add` would refuse
+        the metadata.
+        """
+        check_distinct(names := as_keys(keys))
+        with self._writing() as view:
+            writing.update(view, view.rows_of(names), metadata)
+
+    def remove(self, keys: KeysLike = None, *, where: WhereLike = None) -> int:
+        """Remove a key, a list of them, or the rows that pass a filter, and return how many went.
+
+        Given both, it removes those of the keys that pass.
+        Raises KeyError if any key is missing, and InputError given neither.
+        """
+        check_removal(keys, where)
+        with self._writing() as view:
+            return writing.remove(view, chosen_rows(view, keys, where))
+
+    def get(
+        self,
+        keys: KeysLike = None,
+        *,
+        where: WhereLike = None,
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> Vectors:
+        """The original vectors, of shape (n, width), with their keys and a table of metadata.
+
+        They are those of the keys, or else all in the order in which they were added, that pass
+        `where`: at most `limit` of them, after the first `offset`.
+
+        Raises KeyError for a missing key, and InputError for one that repeats.
+        """
+        with self._follower.reading() as view:
+            return vectors_at(view, _page(view, keys, where, limit, offset))
+
+    def records(
+        self,
+        keys: KeysLike = None,
+        *,
+        where: WhereLike = None,
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> list[Record]:
+        """A dict for each of the rows that `get` would give: its metadata, as it went in.
+
+        Raises KeyError for a missing key.
+        """
+        with self._follower.reading() as view:
+            _, records, places = view.labels_at(_page(view, keys, where, limit, offset))
+        return records.dicts_at(places)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """This thread's changes in the block are made together, or, if it raises, not at all.
+
+        Only this thread sees them until then, and other writers wait. Blocks may nest.
+        """
+        with self._writing():
+            yield
+
+    def snapshot(self, path: PathLike) -> Index:
+        """Pack the rows as they are now into a plain index, save it, and return it.
+
+        Raises InputError if there are no rows, or the path is inside the collection's folder.
+        """
+        if destination(path).parent == self._database.path.parent:
+            raise InputError(f"{path} is inside the collection's own folder. Save it elsewhere.")
+        with self._follower.reading() as view:
+            settings, vectors = view.settings, vectors_at(view, view.live_rows())
+        if not len(vectors):
+            raise InputError("The collection is empty, and an index needs at least one row.")
+        index = upkeep.packed(vectors, settings, settings.recall)
+        index.save(path)
+        return index
+
+    @contextmanager
+    def _writing(self) -> Iterator[View]:
+        with self._follower.writing() as view:
+            yield view
+            head = read_head(view.connection)
+        self._wrote = True
+        if not self._database.in_transaction:
+            self._keep_up(head)
+
+    def _keep_up(self, head: Head, share: float = upkeep.LOOSE_SHARE) -> None:
+        """The rows are safe by now, and searches are right without it, so it must not fail."""
+        replica, failed = self._follower.replica, self._failed_at
+        lost = head.checksum and replica.generation == head.generation and not replica.indexed
+        if not (lost or upkeep.is_due(head, share)) or (
+            failed.generation == head.generation and head.pending < 2 * failed.pending
+        ):
+            return
+        try:
+            upkeep.keep_up(self._database, share)
+        except (OSError, MemoryError, InputError) as error:
+            self._failed_at = head
+            log.warning("The collection's index could not be written, so it is slower: %s", error)
+
+
+def _page(
+    view: View, keys: KeysLike, where: WhereLike, limit: int | None, offset: int
+) -> np.ndarray:
+    offset = min(whole_number("offset", offset, 0), MAX_ROWS)
+    limit = MAX_ROWS if limit is None else min(whole_number("limit", limit, 0), MAX_ROWS)
+    if keys is None and where is None:
+        return reading.some_ids(view.connection, limit, offset)
+    return chosen_rows(view, keys, where)[offset : offset + limit]

@@ -1,0 +1,142 @@
+"""Adding, updating and removing rows, inside a transaction that the caller holds."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain, islice
+
+import numpy as np
+
+from .._core.accepted import MetadataLike
+from .._core.blocks import map_blocks
+from .._core.errors import InputError
+from .._core.limits import MAX_INDEX_WIDTH, check_shape
+from .._core.vectors import Vectors
+from .._index.arguments import as_rows
+from .._index.changes import check_absent, keys_to_add
+from . import reading
+from .folder import Head, Settings, write_head
+from .records import as_records, from_text, to_text
+from .view import View
+
+_BLOCK_VALUES = 2**20  # of the vectors that are held as Python objects at once
+_RECORDS_AT_ONCE = 2048  # likewise
+
+
+def add(view: View, new: Vectors, metadata: MetadataLike, overwrite: bool) -> np.ndarray:
+    """Returns the new rows' keys."""
+    connection, head = view.connection, view.head
+    new = as_rows(view, new, "The added vectors")
+    records = as_records(metadata, len(new))
+    if not len(new):
+        return view.keys_at(np.empty(0, np.int64))
+    check_shape(head.row_count + len(new), new.matrix.shape[1], "The collection", MAX_INDEX_WIDTH)
+    settings = _settings_with(head.settings, new)
+    keys = keys_to_add(new, settings.text_keys, head.largest_key + 1 if settings.numbered else None)
+    old = view.find(keys)
+    if not overwrite:
+        check_absent(keys, old)
+    elif not isinstance(metadata, list | tuple):  # columns, which leave the other fields be
+        records = _merged(connection, old, records)
+
+    ids = range(head.last_id + 1, head.last_id + 1 + len(new))
+    if overwrite:
+        head = _logged(connection, head, old[old >= 0])
+    with _as_unicode():
+        # A replaced row's key is still there, so that its record can be read up to now.
+        for start in range(0, len(new), _RECORDS_AT_ONCE):
+            part = slice(start, start + _RECORDS_AT_ONCE)
+            texts = [to_text(record) for record in islice(records, _RECORDS_AT_ONCE)]
+            if overwrite:
+                _delete(connection, old[part][old[part] >= 0])
+            rows = zip(ids[part], keys[part].tolist(), texts, strict=True)
+            connection.executemany("INSERT INTO records VALUES (?, ?, NULL, ?)", rows)
+    vectors = chain.from_iterable(map_blocks(new.matrix, _blobs, "Storing", _BLOCK_VALUES))
+    connection.executemany(
+        "INSERT INTO vectors VALUES (?, ?, ?)",
+        ((each, *vector) for each, vector in zip(ids, vectors, strict=True)),
+    )
+    head = head._replace(
+        last_id=ids[-1],
+        row_count=head.row_count + len(new),
+        largest_key=max(head.largest_key, int(keys.max())) if settings.numbered else -1,
+        settings_text=head.settings_text if settings is head.settings else settings.text,
+    )
+    write_head(connection, head)
+    return keys
+
+
+def update(view: View, ids: np.ndarray, metadata: MetadataLike) -> None:
+    connection, edit = view.connection, view.head.last_edit + 1
+    records = _merged(connection, ids, as_records(metadata, len(ids)))
+    with _as_unicode():
+        connection.executemany(
+            "UPDATE records SET edit = ?, metadata = ? WHERE id = ?",
+            ((edit, to_text(own), each) for each, own in zip(ids.tolist(), records, strict=True)),
+        )
+    write_head(connection, view.head._replace(last_edit=edit))
+
+
+def remove(view: View, ids: np.ndarray) -> int:
+    if len(ids := np.unique(ids)):
+        _delete(view.connection, ids)
+        write_head(view.connection, _logged(view.connection, view.head, ids))
+    return len(ids)
+
+
+def _settings_with(settings: Settings, new: Vectors) -> Settings:
+    """The very same object, if the rows tell nothing new."""
+    if not settings.width:
+        keys = new.labels.keys
+        settings = replace(
+            settings,
+            width=new.matrix.shape[1],
+            text_keys=keys is not None and keys.dtype == object,
+            numbered=keys is None,
+            features=new.origin.features,
+            key_name=new.origin.key_name,
+        )
+    known = settings.model
+    if new.model and not (known and (known.revision or known.prompts)):
+        settings = replace(settings, model=new.model)
+    return replace(settings, lossy=True) if new.origin.lossy else settings
+
+
+def _merged(
+    connection: sqlite3.Connection, ids: np.ndarray, records: Iterable[Mapping[str, object]]
+) -> Iterator[Mapping[str, object]]:
+    """Each record over the one that its id has now. An id of -1 has none."""
+    for each, record in zip(ids.tolist(), records, strict=True):
+        old = from_text(reading.labels_at(connection, [each])[1][0]) if each >= 0 else {}
+        yield {**old, **record}
+
+
+def _blobs(block: np.ndarray, first_row: int) -> list[tuple[str, bytes]]:
+    kind = block.dtype.str
+    return [(kind, row.tobytes()) for row in block]
+
+
+def _delete(connection: sqlite3.Connection, ids: np.ndarray) -> None:
+    connection.executemany("DELETE FROM records WHERE id = ?", zip(ids.tolist()))
+    connection.executemany("DELETE FROM vectors WHERE id = ?", zip(ids.tolist()))
+
+
+def _logged(connection: sqlite3.Connection, head: Head, ids: np.ndarray) -> Head:
+    """Readers learn of a removal from this log."""
+    numbered = enumerate(ids.tolist(), head.last_removal + 1)
+    connection.executemany("INSERT INTO removals VALUES (?, ?)", numbered)
+    return head._replace(
+        last_removal=head.last_removal + len(ids), row_count=head.row_count - len(ids)
+    )
+
+
+@contextmanager
+def _as_unicode() -> Iterator[None]:
+    try:
+        yield
+    except UnicodeEncodeError as error:
+        near = error.object[max(0, error.start - 20) : error.end + 20]
+        raise InputError(f"A key or its metadata is not valid Unicode text: {near!r}.") from None
