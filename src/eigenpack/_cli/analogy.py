@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from .._load import load_index
+from .._load import load_searchable
 from .inputs import Effort, IndexPath, K, typed_keys
 from .output import Json, show
 
@@ -18,7 +18,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """A is to B as C is to what? For example: man king woman."""
-    index = load_index(path)
+    index = load_searchable(path)
     first, second, third = typed_keys(index, [a, b, c])
     hits = index.analogy([second, third], [first], k, method=method, effort=effort)
     show(hits, as_json, None if as_json else hits.__eigenpack_table__())

@@ -4,8 +4,10 @@ import typer
 
 from .._core.errors import InputError
 from .._core.kinds import Summarised
-from .._core.results import printable
+from .._core.model import as_model
+from .._core.results import byte_size, printable
 from .._index.index import Index
+from .._index.searchable import Searchable
 from .._load import edit, load
 from .inputs import IndexPath, Queries, Reader, reads_input
 from .output import Json, show
@@ -24,7 +26,9 @@ def run(
     queries: Queries = None,
     as_json: Json = False,
 ) -> None:
-    """Say what a saved file holds: its size, and what was kept and lost."""
+    """Say what a saved file or a collection holds: its size, and what was kept and lost."""
+    if path.is_dir() and (measure or queries):
+        raise InputError("A collection measures itself, on its own rows: give only its folder.")
     if measure is not None:
         with edit(path) as index:
             index.measure(reader(measure), queries=queries)
@@ -33,11 +37,14 @@ def run(
             "--queries is for measuring: give the original vectors too, as --measure FILE."
         )
     thing = load(path)
-    if not isinstance(thing, Index):
+    if not isinstance(thing, Searchable):
         return show(thing.summary_ if isinstance(thing, Summarised) else thing, as_json)
-    lines, metadata = [str(thing.quality)], thing.state.contents.metadata
-    if thing.state.model:
-        lines.append(f"model   {printable(thing.state.model.describe())}")
-    if metadata is not None:
+    lines = [str(quality := thing.quality)]
+    if model := as_model(thing.model):
+        lines.append(f"model   {printable(model.describe())}")
+    if not isinstance(thing, Index):
+        size = sum(file.stat().st_size for file in path.iterdir())
+        lines.append(f"folder  {byte_size(size)}, with the original vectors and the metadata")
+    elif (metadata := thing.state.contents.metadata) is not None:
         lines.append(f"columns {printable(', '.join(metadata.schema.names))}")
-    show(thing.quality, as_json, "\n".join(lines))
+    show(quality, as_json, "\n".join(lines))

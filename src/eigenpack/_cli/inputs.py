@@ -20,7 +20,7 @@ from .._core.errors import InputError
 from .._core.files import destination, existing
 from .._core.keys import Key
 from .._core.vectors import Vectors, same_rows
-from .._index.index import Index
+from .._index.searchable import Searchable
 from .._io import as_vectors, read
 from .._io.formats import known_format
 from .._io.source import Options, Source, reading
@@ -30,7 +30,10 @@ Input = Annotated[
     str,
     typer.Argument(metavar="IN", help="A file, a folder or glob of shards, or hf://owner/name."),
 ]
-IndexPath = Annotated[Path, typer.Argument(metavar="INDEX", help="A file that `pack` wrote.")]
+IndexPath = Annotated[
+    Path,
+    typer.Argument(metavar="INDEX", help="A saved index, or a collection."),
+]
 Output = Annotated[Path, typer.Option("-o", "--output", help="The file to write.")]
 K = Annotated[int, typer.Option("-k", help="How many hits.")]
 Effort = Annotated[
@@ -132,8 +135,10 @@ def read_lines(path: Path, encoding: str = "utf-8-sig") -> list[str]:
 
 def typed_keys(owner: object, words: list[str]) -> list[Key]:
     """A command line has only text, and the keys of an index or of vectors may be integers."""
-    if isinstance(owner, Index):
-        if owner.state.contents.text_keys:  # spaces around a word are stray, unless a key has them
+    if isinstance(owner, Searchable):
+        with owner.__eigenpack_moment__() as moment:
+            text_keys = moment.contents.text_keys or not moment.contents.width
+        if text_keys:  # spaces around a word are stray, unless a key has them
             return [
                 word if word == word.strip() or word in owner else word.strip() for word in words
             ]

@@ -20,7 +20,7 @@ _bars: list[Progress] = []  # only the outermost job shows one
 
 def show(result: object, as_json: bool, text: object = None) -> None:
     if as_json:
-        print(json.dumps(result.to_dict() if isinstance(result, Result) else plain(result)))
+        print(json.dumps(plain(result.to_dict() if isinstance(result, Result) else result)))
     else:
         print(result if text is None else text)
 

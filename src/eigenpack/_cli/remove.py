@@ -4,9 +4,10 @@ from typing import Annotated
 import typer
 
 from .._core.errors import InputError
-from .._load import edit
+from .changing import changing
 from .inputs import IndexPath, read_lines, typed_keys
 from .output import Json, show
+from .where import Where, conditions
 
 
 def run(
@@ -15,14 +16,16 @@ def run(
     listed: Annotated[
         Path | None, typer.Option("--keys", help="A text file of keys, one a line.")
     ] = None,
+    where: Where = None,
     as_json: Json = False,
 ) -> None:
-    """Remove vectors from an index. If any key is missing, nothing is removed."""
-    if not keys and listed is None:
-        raise InputError("Name the keys to remove, or a file of them with --keys.")
+    """Remove vectors from an index or a collection. If any key is missing, nothing is removed."""
+    named = bool(keys) or listed is not None
+    if not named and not where:
+        raise InputError("Name the keys to remove, a file of them with --keys, or a --where.")
     words = [*(keys or []), *(read_lines(listed) if listed else [])]
-    with edit(path) as index:
-        before = len(index)
-        index.remove(typed_keys(index, words))
-    text = f"Removed {before - len(index):,}; the index holds {len(index):,} vectors."
-    show({"removed": before - len(index), "count": len(index)}, as_json, text)
+    with changing(path) as index:
+        chosen = typed_keys(index, words) if named else None
+        removed, count = index.remove(chosen, where=conditions(where or [])), len(index)
+    text = f"Removed {removed:,}; the {type(index).__name__.lower()} holds {count:,} vectors."
+    show({"removed": removed, "count": count}, as_json, text)

@@ -7,7 +7,7 @@ from .._core.container import is_saved
 from .._core.kinds import ItemModel, takes_text
 from .._core.results import printable
 from .._core.vectors import Vectors
-from .._index.index import Index
+from .._index.searchable import Searchable
 from .._io.images import image_files
 from .._io.texts import Texts
 from .._load import load
@@ -19,7 +19,7 @@ from .output import Json, show
 def run(
     reader: Reader,
     source: Annotated[
-        str, typer.Argument(metavar="IN", help="Vectors, an index or a saved model.")
+        str, typer.Argument(metavar="IN", help="Vectors, an index, a collection or a saved model.")
     ],
     output: Annotated[Path, typer.Option("-o", "--output", help="The page to write.")] = Path(
         "report.html"
@@ -59,7 +59,7 @@ def run(
         rows = reader.texts(data)
     elif data is not None and not (isinstance(thing, ItemModel) and image_files(data)):
         rows = reader(data)
-    keyed = thing if isinstance(thing, Index | Vectors) else rows
+    keyed = thing if isinstance(thing, Searchable | Vectors) else rows
     findings = report(
         thing,
         output,

@@ -1,0 +1,38 @@
+"""`--where`: tests on metadata, as a command line writes them."""
+
+import re
+from typing import Annotated
+
+import typer
+
+from .._core.errors import InputError
+from .._core.metadata import Typed
+
+Where = Annotated[
+    list[str] | None,
+    typer.Option(help="A test on metadata: lang=en, 'year>=2020', 'tag in a,b'. May repeat."),
+]
+Conditions = dict[str, dict[str, str | list[str]]]  # by column, then by operator
+
+
+def conditions(tests: list[str]) -> Conditions:
+    where: Conditions = {}
+    for test in tests:
+        parts = re.fullmatch(
+            r"\s*(.+?)\s*(==|!=|<=|>=|=|<|>| not in | in )\s*(.*?)\s*", test, re.DOTALL
+        )
+        if not parts:
+            raise InputError(
+                f"--where is {test!r}; expected a test such as lang=en or 'year>=2020'."
+            )
+        name, operator, value = parts[1], {"=": "=="}.get(parts[2], parts[2].strip()), parts[3]
+        if operator in where.setdefault(name, {}):
+            raise InputError(
+                f"--where tests {name!r} with {operator} twice. For a choice, write "
+                f"'{name} in a,b'."
+            )
+        listed = operator.endswith("in")
+        items = [item.strip() for item in value.strip("[]()").split(",")] if listed else [value]
+        items = [item[1:-1] if re.fullmatch("'.*'|\".*\"", item) else Typed(item) for item in items]
+        where[name][operator] = items if listed else items[0]
+    return where
