@@ -25,7 +25,7 @@ from .._index.pack import OPTIMIZE, as_recall
 from .._index.quality import Quality
 from .._index.searchable import Searchable, vectors_at
 from . import reading, upkeep, writing
-from .folder import Head, Settings, open_folder, read_head, write_head
+from .folder import Head, Settings, open_folder, read_head
 from .follower import Follower
 from .quality import stated_quality
 from .records import Record
@@ -92,7 +92,7 @@ class Collection(Searchable):
             with self._follower.writing() as view:
                 check_same_documents(asked.model, view.model, "This program's vectors")
                 named = replace(view.settings, model=view.model or asked.model)
-                write_head(view.connection, view.head._replace(settings_text=named.text))
+                view.move_to(view.head._replace(settings_text=named.text))
         self._keep_up(head)
 
     def __eigenpack_moment__(self) -> AbstractContextManager[View]:
@@ -231,8 +231,9 @@ class Collection(Searchable):
 
         Only this thread sees them until then, and other writers wait. Blocks may nest.
         """
-        with self._writing():
+        with self._writing() as view:
             yield
+            view.head = read_head(view.connection)
 
     def snapshot(self, path: PathLike) -> Index:
         """Pack the rows as they are now into a plain index, save it, and return it.
@@ -251,12 +252,12 @@ class Collection(Searchable):
 
     @contextmanager
     def _writing(self) -> Iterator[View]:
+        """The block leaves the view with the head that it wrote."""
         with self._follower.writing() as view:
             yield view
-            head = read_head(view.connection)
         self._wrote = True
         if not self._database.in_transaction:
-            self._keep_up(head)
+            self._keep_up(view.head)
 
     def _keep_up(self, head: Head, share: float = upkeep.LOOSE_SHARE) -> None:
         """The rows are safe by now, and searches are right without it, so it must not fail."""

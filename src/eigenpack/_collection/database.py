@@ -15,15 +15,21 @@ from pathlib import Path
 
 from .._core.errors import FormatError, InputError
 
-_WRITE_PATIENCE = 600  # seconds that a writer waits for another's transaction
-_WAIT_SLICE = 0.5  # seconds of that in SQLite at a time, where an interrupt is not answered
+# Seconds that a writer waits for another's transaction, and anyone for a process that is closing
+# the file or recovering it.
+_PATIENCE = 600
 _FORK_PATIENCE = 20  # seconds that a fork waits for other threads' calls to end
+# A log that is checkpointed early is soon written in place, which syncs faster than one that grows.
+# SQLite answers no interrupt while it waits, so a writer waits a few seconds at a time.
 _PRAGMAS = """
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
     PRAGMA trusted_schema = OFF;
     PRAGMA cache_size = -4096;
+    PRAGMA wal_autocheckpoint = 250;
     PRAGMA journal_size_limit = 33554432;
+    PRAGMA user_version;
+    PRAGMA busy_timeout = 3000;
 """
 _ERRNOS = {
     sqlite3.SQLITE_FULL: errno.ENOSPC,
@@ -189,9 +195,10 @@ class Database:
 
 
 def _connect(path: Path, mode: str) -> sqlite3.Connection:
+    """Once it has read, it holds a shared lock, and only writing can make it wait."""
     connection = sqlite3.connect(
         f"{path.as_uri()}?mode={mode}",
-        _WRITE_PATIENCE,  # a reader waits only for another process that recovers or closes the file
+        _PATIENCE,
         isolation_level=None,
         check_same_thread=False,
         uri=True,
@@ -205,18 +212,13 @@ def _connect(path: Path, mode: str) -> sqlite3.Connection:
 
 
 def _begin_writing(connection: sqlite3.Connection) -> None:
-    deadline = time.monotonic() + _WRITE_PATIENCE
-    connection.execute(f"PRAGMA busy_timeout = {_WAIT_SLICE * 1000:.0f}")
-    try:
-        while not connection.in_transaction:
-            try:
-                connection.execute("BEGIN IMMEDIATE")
-            except sqlite3.OperationalError as error:
-                busy = error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
-                if not busy or time.monotonic() > deadline:
-                    raise
-    finally:
-        connection.execute(f"PRAGMA busy_timeout = {_WRITE_PATIENCE * 1000}")
+    deadline = time.monotonic() + _PATIENCE
+    while not connection.in_transaction:
+        try:
+            connection.execute("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
 
 
 def _close_all(connections: list[sqlite3.Connection]) -> None:

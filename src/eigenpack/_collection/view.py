@@ -13,7 +13,7 @@ from .._core.keys import SUGGESTION_POOL, Key, missing_key
 from .._index.moment import Candidates
 from .._index.state import State
 from . import reading
-from .folder import Head
+from .folder import Head, write_head
 from .records import Records
 from .replica import Replica
 
@@ -42,6 +42,11 @@ class View:
         self.key_name, self.lossy = settings.key_name, settings.lossy
         self.key_bound = head.largest_key + 1
         self.next_number = self.key_bound if settings.numbered else None
+
+    def move_to(self, head: Head) -> None:
+        """Ends a change. Nothing more may be asked of this view but its head."""
+        write_head(self.connection, head)
+        self.head = head
 
     @property
     def contents(self) -> View:

@@ -7,7 +7,6 @@ import numpy as np
 from .._core.accepted import KeysLike, MetadataLike, VectorsLike
 from .._core.errors import InputError
 from .._core.features import in_order_of
-from .._core.kinds import Store
 from .._core.matrix import as_array, native_rows
 from .._core.model import check_same_documents, check_same_model
 from .._core.vectors import Vectors
@@ -36,14 +35,17 @@ def as_queries(moment: Moment, queries: VectorsLike) -> tuple[np.ndarray, bool]:
 
 def as_added(vectors: VectorsLike, keys: KeysLike, metadata: MetadataLike) -> Vectors:
     """One vector counts as a matrix of one row."""
-    if not isinstance(vectors, Vectors | Store) and np.ndim(vectors) == 1:
+    if not isinstance(vectors, Vectors) and np.ndim(vectors) == 1:
         vectors = as_array(vectors, "The vectors")[None]
+    if type(vectors) is np.ndarray:
+        return Vectors(vectors, keys=keys, metadata=metadata)
     return as_vectors(vectors, keys=keys, metadata=metadata)
 
 
 def as_rows(moment: Moment, source: VectorsLike, what: str) -> Vectors:
     """Vectors of the same kind as the stored ones."""
-    vectors = in_order_of(moment.features, as_vectors(source))
+    vectors = source if type(source) is Vectors else as_vectors(source)
+    vectors = in_order_of(moment.features, vectors)
     check_same_documents(vectors.model, moment.model, what)
     _check_width(moment, vectors.matrix.shape[1], what)
     return vectors

@@ -78,7 +78,7 @@ def _changed(state: State, contents: Contents, history: History) -> State:
 
 
 def check_absent(keys: np.ndarray, rows: np.ndarray) -> None:
-    if (rows >= 0).any():
+    if np.count_nonzero(rows >= 0):
         raise InputError(
             f"{np.count_nonzero(rows >= 0):,} key(s) are already in the index: "
             f"{listing(keys[rows >= 0])}. Pass replace=True (--replace) to overwrite them."

@@ -132,7 +132,9 @@ def as_vectors(
     """Whatever `read` takes, an index or a model of words, with these keys and metadata in place
     of its own."""
     source = opened(source)
-    if isinstance(source, Store):
+    if type(source) is Vectors:
+        pass  # asking a Protocol takes longer than storing a row
+    elif isinstance(source, Store):
         source = source.decode()
     elif (words := word_vectors_of(source)) is not None:
         source = words
