@@ -26,10 +26,10 @@ from .._index.days import as_day, is_dated
 from .._index.filters import Tests, meets
 from . import reading
 from .folder import Head
-from .records import from_text, plain_value
+from .records import from_texts, plain_value
 
 _LONG = 200  # characters: longer text is not held in memory, and is read for each new filter
-_ROWS_AT_ONCE = 8192  # that are held as Python objects
+_ROWS_AT_ONCE = 1024  # that are held as Python objects
 _MOST_CHUNKS = 32  # of a column, before they are joined: more are slower to test
 _TYPES = {
     "bool": pa.bool_(),
@@ -107,8 +107,9 @@ def _blocks(rows: Iterable[tuple[int, str]], name: str, longest: int) -> Iterato
     rows = iter(rows)
     while block := list(islice(rows, _ROWS_AT_ONCE)):
         found: dict[str, list[tuple[int, object]]] = defaultdict(list)
-        for each, text in block:
-            if name in (record := from_text(text)):
+        ids, texts = zip(*block, strict=True)
+        for each, record in zip(ids, from_texts(texts), strict=True):
+            if name in record:
                 for kind, value in _entries(record[name], longest):
                     found[kind].append((each, value))
         yield {
@@ -195,7 +196,7 @@ def _test(
 
 
 def _meeting(own: pa.Table, operator: str, values: list[object]) -> np.ndarray:
-    return np.asarray(_ids(own)[meets(own["value"], operator, values)])
+    return _ids(own).compress(meets(own["value"], operator, values))
 
 
 def _ids(own: pa.Table) -> np.ndarray:

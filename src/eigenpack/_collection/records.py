@@ -14,7 +14,7 @@ from uuid import UUID
 import numpy as np
 
 from .._core.accepted import Json, MetadataLike
-from .._core.errors import InputError
+from .._core.errors import FormatError, InputError
 from .._core.matrix import is_instance
 from .._core.metadata import as_metadata, check_dicts, is_one_value
 
@@ -106,7 +106,7 @@ def to_text(record: Mapping[str, object]) -> str:
 def _tagged(value: object, field: str, depth: int) -> Json:
     if depth > _DEEPEST:
         raise InputError(f"The metadata's {field!r} is nested over {_DEEPEST} deep.")
-    if isinstance(value, Mapping):
+    if type(value) is dict or isinstance(value, Mapping):
         tagged = {}
         for name, item in value.items():
             if not isinstance(name, str):
@@ -130,9 +130,13 @@ def _tagged(value: object, field: str, depth: int) -> Json:
     )
 
 
-def from_text(text: str) -> Record:
-    record: Record = json.loads(text, object_hook=_untagged) if '"$' in text else json.loads(text)
-    return record
+def from_texts(texts: Sequence[str]) -> list[Record]:
+    text = f"[{','.join(texts)}]"
+    try:
+        records: list[Record] = json.loads(text, object_hook=_untagged if '"$' in text else None)
+    except (ValueError, TypeError) as error:
+        raise FormatError(f"A record is damaged ({error}). Restore it from a backup.") from None
+    return records
 
 
 def _untagged(tagged: Record) -> Json:
@@ -148,7 +152,7 @@ class Records:
     texts: Sequence[str]
 
     def dicts_at(self, places: np.ndarray) -> list[Record]:
-        return [from_text(self.texts[place]) for place in places.tolist()]
+        return from_texts([self.texts[place] for place in places.tolist()])
 
     def at(self, places: np.ndarray) -> pa.Table | None:
         records = self.dicts_at(places)

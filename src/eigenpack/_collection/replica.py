@@ -14,18 +14,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._codec.space import fit_space
-from .._core.blocks import sample_rows
-from .._engines.brute import NO_BASIS, Sketcher
 from .._engines.engine import Hidden
-from .._engines.exact import ExactEngine
 from .._engines.found import Found, first_of, kept
-from .._index.contents import Contents, Segment, together
-from .._index.key_tables import key_table
+from .._index.contents import Contents, together
 from .._index.moment import Candidates
 from .._index.state import State
 from . import reading
 from .folder import Head
+from .loose import Run, with_rows
 
 if TYPE_CHECKING:
     from .fields import Field
@@ -33,8 +29,7 @@ if TYPE_CHECKING:
 # Removed rows that are struck from the hits, before they are masked in the index. Masking reads
 # every row, so more make removals cheaper, and have more queries searched twice.
 _MOST_STRUCK = 256
-_FRAME_ROWS = 256  # from which the loose rows' frame is taken: it bears only on speed
-_NO_IDS = np.empty(0, np.int64)
+_NO_IDS, _NO_ID = np.empty(0, np.int64), 2**62
 
 
 @dataclass(frozen=True)
@@ -46,7 +41,7 @@ class Replica:
     last_removal: int = 0
     last_edit: int = 0
     indexed: State | None = None
-    loose: Contents | None = None
+    loose: tuple[Run, ...] = ()
     struck: np.ndarray = field(default_factory=_NO_IDS.copy)  # ids in order, not yet masked
     fields: dict[str, Field] = field(default_factory=dict)  # each as of this version or an earlier
     recent_filters: dict[str, Candidates] = field(default_factory=dict)
@@ -66,8 +61,7 @@ class Replica:
         indexed, loose, struck = self.indexed, self.loose, self.struck
         if head.last_removal > self.last_removal:
             removed = reading.removed_after(connection, self.last_removal)
-            if loose is not None:
-                loose = loose.without(_rows(loose, removed))
+            loose = tuple(run.without(removed) for run in loose)
             if indexed is not None:
                 struck = np.sort(np.append(struck, removed[indexed.contents.find(removed) >= 0]))
                 if len(struck) > _MOST_STRUCK:
@@ -76,50 +70,41 @@ class Replica:
         if head.last_id > self.last_id:
             ids, matrix = reading.vectors_after(connection, self.last_id, head.settings.width)
             if len(ids):
-                loose = _with_rows(loose, ids, matrix, head.settings.metric)
+                loose = with_rows(loose, ids, matrix, head.settings.metric)
         return Replica(*head[:4], indexed, loose, struck, dict(self.fields))
 
     @cached_property
-    def parts(self) -> list[Contents]:
-        """In the order of their ids."""
-        return [part for part in (self.indexed and self.indexed.contents, self.loose) if part]
-
-    @cached_property
     def everything(self) -> Candidates:
-        each = [_by_id(part, part.everything) for part in self.parts]
-        if len(self.struck):
-            search = functools.partial(_search_past, each[0], np.append(self.struck, 2**62))
-            each[0] = Candidates(search, each[0].size - len(self.struck))
+        each = [run.everything for run in self.loose]
+        if self.indexed is not None:
+            among = _by_id(self.indexed.contents, self.indexed.contents.everything)
+            if len(self.struck):
+                search = functools.partial(_search_past, among, np.append(self.struck, _NO_ID))
+                among = Candidates(search, among.size - len(self.struck))
+            each.insert(0, among)
         return self._together(each)
 
     def only(self, ids: np.ndarray) -> Candidates:
         """Of rows that are there."""
-        return self._together([_by_id(part, part.only(_rows(part, ids))) for part in self.parts])
+        each = [run.only(ids) for run in self.loose]
+        if self.indexed is not None:
+            rows = (contents := self.indexed.contents).find(ids)
+            each.insert(0, _by_id(contents, contents.only(rows[rows >= 0])))
+        return self._together(each)
 
     def _together(self, each: list[Candidates]) -> Candidates:
-        each = [own for own in each if own.size]
-        return together(self.parts[0].space, each) if each else Candidates(_search_nothing, 0)
+        if not (each := [own for own in each if own.size]):
+            return Candidates(_search_nothing, 0)
+        return together(
+            (self.indexed.contents if self.indexed else self.loose[0].engine).space, each
+        )
 
     def present(self, ids: np.ndarray) -> np.ndarray:
-        """Those of the ids that have not been removed."""
-        found = np.zeros(len(ids), bool)
-        for part in self.parts:
-            found |= part.find(ids) >= 0
-        return np.asarray(ids[found & ~np.isin(ids, self.struck)])
-
-
-def _rows(contents: Contents, ids: np.ndarray) -> np.ndarray:
-    rows = contents.find(ids)
-    return np.asarray(rows[rows >= 0])
-
-
-def _with_rows(
-    loose: Contents | None, ids: np.ndarray, matrix: np.ndarray, metric: str
-) -> Contents:
-    if loose is None:
-        space = fit_space(matrix, sample_rows(len(matrix), _FRAME_ROWS), metric)
-        loose = Contents(ExactEngine(Sketcher(space, NO_BASIS), True), ())
-    return loose.plus(Segment(loose.engine, loose.engine.store(matrix), key_table(ids), None))
+        """Those of the ids, which are in order, that have not been removed."""
+        each = [run.present(ids) for run in self.loose]
+        if self.indexed is not None:
+            each.insert(0, ids[(self.indexed.contents.find(ids) >= 0) & ~np.isin(ids, self.struck)])
+        return np.concatenate([_NO_IDS, *each])
 
 
 def _by_id(contents: Contents, among: Candidates) -> Candidates:
@@ -142,7 +127,7 @@ def _search_past(
     effort: float,
     hidden: Hidden | None = None,
 ) -> Found:
-    """Looks deeper for the queries that meet a struck id. `struck` ends in one past any."""
+    """Looks deeper for the queries that meet a struck id. `struck` ends in `_NO_ID`."""
     ids, scores = among.search(queries, k, effort)
     met = struck[struck.searchsorted(ids)] == ids
     if not met.any():

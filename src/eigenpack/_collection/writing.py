@@ -18,8 +18,8 @@ from .._core.vectors import Vectors
 from .._index.arguments import as_rows
 from .._index.changes import check_absent, keys_to_add
 from . import reading
-from .folder import Head, Settings, write_head
-from .records import as_records, from_text, to_text
+from .folder import Head, Settings
+from .records import as_records, from_texts, to_text
 from .view import View
 
 _BLOCK_VALUES = 2**20  # of the vectors that are held as Python objects at once
@@ -65,7 +65,7 @@ def add(view: View, new: Vectors, metadata: MetadataLike, overwrite: bool) -> np
         largest_key=max(head.largest_key, int(keys.max())) if settings.numbered else -1,
         settings_text=head.settings_text if settings is head.settings else settings.text,
     )
-    write_head(connection, head)
+    view.move_to(head)
     return keys
 
 
@@ -77,13 +77,13 @@ def update(view: View, ids: np.ndarray, metadata: MetadataLike) -> None:
             "UPDATE records SET edit = ?, metadata = ? WHERE id = ?",
             ((edit, to_text(own), each) for each, own in zip(ids.tolist(), records, strict=True)),
         )
-    write_head(connection, view.head._replace(last_edit=edit))
+    view.move_to(view.head._replace(last_edit=edit))
 
 
 def remove(view: View, ids: np.ndarray) -> int:
     if len(ids := np.unique(ids)):
         _delete(view.connection, ids)
-        write_head(view.connection, _logged(view.connection, view.head, ids))
+        view.move_to(_logged(view.connection, view.head, ids))
     return len(ids)
 
 
@@ -110,7 +110,7 @@ def _merged(
 ) -> Iterator[Mapping[str, object]]:
     """Each record over the one that its id has now. An id of -1 has none."""
     for each, record in zip(ids.tolist(), records, strict=True):
-        old = from_text(reading.labels_at(connection, [each])[1][0]) if each >= 0 else {}
+        old = from_texts(reading.labels_at(connection, [each])[1])[0] if each >= 0 else {}
         yield {**old, **record}
 
 

@@ -15,6 +15,10 @@ from .accepted import Json
 
 def plain(value: object) -> Json:
     """The value as JSON can hold it; NaN and infinity become null."""
+    if type(value) is str or type(value) is int:
+        return value
+    if type(value) is np.ndarray and value.dtype.kind in "iuf" and np.isfinite(value).all():
+        return value.tolist()
     if dataclasses.is_dataclass(value):
         names = [field.name for field in dataclasses.fields(value)]
         return {name: plain(getattr(value, name)) for name in names if not name.startswith("_")}

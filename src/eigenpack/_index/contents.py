@@ -13,7 +13,7 @@ import numpy as np
 from .._codec.space import Space
 from .._core.keys import SUGGESTION_POOL, Key, missing_key
 from .._engines.engine import Engine, Hidden, Pick, Rows
-from .._engines.found import Found, best_of, first_of
+from .._engines.found import Found, best_of
 from .key_tables import KeyTable, Runs, Strings, key_table
 from .metadata import Columns, Metadata
 from .moment import Candidates
@@ -140,6 +140,8 @@ class Contents:
         found = np.full(len(keys), -1)
         if (keys.dtype == object) != self.text_keys:
             return found
+        if len(self.segments) == 1 and self.segments[0].alive is None:
+            return self.segments[0].keys.find(keys)
         for segment, start in zip(self.segments, self.starts, strict=False):
             rows = segment.keys.find(keys)
             present = np.flatnonzero(rows >= 0)
@@ -255,8 +257,6 @@ def _search_each(
     effort: float,
     hidden: Hidden | None = None,
 ) -> Found:
-    if queries.ndim == 1:
-        return first_of(_search_each(space, groups, queries[None], k, effort, hidden))
     founds = [search(queries, min(k, size), effort, hidden) for search, size in groups if size]
     return best_of(space, founds, k)
 

@@ -80,14 +80,16 @@ def meets(column: pa.ChunkedArray, operator: str, values: list[object]) -> np.nd
         for left, right in _comparable(items, given):
             if operator in _ORDERINGS:
                 matches = pc.call_function(_ORDERINGS[operator], [left, right[0]])
+            elif len(right) == 1 and left.type == right.type == pa.int64():
+                matches = pc.equal(left, right[0])  # several times as fast
             else:
                 matches = pc.is_in(left, right)
-            found |= np.asarray(matches.fill_null(False), bool)
+            found |= np.asarray(matches.fill_null(False) if matches.null_count else matches, bool)
     if is_list(column.type):
         lengths = np.asarray(pc.list_value_length(column).fill_null(0))
         owners = np.repeat(np.arange(len(column)), lengths)
         found = np.bincount(owners[found], minlength=len(column)) > 0
-    nulls = np.asarray(column.is_null(), bool)
+    nulls = np.asarray(column.is_null(), bool) if column.null_count else np.zeros(len(found), bool)
     if operator in ("!=", "not in"):
         return ~found & ~nulls
     return found | nulls if len(given) < len(values) else found

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._core.accepted import Json
-from .._core.results import Result, Table
+from .._core.results import Result, Table, plain
 from .metadata import Columns, Metadata
 from .moment import Details
 
@@ -88,10 +88,12 @@ class Hits(Result):
     def to_dict(self) -> dict[str, Json]:
         """What `--json` prints: "keys", "scores" and any "metadata", as lists of the same shape,
         with a dict for each hit's metadata. Raises as `to_arrow` does."""
-        found = super().to_dict()
+        found = {"keys": self.keys.tolist(), "scores": plain(self.scores)}
         if self._source:
-            dicts = np.array(self._source.dicts_at(self._rows.ravel()), object)
-            found["metadata"] = dicts.reshape(self.keys.shape).tolist()
+            dicts, k = self._source.dicts_at(self._rows.ravel()), self.keys.shape[-1]
+            if self.keys.ndim == 1:
+                return found | {"metadata": dicts}
+            found["metadata"] = [dicts[own * k : (own + 1) * k] for own in range(len(self.keys))]
         return found
 
     def __eigenpack_table__(self, limit: int | None = None) -> Table:

@@ -40,6 +40,9 @@ class Runs:
 
     def find(self, keys: np.ndarray) -> np.ndarray:
         firsts, starts = self.arrays["firsts"], self.arrays["rows"]
+        if len(firsts) == 1:
+            first, last = firsts[0], firsts[0] + (starts[1] - 1)
+            return np.where((keys >= first) & (keys <= last), keys - first, -1)
         run = np.maximum(np.searchsorted(firsts, keys, "right") - 1, 0)
         rows = keys - firsts[run] + starts[run]
         return np.where((rows >= starts[run]) & (rows < starts[run + 1]), rows, -1)

@@ -1,0 +1,80 @@
+"""The rows added since a collection's index was written, held whole in memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._codec.space import fit_space
+from .._core.blocks import sample_rows
+from .._engines.brute import NO_BASIS, Sketcher
+from .._engines.engine import Hidden, Pick
+from .._engines.exact import ExactEngine, ExactRows
+from .._engines.found import Found
+from .._index.moment import Candidates
+
+# A run is merged with those after it once it is at most this many times their size, or smaller than
+# this. More leave fewer runs for each query to search, and copy each row more often.
+_MERGE_RATIO, _SHORT_RUN = 8, 32
+_FRAME_ROWS = 256  # from which the frame is taken: it bears only on speed
+
+
+@dataclass(frozen=True)
+class Run:
+    engine: ExactEngine
+    rows: ExactRows
+    ids: np.ndarray  # rising
+    alive: np.ndarray
+
+    @cached_property
+    def everything(self) -> Candidates:
+        return self._among(None if self.alive.all() else self.alive)
+
+    def only(self, ids: np.ndarray) -> Candidates:
+        return self._among(self._marked(ids))
+
+    def without(self, ids: np.ndarray) -> Run:
+        gone = self._marked(ids)
+        return replace(self, alive=self.alive & ~gone) if gone.any() else self
+
+    def present(self, ids: np.ndarray) -> np.ndarray:
+        return np.asarray(self.ids[self._marked(ids)])
+
+    def _marked(self, ids: np.ndarray) -> np.ndarray:
+        """For each row, whether it is alive and among the ids."""
+        ids = ids[(ids >= self.ids[0]) & (ids <= self.ids[-1])]
+        rows, marked = self.ids.searchsorted(ids), np.zeros(len(self.ids), bool)
+        marked[rows[self.ids[rows] == ids]] = True
+        return np.asarray(marked & self.alive)
+
+    def _among(self, mask: np.ndarray | None) -> Candidates:
+        pick, ids = Pick(self.rows, mask), self.ids
+        among = self.engine.searcher([pick])
+
+        def search(queries: np.ndarray, k: int, effort: float, _: Hidden | None = None) -> Found:
+            rows, scores = among(queries, k, effort)
+            return ids[rows], scores
+
+        return Candidates(search, pick.count)
+
+
+def with_rows(
+    runs: tuple[Run, ...], ids: np.ndarray, matrix: np.ndarray, metric: str
+) -> tuple[Run, ...]:
+    """The ids are past all of the runs'."""
+    if runs:
+        engine = runs[0].engine
+    else:
+        space = fit_space(matrix, sample_rows(len(matrix), _FRAME_ROWS), metric)
+        engine = ExactEngine(Sketcher(space, NO_BASIS), True)
+    kept, size = len(runs), len(ids)
+    while kept and (count := runs[kept - 1].everything.size) <= max(
+        _MERGE_RATIO * size, _SHORT_RUN
+    ):
+        kept, size = kept - 1, size + count
+    if merged := runs[kept:]:
+        matrix = np.concatenate([*(run.rows.arrays["raw"][run.alive] for run in merged), matrix])
+        ids = np.concatenate([*(run.ids[run.alive] for run in merged), ids])
+    return *runs[:kept], Run(engine, engine.store(matrix), ids, np.ones(len(ids), bool))
