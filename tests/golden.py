@@ -4,6 +4,7 @@
 it stands for the files that users have.
 """
 
+import datetime as dt
 from pathlib import Path
 
 import numpy as np
@@ -99,7 +100,31 @@ def answers(thing, asked):
     return found
 
 
+COLLECTION = DATA / "collection-1"
+RECORD = {
+    "day": dt.date(2024, 3, 9),
+    "at": dt.datetime(2024, 3, 9, 23, 30, tzinfo=dt.timezone(dt.timedelta(hours=2))),
+    "$date": [1, 2.5, "é", None, {"far": float("inf")}],
+}
+
+
+def small_rows(keys):
+    """Whole numbers, which are the same on every machine."""
+    return (np.array(keys)[:, None] * [1, 7, 31] % [2000, 13, 17]).astype(np.int16)
+
+
+def make_collection():
+    """With an index, and since that a removal, an update and rows of another type."""
+    with ep.Collection(COLLECTION, metric="euclidean", recall=0.9, model="some/model") as docs:
+        docs.add(small_rows(range(1030)))
+        docs.remove([3, 1029])
+        docs.update(5, metadata=[RECORD])
+        docs.add(small_rows([1030, 1031]) + 0.5, metadata={"new": True})
+
+
 if __name__ == "__main__":
+    if not COLLECTION.exists():
+        make_collection()
     for name, (make, given) in MAKERS.items():
         if not (path := DATA / f"{name}.epk").exists():
             made, asked = make(), np.array(given[:4])

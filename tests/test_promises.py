@@ -1,5 +1,7 @@
 """Programs written against a release keep working, and its saved files keep opening."""
 
+import shutil
+
 import golden
 import numpy as np
 import pytest
@@ -89,3 +91,16 @@ def test_a_saved_file_answers_as_it_did(path, tmp_path):
                 np.testing.assert_allclose(found[name], value, rtol=1e-4, atol=1e-4, err_msg=name)
             else:
                 np.testing.assert_array_equal(found[name], value, err_msg=name)
+
+
+@pytest.mark.parametrize("ignored", ["", "*.epk"], ids=["whole", "without its index"])
+def test_a_saved_collection_opens_whole(ignored, tmp_path):
+    shutil.copytree(golden.COLLECTION, tmp_path / "docs", ignore=shutil.ignore_patterns(ignored))
+    keys = [key for key in range(1032) if key not in (3, 1029)]
+    rows = golden.small_rows(keys) + 0.5 * (np.array(keys)[:, None] >= 1030)
+    with ep.load(tmp_path / "docs") as docs:
+        assert (docs.metric, docs.quality.target, docs.model) == ("euclidean", 0.9, "some/model")
+        assert docs.search(rows, 1).keys[:, 0].tolist() == docs.keys.tolist() == keys
+        np.testing.assert_array_equal(docs.get().matrix, rows)
+        assert docs.records([4, 5, 1031]) == [{}, golden.RECORD, {"new": True}]
+        assert docs.add([0, 0, 0]).tolist() == [1032]
