@@ -344,6 +344,18 @@ def test_recall_holds_through_growth_drift_and_shrinking(optimize, tmp_path):
         assert check(later[6000:])
 
 
+def test_a_tight_new_topic_is_noticed(docs):
+    """Its rows have the usual squared error, and are too few for the count to matter."""
+    first = clustered(10_300, 16)
+    topic = first[0] + 0.01 * clustered(1130, 16, 1)
+    docs.add(first[:10_000])
+    docs.add(topic[:1100])
+    queries = np.concatenate([first[10_000:], topic[1100:]])
+    found = recall(docs.search(queries).keys, neighbours(docs.get().matrix, queries, "cosine")[0])
+    assert found > 0.95 - 0.015
+    assert docs.quality.recall == pytest.approx(found, abs=0.02)
+
+
 def test_rows_that_were_packed_before_are_said_to_be(docs):
     docs.add(ep.pack(clustered(400, 8), bytes_per_vector=4).decode())
     assert "packed before" in docs.quality.unknown_because

@@ -28,7 +28,7 @@ _TABLES = (
         generation INTEGER NOT NULL, last_id INTEGER NOT NULL, last_removal INTEGER NOT NULL,
         last_edit INTEGER NOT NULL, row_count INTEGER NOT NULL, largest_key INTEGER NOT NULL,
         checksum TEXT, indexed_id INTEGER NOT NULL, indexed_removal INTEGER NOT NULL,
-        fitted_count INTEGER NOT NULL, settings TEXT NOT NULL)""",
+        fitted_count INTEGER NOT NULL, lost_recall REAL NOT NULL, settings TEXT NOT NULL)""",
     """CREATE TABLE records (
         id INTEGER PRIMARY KEY, key NOT NULL UNIQUE, edit INTEGER, metadata TEXT NOT NULL)""",
     "CREATE INDEX edits ON records (edit) WHERE edit IS NOT NULL",
@@ -79,6 +79,7 @@ class Head(NamedTuple):
     indexed_id: int = 0  # the last id and removal that it takes in
     indexed_removal: int = 0
     fitted_count: int = 0  # the rows for which its codec was made
+    lost_recall: float = 0.0  # since it was measured, by an estimate
     settings_text: str = ""
 
     @property
@@ -101,8 +102,8 @@ def read_head(connection: sqlite3.Connection) -> Head:
 def write_head(connection: sqlite3.Connection, head: Head) -> None:
     connection.execute(
         "REPLACE INTO head (rowid, generation, last_id, last_removal, last_edit, row_count, "
-        "largest_key, checksum, indexed_id, indexed_removal, fitted_count, settings) "
-        "VALUES (1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "largest_key, checksum, indexed_id, indexed_removal, fitted_count, lost_recall, settings) "
+        "VALUES (1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         head,
     )
 

@@ -7,6 +7,7 @@ One process does it at a time. It takes the write lock only to name the new file
 from __future__ import annotations
 
 import logging
+import sqlite3
 from dataclasses import replace
 
 import numpy as np
@@ -23,6 +24,7 @@ from .._index.storage import KIND, format_version, to_file
 from . import reading
 from .database import Database
 from .folder import INDEX_FILES, Head, Settings, index_path, open_index, read_head, write_head
+from .probing import recall_around
 
 log = logging.getLogger("eigenpack")
 
@@ -33,6 +35,7 @@ _FEWEST_FOLDED, LOOSE_SHARE, LOOSE_SHARE_AT_CLOSE = 1024, 1 / 32, 1 / 256
 # The share of the rows that may come and go before the recall is measured again, and the share by
 # which they may raise the squared error. More measure less often, and let the figure stray further.
 MOST_CHANGED, _MOST_EXCESS = 0.25, 0.1
+_MOST_LOST = 0.1  # or, likewise, the share of the allowed misses that they seem to have added
 # A fit aims to spare this share of the misses that the target allows. More takes more bytes, and
 # outlasts more growth and drift.
 _SPARED = 0.25
@@ -55,18 +58,17 @@ def keep_up(database: Database, share: float = LOOSE_SHARE, wait: bool = False) 
             if not is_due(head, share) and (state or head.checksum is None):
                 return
             if state is not None and _can_serve(state, head):
-                removed = reading.removed_after(connection, head.indexed_removal)
-                added = reading.vectors_after(connection, head.indexed_id, settings.width)
-                state = _folded(state, removed, *added)
-                del added
+                state, head = _folded(connection, state, head)
             else:
                 state = None
-            if doubtful := state is None or _is_doubtful(state):
+            if doubtful := state is None or _is_doubtful(state, head):
                 ids, matrix = reading.vectors_after(connection, 0, settings.width)
         if state is not None:
             state = replace(state, contents=state.contents.compacted())
         if state is not None and doubtful:
             state = _measured(state, matrix, settings.recall)
+        if doubtful:
+            head = head._replace(lost_recall=0.0)
         if state is None:
             state = _fitted(ids, matrix, settings) if len(ids) else None
             head = head._replace(fitted_count=len(ids))
@@ -82,18 +84,24 @@ def _can_serve(state: State, head: Head) -> bool:
     return max(_FEWEST_PACKED / 2, fitted / _MOST_GROWTH) < count < fitted * _MOST_GROWTH
 
 
-def _folded(state: State, removed: np.ndarray, ids: np.ndarray, matrix: np.ndarray) -> State:
-    rows = state.contents.find(removed)
+def _folded(connection: sqlite3.Connection, state: State, head: Head) -> tuple[State, Head]:
+    rows = state.contents.find(reading.removed_after(connection, head.indexed_removal))
+    ids, matrix = reading.vectors_after(connection, head.indexed_id, head.settings.width)
     state = changes.removed(state, rows[rows >= 0])
-    return changes.added(state, Vectors(matrix, keys=ids), False)[0]
+    state = changes.added(state, Vectors(matrix, keys=ids), False)[0]
+    if len(ids) and not state.contents.exact and not _is_doubtful(state, head):
+        lost = max(0.0, state.measured.recall - recall_around(connection, state, ids, matrix))
+        head = head._replace(lost_recall=head.lost_recall + lost * len(ids) / head.row_count)
+    return state, head
 
 
-def _is_doubtful(state: State) -> bool:
+def _is_doubtful(state: State, head: Head) -> bool:
     history = state.history
     return not state.contents.exact and (
         history.misfit
         or history.changed > MOST_CHANGED * history.measured_count
         or history.excess > _MOST_EXCESS * history.measured_count
+        or head.lost_recall > _MOST_LOST * (1 - head.settings.recall)
     )
 
 
@@ -132,6 +140,7 @@ def _publish(database: Database, seen: Head, state: State | None) -> None:
             indexed_id=seen.last_id,
             indexed_removal=seen.last_removal,
             fitted_count=seen.fitted_count,
+            lost_recall=seen.lost_recall,
         )
         write_head(connection, head)
         connection.execute("DELETE FROM removals WHERE number <= ?", (seen.last_removal,))
