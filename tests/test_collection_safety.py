@@ -179,3 +179,4 @@ def test_a_backup_of_the_database_alone_is_whole(tmp_path):
         docs.add(batch(1, 1200)[0], keys=batch(1, 1200)[1])
         with ep.Collection(backup) as other:
             assert check_steps(other, 1200, 9) == 1
+        assert (backup / "collection.sqlite-wal").exists()

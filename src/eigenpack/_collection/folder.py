@@ -138,7 +138,17 @@ def open_folder(path: PathLike, settings: Settings) -> Database:
         with locked(database.path):
             if not _is_made(database):
                 _make(database, settings)
+    if not _has_log(database):  # as a backup has not
+        with locked(database.path):
+            database.create(_LAYOUT)
+        if not _has_log(database):
+            raise OSError(errno.ENOTSUP, "SQLite's WAL mode needs a local disk", str(folder))
     return database
+
+
+def _has_log(database: Database) -> bool:
+    with database.reading() as connection:
+        return bool(connection.execute("PRAGMA journal_mode").fetchone() == ("wal",))
 
 
 def _is_made(database: Database) -> bool:
@@ -175,8 +185,6 @@ def _make(database: Database, settings: Settings) -> None:
         )
     database.create(_LAYOUT)
     with database.writing() as connection:
-        if connection.execute("PRAGMA journal_mode").fetchone() != ("wal",):
-            raise OSError(errno.ENOTSUP, "SQLite's WAL mode needs a local disk", str(folder))
         for statement in _TABLES:
             connection.execute(statement)
         write_head(connection, Head(settings_text=settings.text))
