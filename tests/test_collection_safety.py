@@ -5,6 +5,7 @@ import resource
 import signal
 import sqlite3
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -180,3 +181,22 @@ def test_a_backup_of_the_database_alone_is_whole(tmp_path):
         with ep.Collection(backup) as other:
             assert check_steps(other, 1200, 9) == 1
         assert (backup / "collection.sqlite-wal").exists()
+
+
+def test_a_busy_writer_gives_way(tmp_path):
+    began, done, turns = threading.Event(), threading.Event(), [0]
+
+    def hog():
+        while not done.is_set() and turns[0] < 300:
+            with docs.transaction():
+                began.set()
+                time.sleep(0.02)
+                turns[0] += 1
+
+    with ep.Collection(tmp_path) as docs, ThreadPoolExecutor(1) as pool:
+        pool.submit(hog)
+        began.wait()
+        for row in POOL[:5]:
+            docs.add(row)
+        done.set()
+    assert turns[0] < 100

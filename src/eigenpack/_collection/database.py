@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import errno
+import fcntl
 import os
 import sqlite3
 import threading
@@ -40,6 +41,16 @@ _ERRNOS = {
 }
 
 
+class _Connection(sqlite3.Connection):
+    queue = -1  # the folder, open for `flock`
+
+    def close(self) -> None:
+        if self.queue >= 0:
+            os.close(self.queue)
+            self.queue = -1
+        super().close()
+
+
 class _Own(threading.local):
     connection: sqlite3.Connection | None = None  # of this thread's open transaction
 
@@ -49,8 +60,8 @@ class Database:
 
     def __init__(self, path: Path) -> None:
         self.path, self.closed = path, False
-        self._idle: list[sqlite3.Connection] = []
-        self._lent: dict[sqlite3.Connection, int] = {}  # to which thread
+        self._idle: list[_Connection] = []
+        self._lent: dict[_Connection, int] = {}  # to which thread
         self._own = _Own()
         weakref.finalize(self, _close_all, self._idle)
         with _gate:
@@ -149,7 +160,7 @@ class Database:
                 errno.EIO, "An earlier error undid this whole transaction", str(self.path.parent)
             )
 
-    def _borrow(self, mode: str = "rw") -> sqlite3.Connection:
+    def _borrow(self, mode: str = "rw") -> _Connection:
         self._check_open()
         with _gate:
             try:
@@ -159,7 +170,7 @@ class Database:
             self._lent[connection] = threading.get_ident()
         return connection
 
-    def _give_back(self, connection: sqlite3.Connection) -> None:
+    def _give_back(self, connection: _Connection) -> None:
         if _inherited and self.path in _inherited:
             return
         try:
@@ -194,7 +205,7 @@ class Database:
             _inherited.add(self.path)
 
 
-def _connect(path: Path, mode: str) -> sqlite3.Connection:
+def _connect(path: Path, mode: str) -> _Connection:
     """Once it has read, it holds a shared lock, and only writing can make it wait."""
     connection = sqlite3.connect(
         f"{path.as_uri()}?mode={mode}",
@@ -202,26 +213,35 @@ def _connect(path: Path, mode: str) -> sqlite3.Connection:
         isolation_level=None,
         check_same_thread=False,
         uri=True,
+        factory=_Connection,
     )
     try:
         connection.executescript(_PRAGMAS)
+        connection.queue = os.open(path.parent, os.O_RDONLY)
     except BaseException:
         connection.close()
         raise
     return connection
 
 
-def _begin_writing(connection: sqlite3.Connection) -> None:
+def _begin_writing(connection: _Connection) -> None:
+    """SQLite's waiters poll, and so a busy writer would keep the lock from them for good. Here it
+    has to queue behind the one that is waiting."""
     deadline = time.monotonic() + _PATIENCE
-    while not connection.in_transaction:
-        try:
-            connection.execute("BEGIN IMMEDIATE")
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
+    try:
+        fcntl.flock(connection.queue, fcntl.LOCK_EX)
+        while not connection.in_transaction:
+            try:
+                connection.execute("BEGIN IMMEDIATE")
+            except sqlite3.OperationalError as error:
+                busy = error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
+                if not busy or time.monotonic() > deadline:
+                    raise
+    finally:
+        fcntl.flock(connection.queue, fcntl.LOCK_UN)
 
 
-def _close_all(connections: list[sqlite3.Connection]) -> None:
+def _close_all(connections: list[_Connection]) -> None:
     with suppress(IndexError):  # another thread may take the last
         while True:
             connections.pop().close()
