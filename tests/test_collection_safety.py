@@ -200,3 +200,19 @@ def test_a_busy_writer_gives_way(tmp_path):
             docs.add(row)
         done.set()
     assert turns[0] < 100
+
+
+def test_a_folder_that_was_removed_or_replaced_takes_no_more_rows(tmp_path):
+    with ep.Collection(folder := tmp_path / "docs") as docs:
+        docs.add(POOL[:3])
+        sent = pickle.dumps(docs)
+        shutil.rmtree(folder)
+        for use in (lambda: docs.add(POOL[3]), lambda: pickle.loads(sent)):
+            with pytest.raises(FileNotFoundError):
+                use()
+        new = ep.Collection(folder)
+        new.add(POOL[:2])
+        with pytest.raises(OSError, match="replaced"):
+            docs.add(POOL[3])
+    new.add(POOL[2])
+    assert len(ep.load(folder)) == 3

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +13,7 @@ import numpy as np
 from .._codec.space import METRICS, survey
 from .._core.accepted import KeysLike, MetadataLike, VectorsLike, WhereLike
 from .._core.errors import InputError, one_of, whole_number
-from .._core.files import PathLike, destination
+from .._core.files import PathLike, destination, existing
 from .._core.keys import as_keys, check_distinct
 from .._core.limits import MAX_ROWS
 from .._core.model import as_model, check_same_documents
@@ -78,7 +78,8 @@ class Collection(Searchable):
         )
         self._database = open_folder(path, asked)
         self._follower = Follower(self._database)
-        self._wrote, self._failed_at = False, Head()
+        self._written: Head | None = None  # by the last change through this object
+        self._failed_at = Head()
         with self._follower.reading() as view:
             head, held = view.head, view.settings
         for name, value in (("metric", metric), ("recall", recall), ("optimize", optimize)):
@@ -102,11 +103,11 @@ class Collection(Searchable):
         return self
 
     def __exit__(self, kind: object, error: object, trace: object) -> None:
-        self._wrote &= kind is None
+        self._written = self._written if kind is None else None
         self.close()
 
-    def __reduce__(self) -> tuple[type[Collection], tuple[Path]]:
-        return Collection, (self._database.path.parent,)
+    def __reduce__(self) -> tuple[Callable[[Path], Collection], tuple[Path]]:
+        return _reopened, (self._database.path,)
 
     def __repr__(self) -> str:
         if self._database.closed:
@@ -115,10 +116,8 @@ class Collection(Searchable):
 
     def close(self) -> None:
         """Let go of the files. Nothing is lost without it, but the next opening may be slower."""
-        if self._wrote and not self._database.closed and not self._database.in_transaction:
-            with self._database.reading() as connection:
-                head = read_head(connection)
-            self._keep_up(head, upkeep.LOOSE_SHARE_AT_CLOSE)
+        if self._written and not self._database.closed and not self._database.in_transaction:
+            self._keep_up(self._written, upkeep.LOOSE_SHARE_AT_CLOSE)
         self._database.close()
         self._follower = Follower(self._database)
 
@@ -255,7 +254,7 @@ class Collection(Searchable):
         """The block leaves the view with the head that it wrote."""
         with self._follower.writing() as view:
             yield view
-        self._wrote = True
+        self._written = view.head
         if not self._database.in_transaction:
             self._keep_up(view.head)
 
@@ -272,6 +271,10 @@ class Collection(Searchable):
         except (OSError, MemoryError, InputError) as error:
             self._failed_at = head
             log.warning("The collection's index could not be written, so it is slower: %s", error)
+
+
+def _reopened(database: Path) -> Collection:
+    return Collection(existing(database).parent)
 
 
 def _page(

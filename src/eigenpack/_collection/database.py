@@ -63,6 +63,7 @@ class Database:
         self._idle: list[_Connection] = []
         self._lent: dict[_Connection, int] = {}  # to which thread
         self._own = _Own()
+        self._identity: tuple[int, int] | None = None  # of the file that was first opened
         weakref.finalize(self, _close_all, self._idle)
         with _gate:
             _databases.add(self)
@@ -160,8 +161,17 @@ class Database:
                 errno.EIO, "An earlier error undid this whole transaction", str(self.path.parent)
             )
 
+    def _check_same_file(self) -> None:
+        """SQLite would go on writing to one that has been deleted."""
+        found = os.stat(self.path)
+        self._identity = self._identity or (found.st_dev, found.st_ino)
+        if self._identity != (found.st_dev, found.st_ino):
+            raise OSError(errno.ESTALE, "Was replaced while open; open it again", str(self.path))
+
     def _borrow(self, mode: str = "rw") -> _Connection:
         self._check_open()
+        if mode == "rw":
+            self._check_same_file()
         with _gate:
             try:
                 connection = self._idle.pop()
