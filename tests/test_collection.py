@@ -391,3 +391,10 @@ def test_the_commands_take_a_folder(cli, tmp_path):
     assert "No such file" in cli("add", "typo.epk", "a.parquet", fails=True).err
     assert "not a collection" in cli("search", ".", "k0", fails=True).err
     assert not (tmp_path / "typo.epk").exists()
+
+
+def test_another_databases_error_passes_through_a_transaction(docs):
+    with pytest.raises(sqlite3.IntegrityError, match="mine"), docs.transaction():  # noqa: PT012
+        docs.add(ROWS)
+        raise sqlite3.IntegrityError("mine")
+    assert not len(docs)

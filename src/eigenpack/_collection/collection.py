@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
@@ -32,6 +33,10 @@ from .records import Record
 from .view import View
 
 log = logging.getLogger("eigenpack")
+
+
+class _UsersError(Exception):
+    """Carries an error of another database past the code that explains those of ours."""
 
 
 class Collection(Searchable):
@@ -230,9 +235,15 @@ class Collection(Searchable):
 
         Only this thread sees them until then, and other writers wait. Blocks may nest.
         """
-        with self._writing() as view:
-            yield
-            view.head = read_head(view.connection)
+        try:
+            with self._writing() as view:
+                try:
+                    yield
+                except sqlite3.Error as error:
+                    raise _UsersError(error) from None
+                view.head = read_head(view.connection)
+        except _UsersError as carried:
+            raise carried.args[0] from None
 
     def snapshot(self, path: PathLike) -> Index:
         """Pack the rows as they are now into a plain index, save it, and return it.

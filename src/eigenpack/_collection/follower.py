@@ -33,11 +33,12 @@ class Follower:
 
     @contextmanager
     def writing(self) -> Iterator[View]:
+        before = self._own.draft
         try:
             with self.database.writing() as connection:
                 yield self._view(connection)
         except BaseException:
-            self._own.draft = None
+            self._own.draft = before
             raise
         if not self.database.in_transaction and (draft := self._own.draft):
             self._own.draft = None
