@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 import uuid
 from contextlib import closing
+from operator import eq, ge, gt, le, lt, ne
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from stress import random_calls
 import eigenpack as ep
 
 ROWS = clustered(40, 8)
+COMPARISONS = {"==": eq, "!=": ne, "<": lt, "<=": le, ">": gt, ">=": ge}
 ZONE = dt.timezone(dt.timedelta(hours=-5))
 
 
@@ -398,3 +400,12 @@ def test_another_databases_error_passes_through_a_transaction(docs):
         docs.add(ROWS)
         raise sqlite3.IntegrityError("mine")
     assert not len(docs)
+
+
+@pytest.mark.parametrize("test", COMPARISONS)
+def test_numbers_of_any_size_compare_as_pythons_do(docs, test):
+    values = [-(2**63), -2, 1, 1.5, 2, 1_700_000_000_000_000_001, 2**63 - 1, 2**64, math.inf]
+    docs.add(ROWS[:9], metadata=[{"v": value} for value in values])
+    for wanted in (1.5, -1.5, 2.0, 1.7e18, 2**63, 2**64, -(2**70), math.inf, -math.inf, math.nan):
+        expected = [row for row, value in enumerate(values) if COMPARISONS[test](value, wanted)]
+        assert docs.get(where={"v": {test: wanted}}).keys.tolist() == expected, wanted

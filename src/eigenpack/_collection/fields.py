@@ -7,7 +7,7 @@ run on the columns that a filter's value can be compared with.
 from __future__ import annotations
 
 import datetime
-import numbers
+import math
 import sqlite3
 import sys
 from collections import defaultdict
@@ -46,6 +46,7 @@ _TYPES = {
     "empty": pa.null(),  # a list
     "other": pa.null(),
 }
+_INT64, _LARGEST = range(-(2**63), 2**63), sys.float_info.max
 _NO_IDS = np.empty(0, np.int64)
 
 Columns = dict[str, pa.Table]  # by kind: "id" and "value", with a row for each item of a list
@@ -73,7 +74,7 @@ def passing(
         for operator, values in own.items():
             try:
                 ids = _test(connection, name, current.columns, operator, values)
-            except (pa.ArrowException, TypeError, OverflowError) as error:
+            except (pa.ArrowException, TypeError, UnicodeError) as error:
                 raise InputError(
                     f"The field {name!r} cannot be tested with {operator} {listing(values)}: "
                     f"{error}"
@@ -130,9 +131,9 @@ def _entries(value: Json, longest: int, is_item: bool = False) -> list[tuple[str
             return [("long", None)]
         return [("dated" if not value or is_dated(value) else "text", value)]
     if kind is int:
-        if -(2**63) <= value < 2**63:
+        if value in _INT64:
             return [("int", value)]
-        return [("float", float(max(-sys.float_info.max, min(value, sys.float_info.max))))]
+        return [("float", _as_float(value))]
     if kind in (float, bool, datetime.date):
         return [(kind.__name__, value)]
     if kind is datetime.datetime:
@@ -144,12 +145,27 @@ def _entries(value: Json, longest: int, is_item: bool = False) -> list[tuple[str
     return [entry for item in value for entry in _entries(item, longest, True)] or [("empty", None)]
 
 
+def _as_float(number: float) -> float:
+    return float(max(-_LARGEST, min(number, _LARGEST))) if isinstance(number, int) else number
+
+
+def _for_integers(operator: str, values: list[Json]) -> tuple[str, list[Json]]:
+    """The same test in int64, since Arrow compares no large integer with a float."""
+    low, high = _INT64[0], _INT64[-1]
+    if operator in ("==", "in"):
+        return operator, [int(own) for own in values if low <= own <= high and own == int(own)]
+    (value,) = values
+    if low <= value <= high:
+        return operator, [math.ceil(value) if operator in ("<", ">=") else math.floor(value)]
+    return (">=", [low]) if (value > high if "<" in operator else value < low) else ("in", [])
+
+
 def _readings(value: object) -> dict[str, object]:
     """The kinds that a filter's value can be compared with, and what it is for each."""
     if isinstance(value, bool):
         return {"bool": value}
-    if isinstance(value, numbers.Real):
-        return {"int": value, "float": value}
+    if isinstance(value, int | float):
+        return {"int": value, "float": _as_float(value)}
     if isinstance(value, datetime.datetime):
         return {"instant": value} if value.tzinfo else {"clock": value, "date": value}
     if isinstance(value, datetime.date):
@@ -182,7 +198,9 @@ def _test(
             matched += [_ids(own)] * (not negative and len(given) < len(values))
         elif negative and (wanted or not given or kind == "empty"):
             comparable.append(_ids(own))
-        if wanted and kind != "long":
+        if wanted and kind == "int":
+            matched.append(_meeting(own, *_for_integers(positive, wanted)))
+        elif wanted and kind != "long":
             matched.append(_meeting(own, positive, wanted))
         elif wanted and (positive not in ("==", "in") or any(len(str(v)) > _LONG for v in wanted)):
             rows = reading.records_at(connection, _distinct([_ids(own)]))
