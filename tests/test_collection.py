@@ -371,6 +371,9 @@ def test_a_snapshot_is_a_plain_index(docs, tmp_path):
     index = ep.load(tmp_path / "a.epk")
     assert (len(index), index.model) == (39, "m")
     assert index.search(ROWS[1], 1, where={"n": 1}).to_dict()["keys"] == [3]
+    docs.update(6, metadata={"n": "two"})
+    with pytest.warns(ep.Notice, match="'n' hold values of several types"):
+        docs.snapshot(tmp_path / "b.epk")
     with pytest.raises(ep.InputError, match="own folder"):
         docs.snapshot(tmp_path / "docs" / "collection.sqlite")
 

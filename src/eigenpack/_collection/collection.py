@@ -13,7 +13,7 @@ import numpy as np
 
 from .._codec.space import METRICS, survey
 from .._core.accepted import KeysLike, MetadataLike, VectorsLike, WhereLike
-from .._core.errors import InputError, one_of, whole_number
+from .._core.errors import InputError, listing, notify, one_of, whole_number
 from .._core.files import PathLike, destination, existing
 from .._core.keys import as_keys, check_distinct
 from .._core.limits import MAX_ROWS
@@ -29,7 +29,7 @@ from . import reading, upkeep, writing
 from .folder import Head, Settings, open_folder, read_head
 from .follower import Follower
 from .quality import stated_quality
-from .records import Record
+from .records import Record, mixed_fields
 from .view import View
 
 log = logging.getLogger("eigenpack")
@@ -256,6 +256,11 @@ class Collection(Searchable):
             settings, vectors = view.settings, vectors_at(view, view.live_rows())
         if not len(vectors):
             raise InputError("The collection is empty, and an index needs at least one row.")
+        if mixed := mixed_fields(vectors.metadata):
+            notify(
+                f"The field(s) {listing(mixed)} hold values of several types. The snapshot has "
+                "them as JSON text, so filters on them will not match as they do here."
+            )
         index = upkeep.packed(vectors, settings, settings.recall)
         index.save(path)
         return index

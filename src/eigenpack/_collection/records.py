@@ -31,6 +31,7 @@ _TAGS: dict[str, Callable[[str], object]] = {
     "$time": datetime.datetime.fromisoformat,
     "$float": float,
 }
+_MIXED = {b"eigenpack": b"json"}  # marks a column of JSON text
 _PLAIN = frozenset({str, int, bool, type(None)})
 _encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 
@@ -161,10 +162,16 @@ class Records:
             return None
         import pyarrow as pa
 
-        return pa.table({name: _array([record.get(name) for record in records]) for name in names})
+        columns = [_typed(name, [record.get(name) for record in records]) for name in names]
+        fields, arrays = zip(*columns, strict=True)
+        return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
 
 
-def _array(values: list[Json]) -> pa.Array:
+def mixed_fields(table: pa.Table | None) -> list[str]:
+    return [] if table is None else [own.name for own in table.schema if own.metadata == _MIXED]
+
+
+def _typed(name: str, values: list[Json]) -> tuple[pa.Field, pa.Array]:
     """JSON text, unless one type of Arrow's gives every value back."""
     import pyarrow as pa
 
@@ -173,11 +180,12 @@ def _array(values: list[Json]) -> pa.Array:
         try:
             array = pa.array(values)
             if not kinds & {list, dict} or _same(array.to_pylist(), values):
-                return array
+                return pa.field(name, array.type), array
         except (pa.ArrowException, TypeError, ValueError, OverflowError):
             pass
     spell = json.JSONEncoder(ensure_ascii=False, default=lambda day: day.isoformat()).encode
-    return pa.array([None if value is None else spell(value) for value in values])
+    array = pa.array([None if value is None else spell(value) for value in values])
+    return pa.field(name, array.type, metadata=_MIXED), array
 
 
 def _kind(value: Json) -> object:
