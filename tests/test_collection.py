@@ -232,6 +232,9 @@ NAN = np.where(np.arange(16).reshape(2, 8) == 9, np.nan, 1)
         (lambda d: d.remove(where={"v": {"~": 1}}), ep.InputError, "operator"),
         (lambda d: d.remove(where={"v": b"1"}), ep.InputError, "cannot be tested"),
         (lambda d: d.search(np.ones(9)), ep.InputError, "9 wide"),
+        (lambda d: d.add([[1, 2], [1]], keys=["x", "y"]), ep.InputError, "one length"),
+        (lambda d: d.update("a", metadata=pa.table([[1], [2]], ["v", "v"])), ep.InputError, "two"),
+        (lambda d: d.count(where=[1]), ep.InputError, "a dict"),
         (lambda d: d.search(NAN), ep.InputError, "NaN"),
     ],
 )
@@ -393,6 +396,9 @@ def test_the_commands_take_a_folder(cli, tmp_path):
     assert "30 vectors" in cli("report", "docs").out
     cli("convert", "docs", "b.parquet")
     np.testing.assert_array_equal(ep.read("b.parquet").matrix, ROWS[:30])
+    np.save("nan.npy", NAN)
+    assert "NaN" in cli("add", "bad", "nan.npy", fails=True).err
+    assert not (tmp_path / "bad").exists()
     assert "No such file" in cli("add", "typo.epk", "a.parquet", fails=True).err
     assert "not a collection" in cli("search", ".", "k0", fails=True).err
     assert not (tmp_path / "typo.epk").exists()
@@ -412,3 +418,14 @@ def test_numbers_of_any_size_compare_as_pythons_do(docs, test):
     for wanted in (1.5, -1.5, 2.0, 1.7e18, 2**63, 2**64, -(2**70), math.inf, -math.inf, math.nan):
         expected = [row for row, value in enumerate(values) if COMPARISONS[test](value, wanted)]
         assert docs.get(where={"v": {test: wanted}}).keys.tolist() == expected, wanted
+
+
+def test_a_copy_goes_on_numbering_and_no_rows_are_no_change(docs, tmp_path):
+    with ep.Collection(tmp_path / "new", metric="dot") as new:
+        nothing = docs.get()
+        docs.add(ROWS[:5], metadata=RECORDS)
+        docs.remove(1)
+        new.add(docs.get(), metadata=docs.records())
+        assert len(new.add(nothing)) == len(new.add([], keys=[])) == 0
+        assert new.add(ROWS[5]).tolist() == [5]
+        assert new.records() == [*docs.records(), {}]

@@ -2,6 +2,7 @@ from typing import Annotated
 
 import typer
 
+from .._codec.space import survey
 from .._collection.collection import Collection
 from .._core.errors import InputError
 from .._core.model import as_model, check_same_model
@@ -38,6 +39,8 @@ def run(
     check_same_model(vectors.model, as_model(model), "The vectors")
     vectors.model = vectors.model or as_model(model)
     is_new = not path.exists() and path.suffix.lower() != ".epk" and not known_format(path)
+    if is_new and len(vectors):  # so that bad rows leave no folder behind
+        survey(vectors, "dot")
     if is_new or path.is_dir():
         Collection(path, metric=metric, recall=recall, optimize=optimize).close()
     elif metric or optimize or recall is not None:

@@ -169,7 +169,8 @@ class Collection(Searchable):
         OSError
             If the disk is full.
         """
-        new = as_added(vectors, keys, None)
+        is_none = isinstance(vectors, list | tuple) and not vectors
+        new = as_added(np.empty((0, 1)) if is_none else vectors, keys, None)
         with self._writing() as view:
             if len(new):
                 survey(new, view.settings.metric)

@@ -46,6 +46,9 @@ def as_records(metadata: MetadataLike, count: int) -> Iterator[Mapping[str, obje
         return (dict(zip(metadata, row, strict=True)) for row in zip(*columns, strict=True))
     if (table := as_metadata(metadata, count)) is None:
         return repeat({}, count)
+    if len(set(names := table.column_names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise InputError(f"The metadata has two columns named {twice!r}. Rename one.")
     if len(table) != count:
         raise InputError(f"There are {len(table):,} rows of metadata for {count:,} vectors.")
     return (

@@ -29,10 +29,10 @@ _RECORDS_AT_ONCE = 2048  # likewise
 def add(view: View, new: Vectors, metadata: MetadataLike, overwrite: bool) -> np.ndarray:
     """Returns the new rows' keys."""
     connection, head = view.connection, view.head
-    new = as_rows(view, new, "The added vectors")
     records = as_records(metadata, len(new))
     if not len(new):
         return view.keys_at(np.empty(0, np.int64))
+    new = as_rows(view, new, "The added vectors")
     check_shape(head.row_count + len(new), new.matrix.shape[1], "The collection", MAX_INDEX_WIDTH)
     settings = _settings_with(head.settings, new)
     keys = keys_to_add(new, settings.text_keys, head.largest_key + 1 if settings.numbered else None)
@@ -95,7 +95,7 @@ def _settings_with(settings: Settings, new: Vectors) -> Settings:
             settings,
             width=new.matrix.shape[1],
             text_keys=keys is not None and keys.dtype == object,
-            numbered=keys is None,
+            numbered=keys is None or new.origin.numbered,
             features=new.origin.features,
             key_name=new.origin.key_name,
         )

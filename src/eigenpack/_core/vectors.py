@@ -29,6 +29,7 @@ class Origin:
     item_shape: tuple[int, ...] | None = None  # of one row, if rows are images
     key_name: str | None = None  # of the column that held the keys
     lossy: bool = False  # they were decoded from a packed index, and so are not the originals
+    numbered: bool = False  # their keys are row numbers that an index or a collection gave out
 
 
 @dataclass(frozen=True, eq=False)

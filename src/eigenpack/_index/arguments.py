@@ -35,6 +35,8 @@ def as_queries(moment: Moment, queries: VectorsLike) -> tuple[np.ndarray, bool]:
 
 def as_added(vectors: VectorsLike, keys: KeysLike, metadata: MetadataLike) -> Vectors:
     """One vector counts as a matrix of one row."""
+    if isinstance(vectors, list | tuple):
+        vectors = as_array(vectors, "The vectors")
     if not isinstance(vectors, Vectors) and np.ndim(vectors) == 1:
         vectors = as_array(vectors, "The vectors")[None]
     if type(vectors) is np.ndarray:

@@ -232,6 +232,7 @@ def vectors_at(moment: Moment, rows: np.ndarray, whole: bool = False) -> Vectors
         model=moment.model,
     )
     vectors.origin = Origin(moment.features, key_name=moment.key_name, lossy=moment.lossy)
+    vectors.origin.numbered = moment.next_number is not None
     return vectors
 
 

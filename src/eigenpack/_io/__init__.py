@@ -155,5 +155,6 @@ def as_vectors(
         model=vectors.model,
     )
     key_name = vectors.origin.key_name if keys is None else None
-    relabelled.origin = dataclasses.replace(vectors.origin, key_name=key_name)
+    numbered = vectors.origin.numbered and keys is None
+    relabelled.origin = dataclasses.replace(vectors.origin, key_name=key_name, numbered=numbered)
     return relabelled
