@@ -1,7 +1,9 @@
 """A Collection among threads and processes, killed writers and a full disk."""
 
 import os
+import pickle
 import resource
+import shutil
 import signal
 import sqlite3
 import threading
