@@ -80,7 +80,10 @@ def run(
             asked = _embedded(text, as_model(index.model), path)
         hits = index.search(asked, k, **options)
     if not hits.keys.size and (where or allow):
-        log.info("No row passes. Give each test its own --where; a choice is 'lang in en,de'.")
+        log.info(
+            "No row passes. Letter case counts, and each test needs its own --where; "
+            "a choice is 'lang in en,de'."
+        )
     show(hits, as_json, None if as_json else hits.__eigenpack_table__())
 
 
