@@ -1,21 +1,40 @@
 """`--where`: tests on metadata, as a command line writes them."""
 
+import json
 import re
 from typing import Annotated
 
 import typer
 
+from .._core.accepted import Json
 from .._core.errors import InputError
 from .._core.metadata import Typed
 
 Where = Annotated[
     list[str] | None,
-    typer.Option(help="A test on metadata: lang=en, 'year>=2020', 'tag in a,b'. May repeat."),
+    typer.Option(
+        help="A test on metadata: lang=en, 'year>=2020', 'tag in a,b', or JSON. May repeat."
+    ),
 ]
-Conditions = dict[str, dict[str, str | list[str]]]  # by column, then by operator
+Conditions = dict[str, Json]
 
 
 def conditions(tests: list[str]) -> Conditions:
+    written = [
+        test for test in tests if re.fullmatch(r"""\s*{\s*(["'$].*)?}\s*""", test, re.DOTALL)
+    ]
+    plain = _plain([test for test in tests if test not in written])
+    return {"$and": [plain, *map(_from_json, written)]} if written else plain
+
+
+def _from_json(test: str) -> Json:
+    try:
+        return json.loads(test)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"--where is {test!r}, which is not JSON: {error}.") from None
+
+
+def _plain(tests: list[str]) -> Conditions:
     where: Conditions = {}
     for test in tests:
         parts = re.fullmatch(

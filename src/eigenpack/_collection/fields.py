@@ -22,11 +22,12 @@ import pyarrow as pa
 from .._core.accepted import Json
 from .._core.errors import InputError, listing
 from .._core.metadata import Typed
+from .._index.conditions import ON_TEXT, Test, distinct
 from .._index.days import as_day, is_dated
-from .._index.filters import Tests, meets
+from .._index.filters import meets
 from . import reading
 from .folder import Head
-from .records import from_texts, plain_value
+from .records import ABSENT, from_texts, looked_up, plain_value
 
 _LONG = 200  # characters: longer text is not held in memory, and is read for each new filter
 _ROWS_AT_ONCE = 1024  # that are held as Python objects
@@ -47,7 +48,6 @@ _TYPES = {
     "other": pa.null(),
 }
 _INT64, _LARGEST = range(-(2**63), 2**63), sys.float_info.max
-_NO_IDS = np.empty(0, np.int64)
 
 Columns = dict[str, pa.Table]  # by kind: "id" and "value", with a row for each item of a list
 
@@ -63,24 +63,17 @@ class Field:
 
 
 def passing(
-    connection: sqlite3.Connection, head: Head, fields: dict[str, Field], tests: Tests
-) -> np.ndarray | None:
-    """The ids that pass, in order; None if nothing is tested. Brings `fields` up to the head."""
-    passes = None
-    for name, own in tests.items():
-        if not isinstance(name, str):
-            raise InputError(f"where tests a field named {name!r}; expected text.")
-        fields[name] = current = _current(connection, head, name, fields.get(name))
-        for operator, values in own.items():
-            try:
-                ids = _test(connection, name, current.columns, operator, values)
-            except (pa.ArrowException, TypeError, UnicodeError) as error:
-                raise InputError(
-                    f"The field {name!r} cannot be tested with {operator} {listing(values)}: "
-                    f"{error}"
-                ) from None
-            passes = ids if passes is None else passes[np.isin(passes, ids)]
-    return passes
+    connection: sqlite3.Connection, head: Head, fields: dict[str, Field], test: Test
+) -> np.ndarray:
+    """The ids, in order. Brings that field up to the head."""
+    name, operator, values = test
+    fields[name] = current = _current(connection, head, name, fields.get(name))
+    try:
+        return _test(connection, name, current.columns, operator, values)
+    except (pa.ArrowException, TypeError, UnicodeError) as error:
+        raise InputError(
+            f"The field {name!r} cannot be tested with {operator} {listing(values)}: {error}"
+        ) from None
 
 
 def _current(connection: sqlite3.Connection, head: Head, name: str, old: Field | None) -> Field:
@@ -110,8 +103,8 @@ def _blocks(rows: Iterable[tuple[int, str]], name: str, longest: int) -> Iterato
         found: dict[str, list[tuple[int, object]]] = defaultdict(list)
         ids, texts = zip(*block, strict=True)
         for each, record in zip(ids, from_texts(texts), strict=True):
-            if name in record:
-                for kind, value in _entries(record[name], longest):
+            if (held := looked_up(record, name)) is not ABSENT:
+                for kind, value in _entries(held, longest):
                     found[kind].append((each, value))
         yield {
             kind: pa.table(
@@ -181,14 +174,19 @@ def _readings(value: object) -> dict[str, object]:
             found = _readings(value.lower() == "true")
         with suppress(ValueError):
             found = _readings(int(value) if value.lstrip("+-").isdecimal() else float(value))
-    return found | dict.fromkeys(("text", "dated", "long"), str(value))
+    return found | _as_text(value)
+
+
+def _as_text(value: object) -> dict[str, object]:
+    return dict.fromkeys(("text", "dated", "long"), str(value))
 
 
 def _test(
     connection: sqlite3.Connection, name: str, columns: Columns, operator: str, values: list[object]
 ) -> np.ndarray:
     values = [plain_value(value) for value in values]
-    given = [_readings(value) for value in values if value is not None]
+    read = _as_text if operator in ON_TEXT else _readings
+    given = [read(value) for value in values if value is not None]
     negative = operator in ("!=", "not in")
     positive = "in" if negative else operator
     matched, comparable = [], []
@@ -203,14 +201,14 @@ def _test(
         elif wanted and kind != "long":
             matched.append(_meeting(own, positive, wanted))
         elif wanted and (positive not in ("==", "in") or any(len(str(v)) > _LONG for v in wanted)):
-            rows = reading.records_at(connection, _distinct([_ids(own)]))
+            rows = reading.records_at(connection, distinct([_ids(own)]))
             for block in _blocks(rows, name, sys.maxsize):
                 texts = (block[each] for each in ("text", "dated") if each in block)
                 matched += [_meeting(some, positive, wanted) for some in texts]
     if not negative:
-        return _distinct(matched)
-    ids = _distinct(comparable)
-    return np.asarray(ids[~np.isin(ids, _distinct(matched))])
+        return distinct(matched)
+    ids = distinct(comparable)
+    return np.asarray(ids[~np.isin(ids, distinct(matched))])
 
 
 def _meeting(own: pa.Table, operator: str, values: list[object]) -> np.ndarray:
@@ -219,8 +217,3 @@ def _meeting(own: pa.Table, operator: str, values: list[object]) -> np.ndarray:
 
 def _ids(own: pa.Table) -> np.ndarray:
     return np.asarray(own["id"])
-
-
-def _distinct(lists: list[np.ndarray]) -> np.ndarray:
-    ids = np.concatenate([_NO_IDS, *lists])
-    return ids if (ids[1:] > ids[:-1]).all() else np.unique(ids)

@@ -17,11 +17,13 @@ from .._core.accepted import Json, MetadataLike
 from .._core.errors import FormatError, InputError
 from .._core.matrix import is_instance
 from .._core.metadata import as_metadata, check_dicts, is_one_value
+from .._index.conditions import paths
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 Record = dict[str, Json]
+ABSENT = object()
 
 _DEEPEST = 100  # lists and dicts inside each other: far more would exhaust the stack
 _ROWS_AT_ONCE = 4096  # of a table, as Python objects
@@ -147,6 +149,20 @@ def _untagged(tagged: Record) -> Json:
     if len(tagged) == 1 and (tag := next(iter(tagged))) in _TAGS:
         return _TAGS[tag](tagged[tag])
     return {name.removeprefix("$"): value for name, value in tagged.items()}
+
+
+def looked_up(held: Json, name: str) -> Json:
+    """A field of that very name, or else one inside another. In a list, it is a list."""
+    if type(held) is list:
+        found = [value for item in held if (value := looked_up(item, name)) is not ABSENT]
+        flat = [item for value in found for item in (value if type(value) is list else [value])]
+        return flat if found else ABSENT
+    if type(held) is not dict:
+        return ABSENT
+    if name in held:
+        return held[name]
+    inner = (looked_up(held[first], rest) for first, rest in paths(name) if first in held)
+    return next((value for value in inner if value is not ABSENT), ABSENT)
 
 
 @dataclass(frozen=True)

@@ -99,6 +99,14 @@ class Replica:
             (self.indexed.contents if self.indexed else self.loose[0].engine).space, each
         )
 
+    @cached_property
+    def ids(self) -> np.ndarray:
+        each = [run.ids[run.alive] for run in self.loose]
+        if self.indexed is not None:
+            ids = self.indexed.contents.keys_at(self.indexed.contents.live_rows())
+            each.insert(0, ids[~np.isin(ids, self.struck)])
+        return np.concatenate([_NO_IDS, *each])
+
     def present(self, ids: np.ndarray) -> np.ndarray:
         """Those of the ids, which are in order, that have not been removed."""
         each = [run.present(ids) for run in self.loose]

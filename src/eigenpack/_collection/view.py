@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import sqlite3
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._codec.space import Space
 from .._core.keys import SUGGESTION_POOL, Key, missing_key
+from .._index.conditions import Condition, rows_passing
 from .._index.moment import Candidates
 from .._index.state import State
 from . import reading
 from .folder import Head, write_head
 from .records import Records
 from .replica import Replica
-
-if TYPE_CHECKING:
-    from .._index.filters import Tests
 
 
 class View:
@@ -75,14 +73,13 @@ class View:
         return self.replica.only(rows)
 
     def live_rows(self) -> np.ndarray:
-        return reading.some_ids(self.connection)
+        return reading.some_ids(self.connection) if self._replica is None else self._replica.ids
 
-    def passing(self, tests: Tests) -> np.ndarray:
+    def passing(self, condition: Condition) -> np.ndarray:
         from .fields import passing
 
-        ids = passing(self.connection, self.head, self.replica.fields, tests)
-        if ids is None:
-            return self.live_rows()
+        each = functools.partial(passing, self.connection, self.head, self.replica.fields)
+        ids = rows_passing(condition, each, lambda: self.replica.ids)
         return self.replica.present(ids) if self.head.last_removal else ids
 
     def find(self, keys: np.ndarray) -> np.ndarray:

@@ -6,7 +6,6 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,12 +13,10 @@ from .._codec.space import Space
 from .._core.keys import SUGGESTION_POOL, Key, missing_key
 from .._engines.engine import Engine, Hidden, Pick, Rows
 from .._engines.found import Found, best_of
+from .conditions import Condition, rows_passing
 from .key_tables import KeyTable, Runs, Strings, key_table
 from .metadata import Columns, Metadata
 from .moment import Candidates
-
-if TYPE_CHECKING:
-    from .filters import Tests
 
 # A segment is merged with those after it once it is at most this many times their size. More
 # leaves fewer segments to search, and copies each row more often.
@@ -127,14 +124,12 @@ class Contents:
         pairs = zip(self.segments, self.starts, strict=False)
         return np.concatenate([segment.live_rows() + start for segment, start in pairs])
 
-    def passing(self, tests: Tests) -> np.ndarray:
+    def passing(self, condition: Condition) -> np.ndarray:
         from .filters import passing
 
-        passes = passing(self.metadata.table if self.metadata else None, tests)
-        for segment, start in zip(self.segments, self.starts, strict=False):
-            if segment.alive is not None:
-                passes[start : start + len(segment.alive)] &= segment.alive
-        return np.flatnonzero(passes)
+        table = self.metadata.table if self.metadata else None
+        rows = rows_passing(condition, functools.partial(passing, table), self.live_rows)
+        return rows if self.count == self.starts[-1] else rows[np.isin(rows, self.live_rows())]
 
     def find(self, keys: np.ndarray) -> np.ndarray:
         found = np.full(len(keys), -1)

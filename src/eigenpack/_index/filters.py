@@ -1,74 +1,67 @@
-"""`where=`: which rows of the metadata pass."""
+"""Which rows of a table of metadata pass one test."""
 
 from __future__ import annotations
 
 import datetime
-from collections.abc import Mapping
-from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._core.accepted import WhereLike
-from .._core.errors import InputError, listing, one_of
-from .._core.metadata import is_one_value
+from .._core.errors import InputError, listing
 from .column_types import as_written, is_list, is_text
+from .conditions import ON_TEXT, Test, paths
 from .days import as_day, day_number, day_numbers
 
-OPERATORS = ("==", "!=", "<", "<=", ">", ">=", "in", "not in")
 _ORDERINGS = {"<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"}
 
-Tests = dict[str, dict[str, list[object]]]  # by column and operator, the values to compare with
 
-
-def as_tests(where: WhereLike) -> Tests:
-    """Checked, and in plain lists, so that its `repr` tells it from any other."""
-    if not isinstance(where, Mapping):
-        raise InputError(f"where is {where!r}; expected a dict such as {{'year': {{'>=': 2020}}}}.")
-    tests: Tests = {}
-    for name, condition in where.items():
-        tests[name] = {}
-        given = condition if isinstance(condition, Mapping) else {"==": condition}
-        for operator, value in given.items():
-            one_of(f"The operator on {name!r}", operator, OPERATORS)
-            single = is_one_value(value)
-            if operator in _ORDERINGS and (value is None or not single):
-                raise InputError(
-                    f"The column {name!r} is tested with {operator} {value!r}; expected one value."
-                )
-            tests[name][operator] = [_plain(item) for item in ([value] if single else value)]
-    return tests
-
-
-def _plain(value: object) -> object:
-    if isinstance(value, np.ndarray) and not value.ndim:
-        return value[()]
-    if isinstance(value, pa.Scalar):
-        value = value.as_py()
-    return str(value) if isinstance(value, UUID) else value
-
-
-def passing(table: pa.Table | None, tests: Tests) -> np.ndarray:
-    """For each row, whether it passes every test."""
+def column_named(table: pa.Table | None, name: str, option: str) -> pa.ChunkedArray:
     if table is None:
-        raise InputError("where needs metadata, and this index has none. Filter by key with allow.")
-    passes = np.ones(len(table), bool)
-    for name, own in tests.items():
-        if name not in table.column_names:
-            raise InputError(
-                f"There is no metadata column {name!r}; expected one of "
-                f"{listing(table.column_names, 20)}."
-            )
-        for operator, values in own.items():
-            try:
-                passes &= meets(table[name], operator, values)
-            except (pa.ArrowException, TypeError, ValueError, OverflowError):
-                raise InputError(
-                    f"The column {name!r} holds {table[name].type}, "
-                    f"which cannot be tested with {operator} {listing(values)}."
-                ) from None
-    return passes
+        hint = " Filter by key with allow." * (option == "where")
+        raise InputError(f"{option} needs metadata, and this index has none.{hint}")
+    if (column := _among(dict(zip(table.column_names, table.columns, strict=True)), name)) is None:
+        raise InputError(
+            f"There is no metadata column {name!r}; expected one of "
+            f"{listing(table.column_names, 20)}."
+        )
+    return column
+
+
+def _among(columns: dict[str, pa.ChunkedArray], name: str) -> pa.ChunkedArray | None:
+    """A column of that very name, or else a field inside one."""
+    if name in columns:
+        return columns[name]
+    inner = (_inside(columns[first], rest) for first, rest in paths(name) if first in columns)
+    return next((column for column in inner if column is not None), None)
+
+
+def _inside(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray | None:
+    """In a list of structs, a field is a list."""
+    if pa.types.is_struct(column.type):
+        return _among(dict(zip(column.type.names, column.flatten(), strict=True)), name)
+    if not is_list(column.type) or (items := _inside(pc.list_flatten(column), name)) is None:
+        return None
+    ends = np.append(0, np.cumsum(pc.list_value_length(column).fill_null(0)))
+    if is_list(items.type):
+        ends = np.append(0, np.cumsum(pc.list_value_length(items).fill_null(0)))[ends]
+        items = pc.list_flatten(items)
+    nulls = column.is_null().combine_chunks()
+    return pa.chunked_array(
+        [pa.LargeListArray.from_arrays(ends, items.combine_chunks(), mask=nulls)]
+    )
+
+
+def passing(table: pa.Table | None, test: Test) -> np.ndarray:
+    """The rows, in order."""
+    column = column_named(table, test.name, "where")
+    try:
+        return np.flatnonzero(meets(column, test.operator, test.values))
+    except (pa.ArrowException, TypeError, ValueError, OverflowError):
+        raise InputError(
+            f"The column {test.name!r} holds {column.type}, "
+            f"which cannot be tested with {test.operator} {listing(test.values)}."
+        ) from None
 
 
 def meets(column: pa.ChunkedArray, operator: str, values: list[object]) -> np.ndarray:
@@ -76,7 +69,12 @@ def meets(column: pa.ChunkedArray, operator: str, values: list[object]) -> np.nd
     given = [item for item in values if item is not None]
     items = pc.list_flatten(column) if is_list(column.type) else column
     found = np.zeros(len(items), bool)
-    if given and not pa.types.is_null(items.type):
+    if operator in ON_TEXT and not pa.types.is_null(items.type):
+        match = pc.starts_with if operator == "startswith" else pc.match_substring
+        for text in given:
+            matches = match(items, str(text), ignore_case=operator == "icontains")
+            found |= np.asarray(matches.fill_null(False), bool)
+    elif given and not pa.types.is_null(items.type):
         for left, right in _comparable(items, given):
             if operator in _ORDERINGS:
                 matches = pc.call_function(_ORDERINGS[operator], [left, right[0]])

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from .._core.accepted import KeysLike, WhereLike
@@ -14,6 +12,7 @@ from .._core.matrix import check_values
 from .._engines.engine import NOT_FINITE
 from .._engines.found import Found, empty_found
 from .._kernels import native
+from .conditions import EVERY_ROW, Condition, as_condition
 from .moment import Candidates, Holdings
 from .originals import Originals, reranked
 
@@ -25,47 +24,41 @@ _RERANK_FACTOR, _RERANK_EXTRA = 4, 30
 _RECENT_FILTERS = 16  # that are kept worked out: each holds up to a byte or two a row
 
 
-def candidates(contents: Holdings, allow: KeysLike, where: WhereLike) -> Candidates:
+def candidates(contents: Holdings, allow: KeysLike, condition: Condition) -> Candidates:
     """A `where` that is asked again and again is worked out once."""
-    if _tests_nothing(where):
-        return contents.everything if allow is None else contents.only(_allowed(contents, allow))
-    from .filters import as_tests
-
-    tests, recent = as_tests(where), contents.recent_filters
     if allow is not None:
-        passing, allowed = contents.passing(tests), _allowed(contents, allow)
-        return contents.only(allowed[np.isin(allowed, passing)])
-    if not (chosen := recent.get(text := repr(tests))):
+        return contents.only(candidate_rows(contents, allow, condition))
+    if condition == EVERY_ROW:
+        return contents.everything
+    recent = contents.recent_filters
+    if not (chosen := recent.get(text := repr(condition))):
         for oldest in list(recent)[: 1 - _RECENT_FILTERS]:
             recent.pop(oldest, None)
-        chosen = recent[text] = contents.only(contents.passing(tests))
+        chosen = recent[text] = contents.only(contents.passing(condition))
     return chosen
+
+
+def candidate_rows(contents: Holdings, allow: KeysLike, condition: Condition) -> np.ndarray:
+    return _passing(contents, None if allow is None else _allowed(contents, allow), condition)
 
 
 def chosen_rows(contents: Holdings, keys: KeysLike, where: WhereLike) -> np.ndarray:
     """The rows of those keys, or else all, that pass. A missing key raises KeyError."""
     rows = None if keys is None else contents.rows_of(as_keys(keys))
-    if _tests_nothing(where):
-        return contents.live_rows() if rows is None else rows
-    from .filters import as_tests
+    return _passing(contents, rows, as_condition(where))
 
-    passing = contents.passing(as_tests(where))
+
+def _passing(contents: Holdings, rows: np.ndarray | None, condition: Condition) -> np.ndarray:
+    if condition == EVERY_ROW:
+        return contents.live_rows() if rows is None else rows
+    passing = contents.passing(condition)
     return passing if rows is None else rows[np.isin(rows, passing)]
 
 
 def check_removal(keys: KeysLike, where: WhereLike) -> None:
     """A filter that was built empty by mistake must not remove every row."""
-    untested = where is None or (isinstance(where, Mapping) and all(map(_is_empty, where.values())))
-    if keys is None and untested:
+    if keys is None and as_condition(where) == EVERY_ROW:
         raise InputError("Name the rows to remove: give keys, or a where with at least one test.")
-
-
-def _is_empty(tests: object) -> bool:
-    return isinstance(tests, Mapping) and not tests
-
-
-def _tests_nothing(where: WhereLike) -> bool:
-    return where is None or _is_empty(where)
 
 
 def _allowed(contents: Holdings, allow: KeysLike) -> np.ndarray:

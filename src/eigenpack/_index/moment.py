@@ -10,11 +10,10 @@ from .._codec.space import Space
 from .._core.accepted import Json
 from .._core.model import Model
 from .._engines.engine import Search
+from .conditions import Condition
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-    from .filters import Tests
 
 
 class Candidates(NamedTuple):
@@ -60,7 +59,7 @@ class Holdings(Protocol):
 
     def only(self, rows: np.ndarray) -> Candidates: ...
     def live_rows(self) -> np.ndarray: ...
-    def passing(self, tests: Tests) -> np.ndarray:
+    def passing(self, condition: Condition) -> np.ndarray:
         """The live rows that pass, in order."""
 
     def find(self, keys: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from .._io.source import RowSink
 from .._kernels import native
 from . import analogy as analogies
 from .arguments import as_queries
+from .conditions import as_condition
 from .finding import QUERIES_AT_ONCE, candidates, chosen_rows, find
 from .hits import Hits
 from .moment import Holdings, Moment
@@ -131,7 +132,14 @@ class Searchable:
                     pass  # `find` says where it is
             (matrix, single), k = as_queries(moment, queries), whole_number("k", k)
             originals = None if rerank is None or rerank is False else originals_in(moment, rerank)
-            found = find(contents, candidates(contents, allow, where), matrix, k, effort, originals)
+            found = find(
+                contents,
+                candidates(contents, allow, as_condition(where)),
+                matrix,
+                k,
+                effort,
+                originals,
+            )
             return _hits(contents, found, single)
 
     def neighbors(
@@ -154,7 +162,7 @@ class Searchable:
             rows = contents.rows_of(as_keys(key))
             originals = None if rerank is None or rerank is False else originals_in(moment, rerank)
             queries = contents.decode(rows) if originals is None else take(*originals(rows))
-            among = candidates(contents, allow, where)
+            among = candidates(contents, allow, as_condition(where))
             found = find(contents, among, queries, k + 1, effort, originals)
             found = analogies.without_inputs(found, rows[:, None], k)
             return _hits(contents, found, is_one_key(key))
