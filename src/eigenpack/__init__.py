@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING
 from ._core.hooks import hooks as _hooks
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable as _Iterable
+
     from ._collection.collection import Collection as Collection
     from ._core.errors import FormatError as FormatError
     from ._core.errors import InputError as InputError
     from ._core.errors import Notice as Notice
+    from ._core.model import Model as _Model
     from ._core.vectors import Vectors as Vectors
     from ._geometry.align import Alignment as Alignment
     from ._geometry.align import align as align
@@ -37,6 +40,7 @@ if TYPE_CHECKING:
     from ._load import edit as edit
     from ._load import load as load
     from ._report.report import report as report
+    from ._retrieval.embed import embed as embed
 
 __version__ = "0.1.0"
 
@@ -65,6 +69,7 @@ _HOMES = {
     "compare": "_geometry.compare",
     "Evaluation": "_geometry.evaluate",
     "evaluate": "_geometry.evaluate",
+    "embed": "_retrieval.embed",
     "report": "_report.report",
     "edit": "_load",
     "load": "_load",
@@ -84,7 +89,13 @@ def _load_saved(path: str | _PathLike[str]) -> object:
     return load(path)
 
 
-_hooks.load = _load_saved
+def _embed(texts: "_Iterable[str]", model: "_Model", as_queries: bool) -> "Vectors":
+    from ._retrieval.embed import embed_strings
+
+    return embed_strings(texts, model, as_queries)
+
+
+_hooks.load, _hooks.embed = _load_saved, _embed
 
 
 def __getattr__(name: str) -> object:

@@ -22,9 +22,9 @@ from .._core.keys import Key
 from .._core.vectors import Vectors, same_rows
 from .._index.searchable import Searchable
 from .._io import as_vectors, read
+from .._io.documents import Texts, read_texts
 from .._io.formats import known_format
 from .._io.source import Options, Source, reading
-from .._io.texts import Texts, read_texts
 
 Input = Annotated[
     str,
@@ -49,6 +49,10 @@ Scheduler = Annotated[
 ]
 
 
+Split = Annotated[bool, typer.Option("--split", help="Cut texts into overlapping passages.")]
+Tokens = Annotated[
+    int | None, typer.Option(min=1, help="Split, into passages of this many tokens and not 128.")
+]
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 
 

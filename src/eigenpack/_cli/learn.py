@@ -14,9 +14,9 @@ from .._core.errors import InputError
 from .._core.kinds import word_vectors_of
 from .._core.vectors import Vectors
 from .._io import write
+from .._io.documents import read_texts
 from .._io.formats import format_of, known_format, suffix_of
 from .._io.source import log
-from .._io.texts import read_texts
 from .inputs import (
     Device,
     Input,

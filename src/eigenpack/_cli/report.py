@@ -8,8 +8,8 @@ from .._core.kinds import ItemModel, takes_text
 from .._core.results import printable
 from .._core.vectors import Vectors
 from .._index.searchable import Searchable
+from .._io.documents import Texts
 from .._io.images import image_files
-from .._io.texts import Texts
 from .._load import load
 from .inputs import Reader, check_output, check_page_output, reads_input, typed_keys
 from .output import Json, show

@@ -8,8 +8,10 @@ import typer
 from .._core.accepted import VectorsLike
 from .._core.container import open_file
 from .._core.errors import InputError
+from .._core.hooks import hooks
 from .._core.keys import Key
-from .._core.model import TOKEN_TABLE, Model, as_model, check_same_model
+from .._core.model import Model, as_model, check_same_model, text_model
+from .._index.hits import Hits
 from .._io.source import log
 from .._load import load_as, load_searchable
 from .inputs import Effort, IndexPath, K, read_lines, typed_keys
@@ -51,6 +53,13 @@ def run(
     align: Annotated[
         Path | None, typer.Option(help="A saved alignment, from the queries' model to the index's.")
     ] = None,
+    group_by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Only the best hit of each group.")
+    ] = None,
+    diversity: Annotated[float, typer.Option(help="From 0 to 1: prefer unlike hits.")] = 0.0,
+    within: Annotated[
+        float | None, typer.Option(metavar="SCORE", help="Every row that scores so well, not k.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Find the nearest neighbours of a key, a text, a vector or a file of queries."""
@@ -65,8 +74,14 @@ def run(
     }
     if key is not None and align:
         raise InputError("--align maps a query from another model; a stored key needs no mapping.")
+    if within is not None and (group_by or diversity):
+        raise InputError("--within gives every row, so --group-by and --diversity do not apply.")
+    if key is not None and within is not None:
+        stored = index.decode(typed_keys(index, [key])).matrix[0]
+        return _show_each(index.within(stored, within, **options), as_json)
     if key is not None:
-        hits = index.neighbors(typed_keys(index, [key])[0], k, **options)
+        own = typed_keys(index, [key])[0]
+        hits = index.neighbors(own, k, group_by=group_by, diversity=diversity, **options)
     else:
         asked: VectorsLike = queries if vector is None else _numbers(vector)
         if align:
@@ -78,7 +93,9 @@ def run(
             asked = mapping.transform(asked if text is None else _embedded(text, source, align))
         elif text is not None:
             asked = _embedded(text, as_model(index.model), path)
-        hits = index.search(asked, k, **options)
+        if within is not None:
+            return _show_each(index.within(asked, within, **options), as_json)
+        hits = index.search(asked, k, group_by=group_by, diversity=diversity, **options)
     if not hits.keys.size and (where or allow):
         log.info(
             "No row passes. Letter case counts, and each test needs its own --where; "
@@ -87,15 +104,20 @@ def run(
     show(hits, as_json, None if as_json else hits.__eigenpack_table__())
 
 
-def _embedded(text: str, model: Model | None, recorder: Path) -> np.ndarray:
-    from .embed import embed_texts
+def _show_each(found: Hits | list[Hits], as_json: bool) -> None:
+    """Lists of any lengths, in the shape that a batch's hits have."""
+    if isinstance(found, Hits):
+        return show(found, as_json, None if as_json else found.__eigenpack_table__())
+    each = [hits.to_dict() for hits in found] if as_json else []
+    merged = {
+        name: [own[name] for own in each] for name in (each[0] if each else ("keys", "scores"))
+    }
+    tables = (f"Query {n}\n{hits.__eigenpack_table__()}" for n, hits in enumerate(found))
+    show(merged, as_json, None if as_json else "\n\n".join(tables))
 
-    if model is None or model.endswith(TOKEN_TABLE):
-        raise InputError(
-            f"{recorder} does not record a model that embeds text. Make the vectors with "
-            "`eigenpack embed`, or name their model with `eigenpack pack --model`."
-        )
-    return embed_texts([text], model, "query").matrix[0]
+
+def _embedded(text: str, model: Model | None, recorder: Path) -> np.ndarray:
+    return np.asarray(hooks.embed([text], text_model(model, recorder), True).matrix[0])
 
 
 def _numbers(text: str) -> list[float]:

@@ -11,7 +11,7 @@ import math
 import sqlite3
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -25,6 +25,8 @@ from .._core.metadata import Typed
 from .._index.conditions import ON_TEXT, Test, distinct
 from .._index.days import as_day, is_dated
 from .._index.filters import meets
+from .._index.groups import NO_VALUE, number_of, numbered_values
+from .._index.moment import Groups
 from . import reading
 from .folder import Head
 from .records import ABSENT, from_texts, looked_up, plain_value
@@ -46,7 +48,9 @@ _TYPES = {
     "null": pa.null(),
     "empty": pa.null(),  # a list
     "other": pa.null(),
+    "list": pa.null(),  # beside its items
 }
+_PLAIN = ("bool", "int", "text", "dated", "date")  # kinds whose column has each value as it is
 _INT64, _LARGEST = range(-(2**63), 2**63), sys.float_info.max
 
 Columns = dict[str, pa.Table]  # by kind: "id" and "value", with a row for each item of a list
@@ -60,6 +64,7 @@ class Field:
     last_edit: int = 0
     last_removal: int = 0  # when it was first read
     columns: Columns = field(default_factory=dict)
+    numbered: list[np.ndarray] = field(default_factory=list)  # once asked: ids, and their groups
 
 
 def passing(
@@ -74,6 +79,34 @@ def passing(
         raise InputError(
             f"The field {name!r} cannot be tested with {operator} {listing(values)}: {error}"
         ) from None
+
+
+def groups(
+    connection: sqlite3.Connection, head: Head, fields: dict[str, Field], name: str
+) -> Groups:
+    """Plain values are in memory. The others are read whole."""
+    fields[name] = current = _current(connection, head, name, fields.get(name))
+    if not current.numbered:
+        known: dict[Hashable, int] = {}
+        plain = [own for kind, own in current.columns.items() if kind in _PLAIN]
+        others = [
+            _ids(own) for kind, own in current.columns.items() if kind not in (*_PLAIN, "null")
+        ]
+        whole = dict(reading.records_at(connection, distinct(others)))
+        values = (looked_up(from_texts([text])[0], name) for text in whole.values())
+        # An id's first entry counts, so that a list wins over its items.
+        ids = np.concatenate([np.fromiter(whole, np.int64), *map(_ids, plain), [head.last_id + 1]])
+        numbers = [np.fromiter((number_of(value, known) for value in values), np.int32)]
+        numbers += [numbered_values(own["value"], known) for own in plain]
+        order = ids.argsort(kind="stable")
+        current.numbered[:] = ids[order], np.concatenate([*numbers, [NO_VALUE]])[order]
+    in_order, numbered = current.numbered
+
+    def group_of(ids: np.ndarray) -> np.ndarray:
+        places = in_order.searchsorted(ids)
+        return np.where(in_order[places] == ids, numbered[places], NO_VALUE)
+
+    return group_of
 
 
 def _current(connection: sqlite3.Connection, head: Head, name: str, old: Field | None) -> Field:
@@ -135,7 +168,8 @@ def _entries(value: Json, longest: int, is_item: bool = False) -> list[tuple[str
         return [("other", None)]
     if value is None:
         return [("null", None)]
-    return [entry for item in value for entry in _entries(item, longest, True)] or [("empty", None)]
+    items = [entry for item in value for entry in _entries(item, longest, True)]
+    return [("list", None), *items] if items else [("empty", None)]
 
 
 def _as_float(number: float) -> float:

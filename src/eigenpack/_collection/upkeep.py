@@ -28,7 +28,7 @@ from .probing import recall_around
 
 log = logging.getLogger("eigenpack")
 
-_FEWEST_PACKED = 10_000  # rows: with fewer, exact search is about as fast, and a codec saves little
+FEWEST_PACKED = 10_000  # rows: with fewer, exact search is about as fast, and a codec saves little
 # Changes are folded into the file once they are this many, and this share of the rows. More rewrite
 # it less often, and leave every process more loose rows to read and to scan.
 _FEWEST_FOLDED, LOOSE_SHARE, LOOSE_SHARE_AT_CLOSE = 1024, 1 / 32, 1 / 256
@@ -79,9 +79,9 @@ def _can_serve(state: State, head: Head) -> bool:
     """Whether its engine is worth keeping, as far as the counts tell."""
     count, fitted = head.row_count, head.fitted_count
     if state.contents.exact:
-        now_packable = fitted < _FEWEST_PACKED <= count
+        now_packable = fitted < FEWEST_PACKED <= count
         return not now_packable and count > 0 and state.history.changed + head.pending < fitted
-    return max(_FEWEST_PACKED / 2, fitted / _MOST_GROWTH) < count < fitted * _MOST_GROWTH
+    return max(FEWEST_PACKED / 2, fitted / _MOST_GROWTH) < count < fitted * _MOST_GROWTH
 
 
 def _folded(connection: sqlite3.Connection, state: State, head: Head) -> tuple[State, Head]:
@@ -119,7 +119,7 @@ def _fitted(ids: np.ndarray, matrix: np.ndarray, settings: Settings) -> State:
 
 
 def packed(vectors: Vectors, settings: Settings, recall: float) -> Index:
-    if len(vectors) < _FEWEST_PACKED:
+    if len(vectors) < FEWEST_PACKED:
         return pack(vectors, metric=settings.metric, exact=True)
     log.info("Packing %s rows", f"{len(vectors):,}")
     return pack(vectors, metric=settings.metric, recall=recall, optimize=settings.optimize)

@@ -11,7 +11,7 @@ import numpy as np
 from .._codec.space import Space
 from .._core.keys import SUGGESTION_POOL, Key, missing_key
 from .._index.conditions import Condition, rows_passing
-from .._index.moment import Candidates
+from .._index.moment import Candidates, Groups
 from .._index.state import State
 from . import reading
 from .folder import Head, write_head
@@ -22,7 +22,7 @@ from .replica import Replica
 class View:
     """It lasts as long as its connection's transaction. Only searches and filters catch up."""
 
-    exact, in_order, keys_are_places = True, False, False
+    exact, row_error, in_order, keys_are_places = True, 0.0, False, False
 
     def __init__(
         self,
@@ -81,6 +81,11 @@ class View:
         each = functools.partial(passing, self.connection, self.head, self.replica.fields)
         ids = rows_passing(condition, each, lambda: self.replica.ids)
         return self.replica.present(ids) if self.head.last_removal else ids
+
+    def groups(self, name: str) -> Groups:
+        from .fields import groups
+
+        return groups(self.connection, self.head, self.replica.fields, name)
 
     def find(self, keys: np.ndarray) -> np.ndarray:
         return reading.ids_of(self.connection, keys.tolist())

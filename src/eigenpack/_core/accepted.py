@@ -10,13 +10,15 @@ VectorsLike: TypeAlias = Any
 KeysLike: TypeAlias = Any
 # A table, a data frame, a dict of columns or a dict for each row. `as_metadata` checks it.
 MetadataLike: TypeAlias = Any
-# A dict from columns of metadata to values, or to operators with values. `as_tests` checks it.
+# A dict from columns of metadata to values, or to operators with values. `as_condition` checks it.
 WhereLike: TypeAlias = Any
 # What `json` writes and reads: the settings in a saved file's header, and what `--json` prints.
 Json: TypeAlias = Any
 # What an estimator takes: `VectorsLike`, and for some a sparse matrix, images or texts. Its
 # `transform` gives `Vectors` for `Vectors` or a path, and otherwise an array.
 DataLike: TypeAlias = Any
+# Strings, a table, or the path of a table, a text file or a folder. `text_batches` checks it.
+TextsLike: TypeAlias = Any
 # A path, or an iterable of paths, of texts or of lists of tokens. `running_text` checks it.
 CorpusLike: TypeAlias = Any
 # A column's name, a label for each row, or a dict by key. `classes_of` checks it.

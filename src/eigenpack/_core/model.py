@@ -38,6 +38,15 @@ def as_model(value: Json) -> Model | None:
     raise InputError(f"model is {value!r}; expected the name of what made the vectors.")
 
 
+def text_model(model: Model | None, recorder: object) -> Model:
+    if model is None or model.endswith(TOKEN_TABLE):
+        raise InputError(
+            f"{recorder} does not record a model that embeds text. Make the vectors with embed, "
+            "or name their model as model= (--model)."
+        )
+    return model
+
+
 def model_record(model: Model | None) -> dict[str, Json] | None:
     if model is None:
         return None

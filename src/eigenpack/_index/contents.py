@@ -16,7 +16,7 @@ from .._engines.found import Found, best_of
 from .conditions import Condition, rows_passing
 from .key_tables import KeyTable, Runs, Strings, key_table
 from .metadata import Columns, Metadata
-from .moment import Candidates
+from .moment import Candidates, Groups
 
 # A segment is merged with those after it once it is at most this many times their size. More
 # leaves fewer segments to search, and copies each row more often.
@@ -75,6 +75,10 @@ class Contents:
         return self.engine.exact
 
     @property
+    def row_error(self) -> float:
+        return float(self.space.scale * self.engine.info.get("error", 0.0) ** 0.5)
+
+    @property
     def key_bound(self) -> int:
         return max(segment.key_bound for segment in self.segments)
 
@@ -130,6 +134,19 @@ class Contents:
         table = self.metadata.table if self.metadata else None
         rows = rows_passing(condition, functools.partial(passing, table), self.live_rows)
         return rows if self.count == self.starts[-1] else rows[np.isin(rows, self.live_rows())]
+
+    @cached_property
+    def _group_numbers(self) -> dict[str, np.ndarray]:
+        return {}
+
+    def groups(self, name: str) -> Groups:
+        from .filters import column_named
+        from .groups import numbered_values
+
+        if name not in self._group_numbers:
+            column = column_named(self.metadata.table if self.metadata else None, name, "group_by")
+            self._group_numbers[name] = numbered_values(column, {})
+        return self._group_numbers[name].__getitem__
 
     def find(self, keys: np.ndarray) -> np.ndarray:
         found = np.full(len(keys), -1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
@@ -14,6 +15,8 @@ from .conditions import Condition
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+Groups = Callable[[np.ndarray], np.ndarray]  # from live rows to a number for each one's group
 
 
 class Candidates(NamedTuple):
@@ -46,6 +49,10 @@ class Holdings(Protocol):
         """Whether `decode` gives the rows as they were given."""
 
     @property
+    def row_error(self) -> float:
+        """The usual distance of a decoded row from its original, which under cosine is a unit."""
+
+    @property
     def text_keys(self) -> bool: ...
     @property
     def key_bound(self) -> int:
@@ -61,6 +68,9 @@ class Holdings(Protocol):
     def live_rows(self) -> np.ndarray: ...
     def passing(self, condition: Condition) -> np.ndarray:
         """The live rows that pass, in order."""
+
+    def groups(self, name: str) -> Groups:
+        """By a field of metadata. Rows without a value are one group."""
 
     def find(self, keys: np.ndarray) -> np.ndarray:
         """The row of each key, or -1."""

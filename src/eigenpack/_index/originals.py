@@ -70,11 +70,17 @@ def reranked(
     space: Space, originals: Originals, queries: np.ndarray, rows: np.ndarray, k: int
 ) -> Found:
     rows = np.sort(rows, axis=1)
+    return best_of(space, [(rows, rescored(space, originals, queries, rows))], k)
+
+
+def rescored(
+    space: Space, originals: Originals, queries: np.ndarray, rows: np.ndarray
+) -> np.ndarray:
     scores = np.empty(rows.shape)
     for span in spans(len(rows), max(1, rows.shape[1]) * space.width):
         matrix, places = originals(rows[span])
         scores[span] = true_scores(space, matrix, queries[span], places)
-    return best_of(space, [(rows, scores)], k)
+    return scores
 
 
 def measure_again(

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import math
+import numbers
 from contextlib import AbstractContextManager
 
 import numpy as np
 
-from .._core.accepted import KeysLike, VectorsLike, WhereLike
-from .._core.blocks import spans, take
-from .._core.errors import InputError, one_of, whole_number
+from .._core.accepted import KeysLike, TextsLike, VectorsLike, WhereLike
+from .._core.blocks import spans
+from .._core.errors import InputError, notify, one_of, whole_number
+from .._core.hooks import hooks
 from .._core.keys import as_keys, is_key_among, is_one_key
+from .._core.model import as_model, text_model
 from .._core.vectors import Origin, Vectors
 from .._engines.found import Found, first_of
 from .._io.source import RowSink
 from .._kernels import native
 from . import analogy as analogies
 from .arguments import as_queries
-from .conditions import as_condition
-from .finding import QUERIES_AT_ONCE, candidates, chosen_rows, find
+from .asking import Asking
+from .finding import QUERIES_AT_ONCE, chosen_rows, find
 from .hits import Hits
 from .moment import Holdings, Moment
-from .originals import originals_in
 from .quality import Quality
 
 _ARRAY, _FLOAT32, _FLOAT64 = np.ndarray, np.dtype(np.float32), np.dtype(np.float64)
@@ -71,29 +74,39 @@ class Searchable:
 
     def search(
         self,
-        queries: VectorsLike,
+        queries: VectorsLike = None,
         k: int = 10,
         *,
+        text: TextsLike = None,
         effort: float = 1.0,
         allow: KeysLike = None,
         where: WhereLike = None,
         rerank: VectorsLike = None,
+        group_by: str | None = None,
+        diversity: float = 0.0,
     ) -> Hits:
         """Find each query's k best rows.
 
         Parameters
         ----------
         queries : array of shape (width,) or (n, width), Vectors, or a path
+        text : str or list of str, in place of `queries`
+            Embedded by the index's own model, with its query prompt.
         effort : float
             1 is the setting that `pack` measured; less is faster; `math.inf` scores every row.
         allow : keys, optional
             Only these may be hits. Keys that the index lacks are ignored.
         where : dict, optional
             Only rows whose metadata passes may be hits:
-            `{"lang": "en", "year": {">=": 2020}, "tag": ["a", "b"]}`.
+            `{"lang": "en", "year": {">=": 2020}, "tag": ["a", "b"]}`. Also `$and`, `$or`,
+            `$not`, and nested fields, as "author.name".
         rerank : the original vectors, optional
             A longer list of hits is scored again from these. A mapped file is read only there.
             True takes a Collection's own.
+        group_by : str, optional
+            A column of metadata. The hits are the best row of each of the k best groups.
+        diversity : float from 0 to 1
+            Above 0, hits are picked in turn for being unlike those before, as well as near.
 
         Returns
         -------
@@ -107,6 +120,8 @@ class Searchable:
         KeyError
             If `allow` holds strings and the keys are integers, or the reverse.
         """
+        if text is not None or queries is None:
+            queries = self._embedded(queries, text)
         with self.__eigenpack_moment__() as moment:
             contents = moment.contents
             # A search can take less time than converting its arguments, so plain ones go straight.
@@ -114,6 +129,8 @@ class Searchable:
                 allow is None
                 and where is None
                 and rerank is None
+                and group_by is None
+                and diversity == 0.0
                 and type(queries) is _ARRAY
                 and ((dtype := queries.dtype) is _FLOAT32 or dtype is _FLOAT64)
                 and type(k) is int
@@ -131,16 +148,47 @@ class Searchable:
                 except native.UnusableValue:
                     pass  # `find` says where it is
             (matrix, single), k = as_queries(moment, queries), whole_number("k", k)
-            originals = None if rerank is None or rerank is False else originals_in(moment, rerank)
-            found = find(
-                contents,
-                candidates(contents, allow, as_condition(where)),
-                matrix,
-                k,
-                effort,
-                originals,
-            )
-            return _hits(contents, found, single)
+            asking = Asking(moment, effort, allow, where, rerank)
+            return _hits(contents, asking.hits(matrix, k, group_by, diversity), single)
+
+    def within(
+        self,
+        queries: VectorsLike = None,
+        threshold: float | None = None,
+        *,
+        text: TextsLike = None,
+        effort: float = 1.0,
+        allow: KeysLike = None,
+        where: WhereLike = None,
+        rerank: VectorsLike = None,
+    ) -> Hits | list[Hits]:
+        """Every row that scores `threshold` or better: Hits for one query, or a list for a batch.
+
+        A Collection goes by true scores. So does a packed index that is given `rerank`; without
+        that, a notice says how far off its scores are. The options are those of `search`.
+
+        Raises as `search` does, and InputError if the threshold is not a number.
+        """
+        if not isinstance(threshold, numbers.Real) or math.isnan(threshold):
+            raise InputError(f"threshold is {threshold!r}; expected a score, such as 0.9.")
+        if text is not None or queries is None:
+            queries = self._embedded(queries, text)
+        with self.__eigenpack_moment__() as moment:
+            contents, (matrix, single) = moment.contents, as_queries(moment, queries)
+            if rerank is None or rerank is False:
+                rerank = contents.exact
+            if rerank is False and len(matrix):
+                _notify_of_error(contents, matrix)
+            lists = Asking(moment, effort, allow, where, rerank).within(matrix, float(threshold))
+            hits = [_hits(contents, found, False) for found in lists]
+        return hits[0] if single else hits
+
+    def _embedded(self, queries: VectorsLike, text: TextsLike) -> np.ndarray:
+        if (queries is None) == (text is None):
+            raise InputError("Give one thing to search for: vectors as queries, or text=.")
+        model = text_model(as_model(self.model), f"This {type(self).__name__.lower()}")
+        matrix = hooks.embed([text] if isinstance(text, str) else text, model, True).matrix
+        return matrix[0] if isinstance(text, str) else matrix
 
     def neighbors(
         self,
@@ -151,6 +199,8 @@ class Searchable:
         allow: KeysLike = None,
         where: WhereLike = None,
         rerank: VectorsLike = None,
+        group_by: str | None = None,
+        diversity: float = 0.0,
     ) -> Hits:
         """The k best other rows for a stored key, or for each of a list of n keys.
 
@@ -160,11 +210,8 @@ class Searchable:
         with self.__eigenpack_moment__() as moment:
             contents, k = moment.contents, whole_number("k", k)
             rows = contents.rows_of(as_keys(key))
-            originals = None if rerank is None or rerank is False else originals_in(moment, rerank)
-            queries = contents.decode(rows) if originals is None else take(*originals(rows))
-            among = candidates(contents, allow, as_condition(where))
-            found = find(contents, among, queries, k + 1, effort, originals)
-            found = analogies.without_inputs(found, rows[:, None], k)
+            asking = Asking(moment, effort, allow, where, rerank)
+            found = asking.hits(asking.vectors_of(rows), k, group_by, diversity, rows)
             return _hits(contents, found, is_one_key(key))
 
     def analogy(
@@ -242,6 +289,20 @@ def vectors_at(moment: Moment, rows: np.ndarray, whole: bool = False) -> Vectors
     vectors.origin = Origin(moment.features, key_name=moment.key_name, lossy=moment.lossy)
     vectors.origin.numbered = moment.next_number is not None
     return vectors
+
+
+def _notify_of_error(contents: Holdings, queries: np.ndarray) -> None:
+    """A row's error lies in no one direction, so only a little of it lies along the query."""
+    error, metric = contents.row_error, contents.space.metric
+    length = float(np.linalg.norm(queries.astype(float), axis=1).mean()) if metric == "dot" else 1.0
+    if metric != "euclidean":
+        error = (
+            error**2 / (2 if metric == "cosine" else 1) + 2 * length * error / contents.width**0.5
+        )
+    notify(
+        f"These scores are of packed rows, and can be off by about {error:.2g}: a row near the "
+        "threshold may fall on either side. For true scores, pass the originals as rerank=."
+    )
 
 
 def _hits(contents: Holdings, found: Found, single: bool) -> Hits:

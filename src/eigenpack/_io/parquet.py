@@ -32,8 +32,13 @@ def read(source: Source) -> Vectors:
 
 
 def write(vectors: Vectors, path: PathLike, kind: str) -> None:
-    first = next(tables := to_tables(vectors))
-    labels = labels_of(vectors)[0].column_names
+    write_parts(iter([vectors]), path)
+
+
+def write_parts(parts: Iterator[Vectors], path: PathLike) -> None:
+    """One after another, in one file. There is at least one, and all have the same columns."""
+    labels = labels_of(opening := next(parts))[0].column_names
+    first = next(tables := chain.from_iterable(map(to_tables, chain([opening], parts))))
     with (
         replacing(path) as stream,
         pq.ParquetWriter(

@@ -19,15 +19,16 @@ from .._core.blocks import spans
 from .._core.devices import torch_device
 from .._core.errors import InputError, require_extra
 from .._core.model import Model, check_same_model
-from .._core.progress import track
 from .._io.source import RowSink
 
 if TYPE_CHECKING:
     from sentence_transformers import SentenceTransformer
 
 _SENTENCE_MODELS = "sentence-transformers"
-# Texts sorted by length together, and through the network together: speed against memory.
-_TEXTS_AT_ONCE, _BATCH = 2048, 64
+# Texts that are sorted by length together; and the tokens and texts that go through the network
+# together, on a processor. More pad less and call less often, but leave its cache.
+_TEXTS_AT_ONCE, _BATCH_TOKENS, _BATCH_TEXTS = 2048, 2048, 256
+_GPU_FACTOR = 16  # times as many, on anything else
 
 
 def open_model(name: str, device: DeviceLike = "auto") -> tuple[SentenceTransformer, Model]:
@@ -97,14 +98,39 @@ def _locate(name: str) -> tuple[Path, str]:
     return Path(found), Path(found).name
 
 
+def token_counts(network: SentenceTransformer, texts: Sequence[str], prompt: str) -> np.ndarray:
+    """With the prompt and any special tokens. It stops one past the model's limit."""
+    tokenizer, limit = network.tokenizer, token_limit(network)
+    if not callable(tokenizer) or limit is None:  # a static model, which takes any length
+        return np.ones(len(texts), np.int64)
+    only_ids = {"return_attention_mask": False, "return_token_type_ids": False}
+    prompted = [prompt + text for text in texts]
+    ids = tokenizer(prompted, truncation=True, max_length=limit + 1, **only_ids)["input_ids"]
+    return np.array([len(own) for own in ids])
+
+
+def token_limit(network: SentenceTransformer) -> int | None:
+    limit = network.max_seq_length
+    return int(limit) if limit and limit < 2**31 else None
+
+
 def encode(
     network: SentenceTransformer, texts: Sequence[str], prompt: str | None = None
-) -> np.ndarray:
-    sink, parts = RowSink("The texts"), spans(len(texts), 1, _TEXTS_AT_ONCE)
-    for span in track(parts, "Embedding", len(parts)):
-        sink.append(
-            network.encode(
-                list(texts[span]), prompt=prompt or "", batch_size=_BATCH, show_progress_bar=False
+) -> tuple[np.ndarray, int]:
+    """Also returns how many texts were cut short. Batches are of texts with like counts of
+    tokens, since padding costs as much as words do."""
+    sink, cut, prompt = RowSink("The texts"), 0, prompt or ""
+    scale = 1 if network.device.type == "cpu" else _GPU_FACTOR
+    for span in spans(len(texts), 1, _TEXTS_AT_ONCE):
+        some = texts[span]
+        counts = token_counts(network, some, prompt)
+        cut += int(np.count_nonzero(counts > (token_limit(network) or np.inf)))
+        order, parts, done = np.argsort(-counts, kind="stable"), [], 0
+        while done < len(order):
+            size = min(max(1, _BATCH_TOKENS // max(1, counts[order[done]])), _BATCH_TEXTS) * scale
+            batch, done = [some[row] for row in order[done : done + size]], done + size
+            parts.append(
+                network.encode(batch, prompt=prompt, batch_size=int(size), show_progress_bar=False)
             )
-        )
-    return sink.matrix()
+        sink.append(np.concatenate(parts)[np.argsort(order)])
+    return sink.matrix(), cut

@@ -23,9 +23,9 @@ from .._geometry.neighbours import Neighbours, neighbours
 from .._geometry.pairs import Side, joint_moments, matched, whole
 from .._index.searchable import Searchable
 from .._io import as_vectors, opened, read
+from .._io.documents import Texts, read_texts
 from .._io.naming import with_column
 from .._io.source import Options
-from .._io.texts import Texts, read_texts
 from .._linear.estimator import Estimator, feature_names, fitted_names
 from .._linear.pca import PCA
 from .comparison import comparison_sections

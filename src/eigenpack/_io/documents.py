@@ -1,0 +1,194 @@
+"""Reading texts one to a row, with keys and metadata, a batch at a time."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._core.errors import InputError, listing, notify
+from .formats import BatchFormat, CellFormat, known_format, module_of, suffix_of
+from .naming import find_column, plain_name
+from .source import Options, Source, log, reading
+from .texts import files_of, pieces
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+# A batch ends at this many texts, or characters. More sort into more even lengths, and take memory.
+_TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE = 2048, 2**22
+_TEXT_NAMES = ("text", "content", "body", "document", "passage", "chunk", "sentence")
+_TABLES = ("csv", "tsv", "xlsx", "parquet", "arrow", "jsonl")
+_TEXT_SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst")
+
+
+@dataclass(frozen=True)
+class Texts:
+    texts: list[str]
+    keys: np.ndarray | None
+    metadata: pa.Table
+    columns: tuple[str, ...] = ("text",)  # of the metadata, that hold the texts
+
+
+def read_texts(name: str, options: Options, format: str | None = None) -> Texts:
+    import pyarrow as pa
+
+    each = list(text_batches(name, options, format))
+    keys = [batch.keys for batch in each if batch.keys is not None]
+    return Texts(
+        [text for batch in each for text in batch.texts],
+        np.concatenate(keys) if keys else None,
+        pa.concat_tables([batch.metadata for batch in each]),
+        each[0].columns,
+    )
+
+
+def text_batches(
+    name: str, options: Options, format: str | None = None, whole: bool = False
+) -> Iterator[Texts]:
+    """A table's column of text, a text file's lines, or a folder's files. The text stays as
+    metadata. With `whole`, a lone file is one text too, and no text is trimmed."""
+    paths, is_file = files_of(name), os.path.isfile(os.path.expanduser(name))
+    has_prose = not format and any(suffix_of(path) in _TEXT_SUFFIXES for path in paths)
+    if paths and not has_prose and (format or known_format(paths[0])) in _TABLES:
+        yield from table_batches(name, *_read_table(name, options, format), options)
+        return
+    root = os.path.dirname(name) if is_file else name if os.path.isdir(name) else "."
+    named = _files(paths, root or ".", options, whole)
+    empty = True
+    for batch in batched(_lines(Source(paths[0], options)) if is_file and not whole else named):
+        empty = False
+        yield batch
+    if empty:
+        raise InputError(f"{name} holds no text.")
+
+
+def batched(named: Iterable[tuple[str | None, str]]) -> Iterator[Texts]:
+    """From each text after its key. Either all keys are None or none is."""
+    import pyarrow as pa
+
+    named = iter(named)
+    while True:
+        keys, texts, size = [], [], 0
+        for key, text in islice(named, _TEXTS_AT_ONCE):
+            keys.append(key)
+            texts.append(text)
+            if (size := size + len(text)) > _CHARACTERS_AT_ONCE:
+                break
+        if not texts:
+            return
+        try:
+            table = pa.table({"text": pa.array(texts, pa.string())})
+        except UnicodeError as error:
+            raise InputError(f"A text is not valid Unicode: {error}.") from None
+        yield Texts(texts, None if keys[0] is None else np.array(keys, object), table)
+
+
+def _lines(source: Source) -> Iterator[tuple[None, str]]:
+    with reading(source), source.open_text(newline=None) as stream:
+        for line in stream:
+            if "\0" in line:
+                raise UnicodeError("it holds zero bytes")
+            if line.strip():
+                yield None, line.removesuffix("\n")
+
+
+def _files(
+    paths: list[Path], root: str, options: Options, whole: bool
+) -> Iterator[tuple[str, str]]:
+    """A folder of documents has its pictures too."""
+    left_out = []
+    for path in paths:
+        try:
+            text = "".join(pieces(Source(path, options)))
+        except InputError:
+            if len(paths) == 1 or suffix_of(path) in ("", *_TEXT_SUFFIXES):
+                raise
+            left_out.append(path.name)
+        else:
+            yield os.path.relpath(path, os.path.expanduser(root)), text if whole else text.strip()
+    if left_out:
+        notify(f"{len(left_out):,} file(s) are not text, and were left out: {listing(left_out)}.")
+
+
+def _read_table(name: str, options: Options, format: str | None) -> tuple[pa.Table, bool]:
+    """A whole table, whose first full row is its header; and whether every cell was text."""
+    from .cells import undefuse
+    from .grid import read_grid
+    from .spill import TableSink
+
+    sink, from_text = TableSink(), False
+    for path in files_of(name):
+        source = Source(
+            path, Options(header=options.header, encoding=options.encoding, sheet=options.sheet)
+        )
+        module = module_of(format or known_format(path) or "csv")
+        with reading(source):
+            from_text = isinstance(module, CellFormat)
+            if isinstance(module, CellFormat):
+                batches = read_grid(source, module.rows(source)).batches
+            elif isinstance(module, BatchFormat):
+                batches = module.batches(source)
+            else:
+                raise InputError(f"{path} is not a table; expected one of {listing(_TABLES, 9)}.")
+            for batch in batches:
+                table = batch.table
+                for place, column in enumerate(table.column_names if from_text else ()):
+                    table = table.set_column(place, column, undefuse(table[place]))
+                sink.append(table)
+    if not sink.count:
+        raise InputError(f"{name} has no rows.")
+    return sink.table(), from_text
+
+
+def table_batches(name: str, table: pa.Table, from_text: bool, options: Options) -> Iterator[Texts]:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    from .cells import typed
+    from .table_keys import is_text, split_keys
+
+    names = [column for column in table.column_names if is_text(table[column].type)]
+    if options.columns:
+        chosen = [find_column(name, column, names) for column in options.columns]
+    elif len(chosen := [c for c in names if plain_name(c) in _TEXT_NAMES] or names) != 1:
+        choice = (
+            f"the text could be in any of {listing(chosen, 12)}" if chosen else "no column is text"
+        )
+        raise InputError(f"{name}: {choice}. Name it with columns (--columns).")
+    filled = np.zeros(len(table), bool)
+    for column in chosen:
+        text = (
+            table[column].cast(pa.large_string())
+            if table[column].type == pa.string_view()
+            else table[column]
+        )
+        filled |= np.asarray(pc.match_substring_regex(text, r"[^\s\pZ]").fill_null(False), bool)
+    if not filled.all():
+        raise InputError(
+            f"{name}: the row(s) {listing(np.flatnonzero(~filled))} (counting from 0) have no "
+            "text. Drop them."
+        )
+    key = find_column(name, options.key, table.column_names) if options.key else options.key
+    key_name, keys, rest = split_keys(
+        name, table if key in chosen else table.drop_columns(chosen), key, [], from_text
+    )
+    log.info(
+        "%s: texts are from %s; keys are %s",
+        name,
+        listing(chosen),
+        f"from {key_name!r}" if key_name is not None else "row numbers",
+    )
+    kept = {c: table[c] for c in chosen if c != key_name}
+    others = {c: typed(rest[c], ".") if from_text else rest[c] for c in rest.column_names}
+    metadata = pa.table(kept | others)
+    for start in range(0, len(table), _TEXTS_AT_ONCE):
+        span = slice(start, start + _TEXTS_AT_ONCE)
+        rows = zip(*(table[column][span].to_pylist() for column in chosen), strict=True)
+        texts = [" ".join(filter(None, cells)) for cells in rows]
+        yield Texts(texts, None if keys is None else keys[span], metadata[span], tuple(kept))

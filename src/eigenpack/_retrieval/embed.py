@@ -1,0 +1,179 @@
+"""From texts to vectors, a batch at a time."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Set
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from .._core.accepted import DeviceLike, KeysLike, MetadataLike, TextsLike
+from .._core.errors import InputError, notify
+from .._core.files import PathLike
+from .._core.keys import as_keys, check_distinct
+from .._core.kinds import Columnar
+from .._core.metadata import as_metadata
+from .._core.model import Model
+from .._core.progress import track
+from .._core.vectors import Vectors
+from .._io.documents import Texts, batched, table_batches, text_batches
+from .._io.source import Options, RowSink
+from .._learn.sentences import token_limit
+from .embedder import Embedder, open_embedder
+
+USUAL_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+_IN_MEMORY = 2**25  # bytes of vectors, past which they wait in a temporary file
+
+
+def embed(
+    texts: TextsLike,
+    *,
+    model: PathLike = USUAL_MODEL,
+    keys: KeysLike = None,
+    metadata: MetadataLike = None,
+    as_queries: bool = False,
+    split: bool | int = False,
+    columns: str | list[str] | None = None,
+    device: DeviceLike = "auto",
+) -> Vectors:
+    """Turn texts into vectors. A notice says how many were too long for the model, and cut short.
+
+    Parameters
+    ----------
+    texts : strings, a table, or the path of a table, a text file or a folder
+        A file gives its lines, and a folder its files, keyed by their paths.
+    model : str or path
+        A sentence-transformers model, by name or folder, or a file that eigenpack saved.
+    keys, metadata : optional
+        For strings, as `Vectors` takes them.
+    as_queries : bool
+        Use the model's prompt for queries, and not that for documents.
+    split : bool or int
+        Cut each text, or a whole file, into overlapping passages of 128 tokens, or of this many.
+        Each has its `source` (the text's key), its `start` in characters, and its `text`.
+    columns : str or list of str, optional
+        Of a table, that hold the text.
+
+    Returns
+    -------
+    Vectors of shape (n, width), which record the model and have the texts as metadata.
+    Large ones are mapped from temporary files.
+
+    Raises
+    ------
+    InputError
+        If there are no texts, one is not a string, or a text file cannot be read.
+    FileNotFoundError
+        If the path or the model is not found.
+    """
+    options = Options(columns=[columns] if isinstance(columns, str) else columns)
+    if isinstance(texts, str) and is_prose(texts):
+        texts = [texts]
+    if not isinstance(texts, str | os.PathLike | Columnar):
+        batches = _labelled(batched(_strings(texts)), keys, metadata)
+    elif keys is not None or metadata is not None:
+        raise InputError("keys and metadata go with strings; a table or a folder has its own.")
+    elif isinstance(texts, Columnar):
+        table = as_metadata(texts, 0)
+        batches = table_batches("The table", table, False, options) if table else iter([])
+    else:
+        batches = text_batches(os.fspath(texts), options, whole=bool(split))
+    named = model if isinstance(model, Model) else Model(os.fspath(model))
+    return joined(embedded(batches, named, as_queries, split, device))
+
+
+def is_prose(text: str) -> bool:
+    """A lone string is a path unless it has spaces and is none, so that a typo is no text."""
+    return len(text.split()) > 1 and not os.path.exists(os.path.expanduser(text))
+
+
+def embed_strings(texts: Iterable[str], model: Model, as_queries: bool) -> Vectors:
+    """With no metadata, and so at the least cost for one query."""
+    if not (listed := [text for _, text in _strings(texts)]):
+        raise InputError("There are no texts.")
+    embedder = open_embedder(model)
+    matrix, cut = embedder.embed(listed, as_queries)
+    _notify_of_cuts(embedder, cut, len(listed))
+    return Vectors(matrix, model=embedder.model)
+
+
+def embedded(
+    batches: Iterator[Texts], model: Model, as_queries: bool, split: bool | int, device: DeviceLike
+) -> Iterator[Vectors]:
+    """At least one part. Bad input is met before the model is loaded."""
+    if (first := next(batches, None)) is None:
+        raise InputError("There are no texts.")
+    embedder, count, cut = open_embedder(model, device), 0, 0
+    batches = chain([first], batches)
+    if split:
+        from .passages import passages
+
+        batches = passages(batches, embedder, split, as_queries)
+    for batch in track(batches, "Embedding"):
+        matrix, more = embedder.embed(batch.texts, as_queries)
+        count, cut = count + len(matrix), cut + more
+        yield Vectors(matrix, keys=batch.keys, metadata=batch.metadata, model=embedder.model)
+    if not count:
+        raise InputError("There are no passages: every text is blank.")
+    _notify_of_cuts(embedder, cut, count)
+
+
+def joined(parts: Iterable[Vectors]) -> Vectors:
+    from .._io.spill import TableSink
+
+    rows, labels, keys = RowSink("The texts", _IN_MEMORY), TableSink(), []
+    for part in parts:
+        rows.append(part.matrix)
+        keys += [] if part.labels.keys is None else [part.keys]
+        if part.metadata is not None:
+            labels.append(part.metadata)
+    return Vectors(
+        rows.matrix(),
+        keys=np.concatenate(keys) if keys else None,
+        metadata=labels.table() if labels.count else None,
+        model=part.model,
+    )
+
+
+def _notify_of_cuts(embedder: Embedder, cut: int, count: int) -> None:
+    if cut and embedder.network is not None:
+        notify(
+            f"{cut:,} of {count:,} text(s) were cut short: the model reads only the first "
+            f"{token_limit(embedder.network):,} tokens. To keep the rest, embed with split=True "
+            "(--split)."
+        )
+
+
+def _strings(texts: TextsLike) -> Iterator[tuple[None, str]]:
+    if not isinstance(texts, Iterable) or isinstance(texts, Mapping | Set | bytes):
+        raise InputError(f"The texts are a {type(texts).__name__}; expected a list of strings.")
+    for number, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise InputError(f"Text {number} (counting from 0) is {text!r:.60}; expected a string.")
+        yield None, str(text)
+
+
+def _labelled(batches: Iterator[Texts], keys: KeysLike, metadata: MetadataLike) -> Iterator[Texts]:
+    """With the user's keys and metadata, whose own "text" stays."""
+    if keys is None and metadata is None:
+        yield from batches
+        return
+    held = list(batches)
+    count = sum(len(batch.texts) for batch in held)
+    names, table = None if keys is None else as_keys(keys), as_metadata(metadata, count)
+    for what, given in (("keys", names), ("rows of metadata", table)):
+        if given is not None and len(given) != count:
+            raise InputError(f"There are {len(given):,} {what} for {count:,} texts.")
+    if names is not None:
+        check_distinct(names)
+    done = 0
+    for batch in held:
+        span, own = slice(done, done := done + len(batch.texts)), batch.metadata
+        if table is not None:
+            own = table[span]
+            own = (
+                own if "text" in own.column_names else own.add_column(0, "text", batch.metadata[0])
+            )
+        yield replace(batch, keys=None if names is None else names[span], metadata=own)

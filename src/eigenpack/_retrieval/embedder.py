@@ -1,0 +1,80 @@
+"""A model that embeds text, opened once: a sentence-transformers one, or one that we saved."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._core.accepted import DeviceLike
+from .._core.container import is_saved, stated_checksum
+from .._core.errors import InputError
+from .._core.files import existing
+from .._core.hooks import hooks
+from .._core.kinds import Network, TextModel, Transformer, takes_text
+from .._core.model import Model, check_same_model
+from .._learn import sentences
+
+if TYPE_CHECKING:
+    from sentence_transformers import SentenceTransformer
+
+_KEPT_OPEN = 2  # models: more spare a program with several the loading, and hold their weights
+
+
+@dataclass(frozen=True)
+class Embedder:
+    model: Model
+    network: SentenceTransformer | None = None
+    saved: TextModel | None = None
+    # A tokenizer's settings change with each call, so threads take turns.
+    turn: threading.Lock = field(default_factory=threading.Lock)
+
+    def prompt(self, as_queries: bool) -> str:
+        return self.model.prompts.get("query" if as_queries else "document", "")
+
+    def embed(self, texts: Sequence[str], as_queries: bool) -> tuple[np.ndarray, int]:
+        """Also returns how many were cut short, where that is known."""
+        with self.turn:
+            if self.saved is not None:
+                return self.saved.transform(list(texts)), 0
+            assert self.network is not None
+            return sentences.encode(self.network, texts, self.prompt(as_queries))
+
+
+def open_embedder(model: Model, device: DeviceLike = "auto") -> Embedder:
+    """A local model without a revision may have changed since it was last opened."""
+    fixed = model.revision or not os.path.exists(os.path.expanduser(model))
+    open_ = _opened if fixed else _opened.__wrapped__
+    return open_(str(model), model.revision, tuple(model.prompts.items()), device)
+
+
+@functools.lru_cache(_KEPT_OPEN)
+def _opened(
+    name: str, revision: str | None, prompts: tuple[tuple[str, str], ...], device: DeviceLike
+) -> Embedder:
+    model = Model(name, revision, dict(prompts))
+    if not is_saved(name):
+        network, found = sentences.open_model(model, device)
+        return Embedder(found, network)
+    thing, found = saved_model(name, device)
+    if revision:
+        check_same_model(found, model, "The texts' vectors would")
+    if not takes_text(thing):
+        raise InputError(
+            f"The model {name} does not take text. Give vectors (--vector, --queries)."
+        )
+    return Embedder(found, saved=thing)
+
+
+def saved_model(name: str, device: DeviceLike) -> tuple[Transformer, Model]:
+    thing = hooks.load(name)
+    if not isinstance(thing, Transformer):
+        raise InputError(f"{name} holds a saved {type(thing).__name__}; expected a model.")
+    if isinstance(thing, Network):
+        thing.device = device
+    return thing, Model(str(existing(name).resolve()), stated_checksum(existing(name)))

@@ -1,0 +1,70 @@
+"""Cutting documents into passages that a model takes whole."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from .._core.errors import InputError, require_extra, whole_number
+from .._index.column_types import simplified, taken
+from .._io.documents import Texts
+from .._learn.sentences import token_counts, token_limit
+from .embedder import Embedder
+
+# A passage's tokens by default. Longer ones blur more sentences together, and make fewer rows.
+_USUAL_TOKENS = 128
+_OVERLAP = 0.2  # the most of a passage that repeats the last: more cuts fewer thoughts in two
+_SLACK = 2  # tokens: a passage can take one or two more behind a prompt than alone
+_PASSAGES_AT_ONCE = 2048
+_OWN_COLUMNS = ("source", "start", "text")
+
+
+def passages(
+    batches: Iterable[Texts], embedder: Embedder, size: bool | int, as_queries: bool
+) -> Iterator[Texts]:
+    """Each has the key "source#n", and its document's other metadata."""
+    require_extra("neural", "semantic_text_splitter")
+    from semantic_text_splitter import TextSplitter
+    from tokenizers import Tokenizer
+
+    if (network := embedder.network) is None:
+        raise InputError(
+            f"split counts the tokens of a sentence-transformers model, and {embedder.model} is "
+            "not one. Split the texts first."
+        )
+    with embedder.turn:
+        fixed = int(token_counts(network, [""], embedder.prompt(as_queries))[0])
+        own = network.tokenizer
+        tokenizer = Tokenizer.from_str((own.backend_tokenizer if callable(own) else own).to_str())
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    room = max(1, (token_limit(network) or 2**20) - fixed - _SLACK)
+    tokens = min(_USUAL_TOKENS, room) if size is True else whole_number("split", size, 1, room)
+    splitter = TextSplitter.from_huggingface_tokenizer(tokenizer, tokens, int(_OVERLAP * tokens))
+    done = 0
+    for batch in batches:
+        sources = (
+            np.arange(done, done := done + len(batch.texts)) if batch.keys is None else batch.keys
+        )
+        found = [
+            (row, number, start, text)
+            for row, chunks in enumerate(splitter.chunk_all_indices(batch.texts))
+            for number, (start, text) in enumerate(chunks)
+        ]
+        others = simplified(batch.metadata.drop_columns(list(batch.columns)))
+        for first in range(0, len(found), _PASSAGES_AT_ONCE):
+            rows, numbers, starts, texts = zip(
+                *found[first : first + _PASSAGES_AT_ONCE], strict=True
+            )
+            names = sources[list(rows)].tolist()
+            table = pa.table([names, starts, texts], _OWN_COLUMNS)
+            for name, column in zip(
+                others.column_names, taken(others, np.array(rows)).columns, strict=True
+            ):
+                table = table.append_column(
+                    f"document_{name}" if name in _OWN_COLUMNS else name, column
+                )
+            keys = [f"{name}#{number}" for name, number in zip(names, numbers, strict=True)]
+            yield Texts(list(texts), np.array(keys, object), table)
