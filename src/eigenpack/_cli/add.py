@@ -1,14 +1,19 @@
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from .._codec.space import survey
 from .._collection.collection import Collection
+from .._core.container import is_saved
 from .._core.errors import InputError
-from .._core.model import as_model, check_same_model
+from .._core.model import Model, as_model, check_same_model, text_model
+from .._core.vectors import Vectors
+from .._io.documents import text_batches
 from .._io.formats import known_format
+from .._load import load_searchable
 from .changing import changing
-from .inputs import IndexPath, Input, Reader, reads_input
+from .inputs import IndexPath, Input, Reader, Split, Tokens, reads_input
 from .output import Json, show
 
 
@@ -32,12 +37,20 @@ def run(
     model: Annotated[
         str | None, typer.Option(help="What made the vectors, if the file does not say.")
     ] = None,
+    texts: Annotated[
+        bool, typer.Option("--texts", help="IN holds texts: embed them, as `embed` would.")
+    ] = False,
+    split: Split = False,
+    tokens: Tokens = None,
     as_json: Json = False,
 ) -> None:
     """Add vectors to an index, with no refit, or to a collection, which is made if missing."""
-    vectors = reader(source)
-    check_same_model(vectors.model, as_model(model), "The vectors")
-    vectors.model = vectors.model or as_model(model)
+    if texts or split or tokens:
+        vectors = _embedded(reader, source, path, model, split if tokens is None else tokens)
+    else:
+        vectors = reader(source)
+        check_same_model(vectors.model, as_model(model), "The vectors")
+        vectors.model = vectors.model or as_model(model)
     is_new = not path.exists() and path.suffix.lower() != ".epk" and not known_format(path)
     if is_new and len(vectors):  # so that bad rows leave no folder behind
         survey(vectors, "dot")
@@ -56,3 +69,18 @@ def run(
     text = f"Added {added:,}{numbered} and replaced {replaced:,}; "
     text += f"the {kind} holds {count:,} vectors."
     show({"added": added, "replaced": replaced, "count": count, "keys": keys}, as_json, text)
+
+
+def _embedded(reader: Reader, source: str, path: Path, name: str | None, size: int) -> Vectors:
+    """By the named model, or else the one that is recorded, or else the usual one."""
+    from .._retrieval.embed import USUAL_MODEL, embedded, joined
+
+    held = as_model(load_searchable(path).model) if is_saved(path) else None
+    if is_saved(path) and name is None:
+        text_model(held, path)
+    model = held if held and name in (None, held) else Model(name or USUAL_MODEL)
+    batches = text_batches(source, reader.options, reader.format, bool(size))
+    vectors = joined(embedded(batches, model, False, size, "auto"))
+    if model is held and vectors.model:
+        vectors.model = Model(model, vectors.model.revision, vectors.model.prompts)
+    return vectors

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -15,9 +15,10 @@ from .._codec.space import METRICS, survey
 from .._core.accepted import KeysLike, MetadataLike, VectorsLike, WhereLike
 from .._core.errors import InputError, listing, notify, one_of, whole_number
 from .._core.files import PathLike, destination, existing
+from .._core.hooks import hooks
 from .._core.keys import as_keys, check_distinct
 from .._core.limits import MAX_ROWS
-from .._core.model import as_model, check_same_documents
+from .._core.model import Model, as_model, check_same_documents, text_model
 from .._core.vectors import Vectors
 from .._index.arguments import as_added
 from .._index.finding import check_removal, chosen_rows
@@ -29,7 +30,7 @@ from . import reading, upkeep, writing
 from .folder import Head, Settings, open_folder, read_head
 from .follower import Follower
 from .quality import stated_quality
-from .records import Record, mixed_fields
+from .records import Record, as_records, mixed_fields
 from .view import View
 
 log = logging.getLogger("eigenpack")
@@ -55,7 +56,7 @@ class Collection(Searchable):
         As `pack` takes them. By default, as the folder has them; in a new one, "cosine", 0.95
         and "size".
     model : str, optional
-        What makes the vectors. Those of another model are refused.
+        What makes the vectors, and embeds texts. Vectors of another model are refused.
 
     Raises
     ------
@@ -152,7 +153,8 @@ class Collection(Searchable):
 
         Parameters
         ----------
-        vectors : array of shape (width,) or (n, width), Vectors, or a path
+        vectors : array of shape (width,) or (n, width), Vectors, a path, or n strings
+            The collection's model embeds strings, and each record gets its "text".
         keys : n distinct strings or integers, optional
             If the first rows have none, the collection numbers its rows.
         metadata : list of n dicts, dict of columns, or table, optional
@@ -169,12 +171,26 @@ class Collection(Searchable):
         OSError
             If the disk is full.
         """
+        if isinstance(vectors, list | tuple) and vectors and isinstance(vectors[0], str):
+            vectors, metadata = self._from_texts(vectors, metadata)
         is_none = isinstance(vectors, list | tuple) and not vectors
         new = as_added(np.empty((0, 1)) if is_none else vectors, keys, None)
         with self._writing() as view:
             if len(new):
                 survey(new, view.settings.metric)
             return writing.add(view, new, new.metadata if metadata is None else metadata, replace)
+
+    def _from_texts(
+        self, texts: Sequence[str], metadata: MetadataLike
+    ) -> tuple[Vectors, MetadataLike]:
+        model = text_model(as_model(self.model), "This collection")
+        made = hooks.embed(texts, model, False)
+        found = made.model or model
+        made.model = Model(model, found.revision, found.prompts)  # by the name that it was given
+        if isinstance(metadata, Mapping) or metadata is None:
+            return made, {"text": texts, **(metadata or {})}
+        records = as_records(metadata, len(texts))
+        return made, [{"text": text, **own} for text, own in zip(texts, records, strict=True)]
 
     def update(self, keys: KeysLike, *, metadata: MetadataLike) -> None:
         """Set these fields of metadata for a key, or a list of them. The rest stays as it is.
