@@ -40,6 +40,8 @@ if TYPE_CHECKING:
     from ._load import edit as edit
     from ._load import load as load
     from ._report.report import report as report
+    from ._retrieval.duplicates import Duplicates as Duplicates
+    from ._retrieval.duplicates import duplicates as duplicates
     from ._retrieval.embed import embed as embed
 
 __version__ = "0.1.0"
@@ -70,6 +72,8 @@ _HOMES = {
     "Evaluation": "_geometry.evaluate",
     "evaluate": "_geometry.evaluate",
     "embed": "_retrieval.embed",
+    "Duplicates": "_retrieval.duplicates",
+    "duplicates": "_retrieval.duplicates",
     "report": "_report.report",
     "edit": "_load",
     "load": "_load",

@@ -24,6 +24,7 @@ COMMANDS = (
     "info",
     "add",
     "remove",
+    "duplicates",
     "convert",
     "reduce",
     "embed",

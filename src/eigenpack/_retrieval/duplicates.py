@@ -1,0 +1,139 @@
+"""Groups of rows that are the same, or nearly."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from .._codec.space import METRICS, fit_space
+from .._core.accepted import KeysLike, VectorsLike
+from .._core.blocks import map_blocks, sample_rows
+from .._core.errors import InputError, listing, notify, one_of
+from .._core.keys import Key
+from .._core.limits import MAX_INDEX_WIDTH, check_shape
+from .._core.matrix import check_values
+from .._core.results import Result, Table
+from .._core.vectors import Vectors
+from .._index.searchable import Searchable
+from .._io import as_vectors, opened
+from .._planning.copies import find_copies
+from .pairs import first_of_component
+
+_SHOWN = 10  # of the largest groups, that are printed
+_FRAME_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class Duplicates(Result):
+    """The groups that `duplicates` found.
+
+    Attributes
+    ----------
+    groups : list of lists of keys
+        Two or more each, in the order of the rows.
+    keep : list of keys
+        The first of each group, and every row that is in none.
+    count, metric, threshold
+        Of `count` rows.
+    exact : bool
+        Whether every pair was compared. If not, a few that barely pass may have been missed.
+    """
+
+    groups: list[list[Key]]
+    keep: list[Key]
+    count: int
+    metric: str
+    threshold: float
+    exact: bool
+
+    def _parts(self) -> list[str | Table]:
+        largest = sorted(self.groups, key=len, reverse=True)[:_SHOWN]
+        table = Table(("rows", "keys"), [(f"{len(own):,}", listing(own)) for own in largest])
+        return [
+            f"{len(self.groups):,} group(s) at {self.threshold:g} by {self.metric}. Keeping one of "
+            f"each leaves {len(self.keep):,} of {self.count:,} rows.",
+            *["Only near rows were compared, so a few pairs may have been missed."]
+            * (not self.exact),
+            *[table] * bool(largest),
+        ]
+
+
+def duplicates(
+    vectors: VectorsLike, threshold: float, *, metric: str | None = None, keys: KeysLike = None
+) -> Duplicates:
+    """Group the rows that are linked, pair by pair, by a true score of `threshold` or better.
+
+    Up to 10,000 distinct rows, and under dot, every pair is compared. Past that, only those in
+    nearby cells are, as many as it takes to meet nearly every pair that just passes.
+
+    Parameters
+    ----------
+    vectors : Vectors, array of shape (n, d), a collection, or a path
+    threshold : float
+        A similarity, or under euclidean a distance.
+    metric : "cosine", "dot" or "euclidean", optional
+        By default a collection's own, and otherwise cosine.
+
+    Raises
+    ------
+    InputError
+        If a value is not finite, or the threshold is not one that the metric can have.
+    """
+    source = opened(vectors)
+    usual = source.metric if isinstance(source, Searchable) else "cosine"
+    metric = usual if metric is None else one_of("metric", metric, METRICS)
+    _check_threshold(threshold, metric)
+    rows = as_vectors(source, keys=keys)
+    check_shape(len(rows), rows.matrix.shape[1], "The vectors", MAX_INDEX_WIDTH)
+    if rows.origin.lossy:
+        notify(
+            "These rows were decoded from a packed index, so near copies score lower than they "
+            "should, and some will be missed. Give the originals."
+        )
+    firsts, exact = (
+        _firsts(rows, metric, float(threshold)) if len(rows) else (np.empty(0, int), True)
+    )
+    grouped = np.flatnonzero(np.bincount(firsts)[firsts] > 1)
+    grouped = grouped[np.argsort(firsts[grouped], kind="stable")]
+    names, starts = (
+        rows.keys[grouped].tolist(),
+        np.flatnonzero(np.diff(firsts[grouped], prepend=-1)),
+    )
+    groups = [names[start:end] for start, end in pairwise([*starts, len(names)])]
+    keep = rows.keys[firsts == np.arange(len(rows))].tolist()
+    return Duplicates(groups, keep, len(rows), metric, float(threshold), exact)
+
+
+def _check_threshold(threshold: object, metric: str) -> None:
+    value = float(threshold) if isinstance(threshold, numbers.Real) else math.nan
+    fits, expected = {
+        "cosine": (0 < value <= 1, "a cosine above 0 and at most 1, such as 0.95"),
+        "dot": (math.isfinite(value), "a number"),
+        "euclidean": (0 <= value < math.inf, "a distance of 0 or more"),
+    }[metric]
+    if not fits:
+        raise InputError(f"threshold is {threshold!r}; expected {expected}.")
+
+
+def _firsts(rows: Vectors, metric: str, threshold: float) -> tuple[np.ndarray, bool]:
+    """For each row, the first of its group. Of equal rows, only one is compared with the others."""
+    matrix, own = rows.matrix, np.arange(len(rows))
+    squares = np.concatenate(list(map_blocks(matrix, _squares, "Checking")))
+    usable = squares > 0 if metric == "cosine" else np.ones(len(rows), bool)  # zeros score 0
+    if not usable.any():
+        return own, True
+    space = fit_space(matrix, sample_rows(len(rows), _FRAME_ROWS), metric)
+    copies, firsts = find_copies(space, matrix, usable), own.copy()
+    firsts[copies.distinct], exact = first_of_component(matrix, copies.distinct, metric, threshold)
+    if metric == "dot":  # under which a short row does not reach its own copy
+        usable = (squares >= threshold) | (np.bincount(firsts)[firsts] > 1)[copies.first_of]
+    return np.where(usable, firsts[copies.first_of], own), exact
+
+
+def _squares(block: np.ndarray, first_row: int) -> np.ndarray:
+    check_values(block, "The vectors", first_row)
+    return np.asarray(np.einsum("ij,ij->i", block, block, dtype=np.float64))

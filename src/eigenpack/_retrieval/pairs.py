@@ -1,0 +1,194 @@
+"""The connected components of the pairs of rows that reach a threshold.
+
+Rows are sorted into cells, and each row is compared with the members of the cells nearest to it,
+by float32 products. A pair too close to the threshold for those to decide is scored in float64.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from .._codec.cells import fit_cells
+from .._codec.space import Space, fit_space
+from .._core.blocks import sample_rows, spans, take
+from .._core.progress import track
+from .._engines.brute import true_scores
+from .._io.source import RowSink
+
+EXACT_UP_TO = 10_000  # rows, among which every pair is compared
+# Cells over the root of the rows, and rows that train each. More are slower to find and to rank,
+# and leave fewer pairs to compare.
+_CELLS_A_ROOT, _ROWS_A_CELL = 1.5, 40
+# Made-up pairs at the threshold, the share of them whose cells must meet, and the fewest cells that
+# a row visits. More of each miss fewer pairs, and compare more.
+_TRIALS, _MET, _FEWEST_VISITS = 4000, 0.998, 4
+_MOST_VISITED = 0.3  # of the cells: past this, comparing every pair once costs about the same
+_ROUNDING = 2e-7  # of two points' squared lengths, for each root of their width: float32's error
+_TILE = 2**21  # products that are held at once
+_FRAME_ROWS, _VISITS_AT_ONCE = 2048, 2**23
+
+
+class Components:
+    """Union and find, over arrays. A component's root is its lowest member."""
+
+    def __init__(self, count: int) -> None:
+        self.parents = np.arange(count)
+
+    def roots(self, members: np.ndarray) -> np.ndarray:
+        roots = self.parents[members]
+        while not np.array_equal(above := self.parents[roots], roots):
+            roots = above
+        self.parents[members] = roots
+        return np.asarray(roots)
+
+    def join(self, left: np.ndarray, right: np.ndarray) -> None:
+        if len(left):
+            roots, ends = np.unique([self.roots(left), self.roots(right)], return_inverse=True)
+            graph = coo_array((np.ones(len(left), bool), tuple(ends)), (len(roots),) * 2)
+            labels = connected_components(graph, directed=False)[1]
+            self.parents[roots] = roots[np.unique(labels, return_index=True)[1]][labels]
+
+
+@dataclass(frozen=True)
+class _Pairing:
+    """A pair passes if its two biases, less its product, are within the limit."""
+
+    space: Space
+    matrix: np.ndarray
+    threshold: float
+    rows: np.ndarray  # of the matrix, by cell
+    points: np.ndarray
+    biases: np.ndarray
+    slacks: np.ndarray
+    limit: float
+    components: Components
+
+    def compare(self, visitors: np.ndarray, members: slice) -> None:
+        for first in range(members.start, members.stop, step := math.isqrt(_TILE)):
+            own = np.arange(first, min(first + step, members.stop))
+            for span in spans(len(visitors), len(own), _TILE):
+                self._compare_tile(visitors[span], own)
+
+    def _compare_tile(self, visitors: np.ndarray, own: np.ndarray) -> None:
+        roots = self.components.roots
+        if (homes := roots(own)).min() == homes.max():  # so a crowd costs no more than its rows
+            visitors = visitors[roots(visitors) != homes[0]]
+        within = slice(own[0], own[-1] + 1)
+        gains = self.points[visitors] @ self.points[within].T
+        gains -= self.biases[within] - self.slacks[within]
+        bars = self.biases[visitors] - self.slacks[visitors] - self.limit
+        near = np.flatnonzero(gains.max(axis=1) >= bars)
+        gains = gains[near] - bars[near, None]
+        passes = (gains >= 0) & (roots(visitors[near])[:, None] != homes)
+        if np.count_nonzero(passes) > 4 * len(near):  # a few of them may join all
+            for left, right in (
+                (np.arange(len(near)), passes.argmax(axis=1)),
+                (passes.argmax(axis=0), np.arange(len(own))),
+            ):
+                self._join(visitors[near[left]], own[right], gains[left, right])
+            passes &= roots(visitors[near])[:, None] != roots(own)
+        left, right = np.nonzero(passes)
+        self._join(visitors[near[left]], own[right], gains[left, right])
+
+    def _join(self, left: np.ndarray, right: np.ndarray, gains: np.ndarray) -> None:
+        """`gains` are by how much each pair passes, with the benefit of all doubt."""
+        sure = gains >= 2 * (self.slacks[left] + self.slacks[right])
+        doubtful = np.flatnonzero(~sure & (gains >= 0))
+        for span in spans(len(doubtful), self.space.width):
+            some = doubtful[span]
+            queries, others = take(self.matrix, self.rows[left[some]]), self.rows[right[some], None]
+            scores = true_scores(self.space, self.matrix, queries, others)[:, 0]
+            sure[some] = self.space.keys(scores) <= self.space.keys(np.array(self.threshold))
+        self.components.join(left[sure], right[sure])
+
+
+def first_of_component(
+    matrix: np.ndarray, rows: np.ndarray, metric: str, threshold: float
+) -> tuple[np.ndarray, bool]:
+    """For each of the rows, which rise, the lowest in its component; and whether every pair was
+    compared."""
+    rng = np.random.default_rng(0)
+    space = fit_space(matrix, rows[sample_rows(len(rows), _FRAME_ROWS, rng)], metric)
+    frame = space
+    if metric == "dot":  # whose products change if the rows are moved
+        size = math.hypot(space.scale, float(np.linalg.norm(space.mean)))
+        frame = Space("euclidean", np.zeros(space.width), size)
+    squared = 2 - 2 * threshold if metric == "cosine" else threshold**2
+    limit = (-threshold if metric == "dot" else squared / 2) / frame.scale**2
+
+    count = max(1, round(_CELLS_A_ROOT * len(rows) ** 0.5)) if len(rows) > EXACT_UP_TO else 1
+    sample = frame.place(matrix, rows[sample_rows(len(rows), _ROWS_A_CELL * count, rng)])
+    centres = fit_cells(sample, count, rng).centres
+    exact = metric == "dot" or len(rows) <= EXACT_UP_TO
+    visits = 1 if exact else _visits(frame, matrix, rows, centres, math.sqrt(2 * limit), rng)
+    exact = exact or visits > _MOST_VISITED * len(centres)
+
+    parts = spans(len(rows), max(len(centres), space.width), _TILE)
+    cells = np.concatenate([_ranks(frame.place(matrix, rows[p]), centres).argmin(1) for p in parts])
+    order = np.argsort(cells, kind="stable")
+    starts, sink = np.searchsorted(cells[order], np.arange(len(centres) + 1)), RowSink("The rows")
+    for part in parts:
+        sink.append(frame.place(matrix, rows[order[part]]))
+    points = np.asarray(sink.matrix())
+    halves = np.einsum("ij,ij->i", points, points) / 2
+    slacks = _ROUNDING * (8 + space.width**0.5) * (halves + abs(limit))
+    biases = np.zeros_like(halves) if metric == "dot" else halves
+    components = Components(len(rows))
+    pairing = _Pairing(
+        space, matrix, threshold, rows[order], points, biases, slacks, limit, components
+    )
+
+    members = [slice(*starts[cell : cell + 2]) for cell in range(len(centres))]
+    for own in track(members, "Comparing", len(members)):
+        pairing.compare(np.arange(own.start, own.stop), own)
+    if exact:
+        for own in track(members, "Comparing across cells", len(members)):
+            pairing.compare(np.arange(own.stop, len(rows)), own)
+    else:
+        for block in spans(len(rows), visits, _VISITS_AT_ONCE):
+            visited = _nearest(points[block], centres, visits)
+            by_cell = np.argsort(visited, axis=None, kind="stable")
+            ends = np.searchsorted(visited.ravel()[by_cell], np.arange(1, len(centres)))
+            pairs = zip(members, np.split(by_cell // visits + block.start, ends), strict=True)
+            for own, visitors in track(pairs, "Comparing across cells", len(members)):
+                pairing.compare(visitors[(visitors < own.start) | (visitors >= own.stop)], own)
+
+    roots, lowest = components.roots(np.arange(len(rows))), np.full(len(rows), len(matrix))
+    np.minimum.at(lowest, roots, rows[order])
+    return lowest[roots][np.argsort(order)], exact
+
+
+def _ranks(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Lower for a nearer centre."""
+    return np.asarray(np.vecdot(centres, centres) / 2 - points @ centres.T)
+
+
+def _nearest(points: np.ndarray, centres: np.ndarray, count: int) -> np.ndarray:
+    parts = (_ranks(points[span], centres) for span in spans(len(points), len(centres), _TILE))
+    return np.concatenate([own.argpartition(count)[:, :count].astype(np.int32) for own in parts])
+
+
+def _visits(
+    frame: Space,
+    matrix: np.ndarray,
+    rows: np.ndarray,
+    centres: np.ndarray,
+    radius: float,
+    rng: np.random.Generator,
+) -> int:
+    """How many cells a row must visit. Rows are moved by the whole radius, the way that other rows
+    differ, which crosses more borders than a move in any direction would."""
+    here, there, elsewhere = (frame.place(matrix, rng.choice(rows, _TRIALS)) for _ in range(3))
+    moves = (there - elsewhere) * np.float32(radius)
+    moves /= np.maximum(np.linalg.norm(there - elsewhere, axis=1, keepdims=True), 1e-30)
+    ranks = _ranks(here, centres), _ranks(here + moves, centres)
+    places = [
+        (own < np.take_along_axis(own, other.argmin(axis=1)[:, None], 1)).sum(axis=1)
+        for own, other in (ranks, ranks[::-1])
+    ]
+    return max(_FEWEST_VISITS, 1 + math.ceil(np.quantile(np.minimum(*places), _MET)))
