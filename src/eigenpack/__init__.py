@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from ._retrieval.duplicates import Duplicates as Duplicates
     from ._retrieval.duplicates import duplicates as duplicates
     from ._retrieval.embed import embed as embed
+    from ._retrieval.transformer import NeighborsTransformer as NeighborsTransformer
 
 __version__ = "0.1.0"
 
@@ -74,6 +75,7 @@ _HOMES = {
     "embed": "_retrieval.embed",
     "Duplicates": "_retrieval.duplicates",
     "duplicates": "_retrieval.duplicates",
+    "NeighborsTransformer": "_retrieval.transformer",
     "report": "_report.report",
     "edit": "_load",
     "load": "_load",
