@@ -43,6 +43,8 @@ if TYPE_CHECKING:
     from ._retrieval.duplicates import Duplicates as Duplicates
     from ._retrieval.duplicates import duplicates as duplicates
     from ._retrieval.embed import embed as embed
+    from ._retrieval.sweep import Sweep as Sweep
+    from ._retrieval.sweep import sweep as sweep
     from ._retrieval.transformer import NeighborsTransformer as NeighborsTransformer
 
 __version__ = "0.1.0"
@@ -76,6 +78,8 @@ _HOMES = {
     "Duplicates": "_retrieval.duplicates",
     "duplicates": "_retrieval.duplicates",
     "NeighborsTransformer": "_retrieval.transformer",
+    "Sweep": "_retrieval.sweep",
+    "sweep": "_retrieval.sweep",
     "report": "_report.report",
     "edit": "_load",
     "load": "_load",

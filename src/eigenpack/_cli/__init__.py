@@ -25,6 +25,7 @@ COMMANDS = (
     "add",
     "remove",
     "duplicates",
+    "sweep",
     "convert",
     "reduce",
     "embed",

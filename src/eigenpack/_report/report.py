@@ -28,6 +28,7 @@ from .._io.naming import with_column
 from .._io.source import Options
 from .._linear.estimator import Estimator, feature_names, fitted_names
 from .._linear.pca import PCA
+from .._retrieval.sweep import Sweep
 from .comparison import comparison_sections
 from .export import export_map
 from .fits import losses, reconstructions
@@ -36,6 +37,7 @@ from .packing import index_findings, recall_against_bytes
 from .page import NEIGHBOURS, Section, write_page
 from .parallelogram import parallelogram
 from .spectrum import loadings, spectrum
+from .sweeping import sweep_sections
 
 # From where a finding is worth a line. Lower ones point out more, and more that is harmless.
 _NARROW_CONE = 0.3  # the mean cosine
@@ -157,6 +159,8 @@ def _subject(thing: object, data: DataLike, metric: str | None, color: str | Non
         raise InputError("data goes with an index or a model; this report needs none.")
     if isinstance(thing, Comparison):
         return Subject("Comparison", comparison_sections(thing))
+    if isinstance(thing, Sweep):
+        return Subject("Sizes", sweep_sections(thing))
     if isinstance(thing, Result):
         shown = thing.__eigenpack_shown__()
         return Subject(type(thing).__name__, [Section("Figures", shown.lines, tables=shown.tables)])

@@ -1,0 +1,49 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .._core.container import is_saved
+from .._core.errors import InputError
+from .._retrieval.sweep import sweep
+from .inputs import Input, Queries, Reader, check_page_output, reads_input
+from .output import Json, show
+
+
+@reads_input
+def run(
+    reader: Reader,
+    source: Input,
+    queries: Queries = None,
+    judgements: Annotated[
+        Path | None, typer.Option(help="A TREC or BEIR file: which rows answer which queries.")
+    ] = None,
+    sizes: Annotated[str | None, typer.Option(help="The bytes to try: 16,32,64.")] = None,
+    metric: Annotated[str | None, typer.Option(help="cosine, dot or euclidean.")] = None,
+    k: Annotated[int, typer.Option("-k", help="Every figure is of this many hits.")] = 10,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", help="Also draw it, on this .html page.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Say how small an index can go: recall, speed and judged quality at each size."""
+    if output:
+        check_page_output(output, source, queries, judgements)
+        if output.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"{output} is to be a page; expected a name that ends in .html.")
+    words = (sizes or "").replace(",", " ").split()
+    if not all(map(str.isdecimal, words)):
+        raise InputError(f"--sizes is {sizes!r}; expected whole numbers, such as 16,32,64.")
+    found = sweep(
+        source if is_saved(source) else reader(source),
+        queries=queries,
+        judgements=judgements,
+        sizes=[int(word) for word in words] or None,
+        metric=metric,
+        k=k,
+    )
+    if output:
+        from .._report.report import report
+
+        report(found, output, title=f"Sizes: {Path(source).name}")
+    show(found, as_json)

@@ -1,0 +1,69 @@
+"""Relevance judgements, as TREC and BEIR write them."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+
+from .._core.errors import InputError
+from .._core.files import PathLike, existing
+from . import delimited
+from .source import Options, Source, reading
+
+Judgements = dict[str, dict[str, float]]  # by query, then by document: how relevant it is
+
+# What a header calls the query's, the document's and the grade's column.
+_HEADINGS = ("q|topic", "corpus|doc|pid|passage", "score|rel|grade|label")
+
+
+def read_judgements(path: PathLike) -> Judgements:
+    """Rows of a query, a document and a grade; TREC's have an unused cell after the query."""
+    source, judged, places = Source(existing(path), Options()), Judgements(), None
+    with reading(source):
+        for line, cells in _rows(source):
+            if not judged and (named := _places(cells)):
+                places = named
+                continue
+            own = places or {3: (0, 1, 2), 4: (0, 2, 3)}.get(len(cells))
+            if own is None or len(cells) <= max(own) or (grade := _grade(cells[own[2]])) is None:
+                if not judged and not places and len(cells) != 6:
+                    continue  # a title, or a header in other words
+                raise InputError(
+                    f"{source}, line {line}, is {' '.join(cells)!r:.80}; expected a query, a "
+                    "document and a grade."
+                )
+            query, document = cells[own[0]], cells[own[1]]
+            if judged.setdefault(query, {}).setdefault(document, grade) != grade:
+                raise InputError(
+                    f"{source}, line {line}, gives the document {document!r} a second grade for "
+                    f"the query {query!r}. Keep one."
+                )
+    if not judged:
+        raise InputError(f"{source} does not have rows of a query, a document and a grade.")
+    return judged
+
+
+def _rows(source: Source) -> Iterator[tuple[int, list[str]]]:
+    for line, row in delimited.rows(source):
+        cells = [cell.strip() for cell in row if cell.strip()]
+        if cells := cells if len(cells) > 2 else " ".join(cells).split():
+            yield line, cells
+
+
+def _places(cells: list[str]) -> tuple[int, ...] | None:
+    if any(_grade(cell) is not None for cell in cells):
+        return None
+    found = [
+        next((place for place, cell in enumerate(cells) if re.match(words, cell, re.I)), -1)
+        for words in _HEADINGS
+    ]
+    return None if -1 in found else tuple(found)
+
+
+def _grade(cell: str) -> float | None:
+    try:
+        grade = float(cell.replace(",", "."))
+    except ValueError:
+        return None
+    return grade if math.isfinite(grade) else None

@@ -1,0 +1,260 @@
+"""How small can an index go? Its recall, speed and judged quality at each size."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from .._codec.space import METRICS
+from .._core.accepted import Json, VectorsLike
+from .._core.blocks import sample_rows, take
+from .._core.errors import InputError, listing, notify, one_of, quietly, whole_number
+from .._core.features import in_order_of
+from .._core.files import PathLike
+from .._core.progress import track
+from .._core.results import Result, Table
+from .._core.vectors import Vectors
+from .._index.index import Index
+from .._index.pack import pack
+from .._index.searchable import Searchable
+from .._io import as_vectors, opened
+from .._io.relevance import Judgements, read_judgements
+
+Interval = tuple[float, float]
+
+_BITS = (0.25, 0.5, 1, 2, 3, 4)  # for each coordinate, of the sizes that are tried by default
+_TIMED_QUERIES, _TIMINGS = 1000, 3
+# A size is enough with this recall or, given judgements, this share of exact search's nDCG.
+_ENOUGH_RECALL, _ENOUGH_NDCG = 0.95, 0.99
+
+
+@dataclass(frozen=True)
+class Size:
+    """One row of a `Sweep`. Intervals are at 95%, and judged figures are None without judgements.
+
+    Attributes
+    ----------
+    bytes, exact
+        For each vector; the exact index has its originals' bytes.
+    recall, recall_interval, queries_per_second
+        Speed is of a batch, on this machine.
+    ndcg, ndcg_interval, mrr, mrr_interval
+        Of the first k hits, as trec_eval defines them.
+    ndcg_change_interval
+        Of nDCG less exact search's, query by query, which is far narrower.
+    """
+
+    bytes: int
+    exact: bool
+    recall: float
+    recall_interval: Interval
+    queries_per_second: float
+    ndcg: float | None = None
+    ndcg_interval: Interval | None = None
+    ndcg_change_interval: Interval | None = None
+    mrr: float | None = None
+    mrr_interval: Interval | None = None
+
+
+@dataclass(frozen=True)
+class Sweep(Result):
+    """What each size keeps. `report` draws it.
+
+    Attributes
+    ----------
+    rows : list
+        From the smallest size to exact search. Each has `bytes`, `exact`, `recall`,
+        `queries_per_second`, `ndcg` and `mrr`, and their intervals.
+    enough : int
+        The fewest of those bytes that keep 99% of exact search's nDCG, or else a recall of 0.95.
+    k, metric, count, judged_queries
+    """
+
+    rows: list[Size]
+    enough: int
+    k: int
+    metric: str
+    count: int
+    judged_queries: int
+
+    def _parts(self) -> list[str | Table]:
+        chosen = next(row for row in self.rows if row.bytes == self.enough)
+        header = ["bytes", f"recall@{self.k}", "queries a second"]
+        kept = f"a recall of {chosen.recall:.3f}"
+        if chosen.ndcg_change_interval is not None:
+            header += [f"nDCG@{self.k}", "against exact", f"MRR@{self.k}"]
+            kept += (
+                f" and an nDCG of {chosen.ndcg:.3f}, against exact search's "
+                f"{self.rows[-1].ndcg:.3f} on {self.judged_queries:,} judged queries"
+            )
+        answer = f"{self.enough:,} bytes a vector are enough: they keep {kept}."
+        return [
+            "None of the packed sizes is enough. Try larger ones." if chosen.exact else answer,
+            Table(header, [_cells(row) for row in self.rows]),
+            "Brackets hold 95% intervals.",
+        ]
+
+
+def _cells(row: Size) -> list[str]:
+    def figure(value: float | None, interval: Interval | None) -> str:
+        return f"{value:.3f}" + (f" ({interval[0]:.3f} to {interval[1]:.3f})" if interval else "")
+
+    cells = [
+        f"{row.bytes:,}{' (exact)' * row.exact}",
+        figure(row.recall, None if row.exact else row.recall_interval),
+        f"{row.queries_per_second:,.0f}",
+    ]
+    if (change := row.ndcg_change_interval) is not None:
+        against = "" if row.exact else f"{change[0]:+.3f} to {change[1]:+.3f}"
+        cells += [figure(row.ndcg, row.ndcg_interval), against, figure(row.mrr, row.mrr_interval)]
+    return cells
+
+
+def sweep(
+    vectors: VectorsLike,
+    *,
+    queries: VectorsLike = None,
+    judgements: PathLike | Mapping[str, Mapping[str, float]] | None = None,
+    sizes: Iterable[int] | None = None,
+    metric: str | None = None,
+    k: int = 10,
+) -> Sweep:
+    """Pack the vectors at several sizes, and measure each beside exact search.
+
+    Parameters
+    ----------
+    vectors : Vectors, array of shape (n, d), a collection, or a path
+    queries : Vectors, array of shape (q, d), or a path, optional
+        Without them, rows stand in.
+    judgements : path or dict, optional
+        A TREC or BEIR file, or `{query: {document: grade}}`. Its ids are the keys of the queries
+        and of the vectors, as text.
+    sizes : bytes for each vector, optional
+        By default six, from a quarter of a bit to four bits for each coordinate.
+    metric : "cosine", "dot" or "euclidean", optional
+        By default a collection's own, and otherwise cosine.
+
+    Raises
+    ------
+    InputError
+        As `pack` does, and if the judgements cannot be read, have no queries to go with them, or
+        name none of the queries or none of the vectors.
+    """
+    source = opened(vectors)
+    usual = source.metric if isinstance(source, Searchable) else "cosine"
+    metric = usual if metric is None else one_of("metric", metric, METRICS)
+    rows = as_vectors(source)
+    asked = None if queries is None else in_order_of(rows.origin.features, as_vectors(queries))
+    judge = None if judgements is None else _Judge(_as_judgements(judgements), rows, asked, k)
+    width = rows.matrix.shape[1]
+    raw = width * rows.matrix.dtype.itemsize
+    given = (max(1, round(bits * width / 8)) for bits in _BITS) if sizes is None else sizes
+    budgets = sorted({size for own in given if (size := whole_number("A size", own)) < raw})
+    if rows.origin.lossy:
+        notify("These rows were packed before, so every figure is against them, not the originals.")
+    timed = (rows if asked is None else asked).matrix
+    timed = take(timed, sample_rows(len(timed), _TIMED_QUERIES))
+
+    measured, best = [], None
+    for budget in track([None, *budgets], "Trying sizes", len(budgets) + 1):
+        with quietly():  # notices would speak of indexes that the user never sees
+            bare = Vectors(rows.matrix, model=rows.model)
+            index = pack(
+                bare, metric=metric, bytes_per_vector=budget, exact=not budget, queries=asked, k=k
+            )
+        quality = index.quality
+        judged: tuple[Json, ...] = ()
+        if judge is not None:
+            ndcgs, mrrs = judge.figures(index)
+            best = ndcgs if best is None else best
+            judged = (*_mean(ndcgs), _mean(ndcgs - best, -1)[1], *_mean(mrrs))
+        speed = len(timed) / min(_seconds(index, timed, k) for _ in range(_TIMINGS))
+        size = quality.bytes_per_vector if budget else raw
+        measured.append(
+            Size(size, not budget, quality.recall, quality.recall_interval, speed, *judged)
+        )
+
+    exact, *packed = measured
+    enough = next(row for row in (*packed, exact) if _is_enough(row, exact))
+    return Sweep(
+        [*packed, exact], enough.bytes, k, metric, len(rows), len(judge.grades) if judge else 0
+    )
+
+
+def _is_enough(row: Size, exact: Size) -> bool:
+    if row.ndcg is None or not exact.ndcg:
+        return row.recall >= _ENOUGH_RECALL
+    return row.ndcg >= _ENOUGH_NDCG * exact.ndcg
+
+
+def _seconds(index: Index, queries: np.ndarray, k: int) -> float:
+    start = time.perf_counter()
+    index.search(queries, k)
+    return time.perf_counter() - start
+
+
+def _mean(values: np.ndarray, least: float = 0.0) -> tuple[float, Interval]:
+    """With Student's interval, kept within what a mean can be."""
+    mean, count = float(values.mean()), len(values)
+    reach = float(stdtrit(count - 1, 0.975) * values.std(ddof=1) / count**0.5) if count > 1 else 2.0
+    return mean, (max(least, mean - reach), min(1.0, mean + reach))
+
+
+def _as_judgements(given: PathLike | Mapping[str, Mapping[str, float]]) -> Judgements:
+    if isinstance(given, str | os.PathLike):
+        return read_judgements(given)
+    try:
+        return {
+            str(query): {str(document): float(grade) for document, grade in own.items()}
+            for query, own in given.items()
+        }
+    except (AttributeError, TypeError, ValueError):
+        raise InputError(
+            "judgements must be the path of a TREC or BEIR file, or {query: {document: grade}}."
+        ) from None
+
+
+class _Judge:
+    """Scores an index of the rows, without their keys, on the queries that were judged."""
+
+    def __init__(self, judged: Judgements, rows: Vectors, queries: Vectors | None, k: int) -> None:
+        if queries is None:
+            raise InputError(
+                "judgements need the queries that they judge. Give queries (--queries)."
+            )
+        self.k, self.names = whole_number("k", k), [str(key) for key in rows.keys.tolist()]
+        asked = [str(key) for key in queries.keys.tolist()]
+        documents = {name for own in judged.values() for name in own}
+        for what, ids, keys in (("queries", judged, asked), ("documents", documents, self.names)):
+            absent = sorted(set(ids) - set(keys))
+            if len(absent) == len(ids):
+                raise InputError(
+                    f"None of the judged {what}, such as {listing(absent, 3)}, is among the keys, "
+                    f"which are such as {listing(keys, 3)}. Give the vectors those ids as keys."
+                )
+            if absent:
+                fate = "are left out" if what == "queries" else "count as never found"
+                notify(
+                    f"{len(absent):,} judged {what} have no vector, and {fate}: {listing(absent)}."
+                )
+        places = [place for place, name in enumerate(asked) if name in judged]
+        self.queries = take(queries.matrix, np.array(places))
+        self.grades = [judged[asked[place]] for place in places]
+
+    def figures(self, index: Index) -> tuple[np.ndarray, np.ndarray]:
+        """Each query's nDCG and reciprocal rank."""
+        discounts = 1 / np.log2(np.arange(self.k) + 2)
+        ndcgs, ranks = np.zeros((2, len(self.grades)))
+        for query, hits in enumerate(index.search(self.queries, self.k).keys.tolist()):
+            grades = self.grades[query]
+            gains = np.maximum([grades.get(self.names[row], 0.0) for row in hits], 0)
+            ideal = np.maximum(sorted(grades.values(), reverse=True)[: self.k], 0)
+            if gains.any():
+                ndcgs[query] = gains @ discounts[: len(gains)] / (ideal @ discounts[: len(ideal)])
+                ranks[query] = 1 / (1 + np.flatnonzero(gains)[0])
+        return ndcgs, ranks
