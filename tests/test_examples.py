@@ -34,3 +34,28 @@ def test_the_walk_through_of_pca(capsys):
     assert " 45   4.00" in printed
     assert "the best of them: [0.7071 0.7071]" in printed
     assert "the bound: 4.0000" in printed
+
+
+def test_the_documents_example_finds_the_end_of_a_long_one(tmp_path, monkeypatch, capsys):
+    filler = " ".join(f"The committee met on day {day} about the budget." for day in range(150))
+    fact = "Tides rise because the Moon pulls on the oceans."
+    (notes := tmp_path / "notes" / "old").mkdir(parents=True)
+    (notes / "tides.md").write_text(fact)
+    (notes.parent / "long.md").write_text(f"{filler}\n\n{fact}")
+    (notes.parent / "soup.txt").write_text("Boil the water, and add salt.")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["documents", "notes", "how do tides work"])
+    try:
+        names = runpy.run_path(ROOT / "examples" / "documents.py")
+    except FileNotFoundError as error:
+        if "No model could be fetched" not in str(error):
+            raise
+        pytest.skip("Its model cannot be fetched.")
+    _, first, second = capsys.readouterr().out.splitlines()
+    assert "soup.txt" in second
+    assert (
+        fact
+        in names["passages"]
+        .metadata["text"][names["passages"].keys.tolist().index(first.split()[1])]
+        .as_py()
+    )

@@ -47,7 +47,8 @@ def read_judgements(path: PathLike) -> Judgements:
 def _rows(source: Source) -> Iterator[tuple[int, list[str]]]:
     for line, row in delimited.rows(source):
         cells = [cell.strip() for cell in row if cell.strip()]
-        if cells := cells if len(cells) > 2 else " ".join(cells).split():
+        spaced = len(cells) < 3 or _grade(cells[-1]) is None  # TREC files mix tabs and spaces
+        if cells := " ".join(cells).split() if spaced and not _places(cells) else cells:
             yield line, cells
 
 

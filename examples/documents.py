@@ -1,0 +1,14 @@
+"""From a folder of documents to grouped, filtered answers. Needs the extra `neural`.
+
+Usage: python examples/documents.py FOLDER QUESTION
+"""
+
+import sys
+
+import eigenpack as ep
+
+passages = ep.embed(sys.argv[1], split=True)
+with ep.Collection("answers") as docs:
+    docs.add(passages, replace=True)
+    current = {"$not": {"source": {"startswith": "old/"}}}
+    print(docs.search(text=sys.argv[2], k=3, group_by="source", where=current))
