@@ -46,7 +46,7 @@ def test_the_documents_example_finds_the_end_of_a_long_one(tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["documents", "notes", "how do tides work"])
     try:
-        names = runpy.run_path(ROOT / "examples" / "documents.py")
+        names = runpy.run_path(str(ROOT / "examples" / "documents.py"))
     except FileNotFoundError as error:
         if "No model could be fetched" not in str(error):
             raise

@@ -1,6 +1,8 @@
+import pickle
+
 import numpy as np
 import pytest
-from oracles import clustered
+from oracles import clustered, neighbours, recall, scores
 from sklearn.cluster import DBSCAN, SpectralClustering
 from sklearn.manifold import TSNE, Isomap
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsTransformer
@@ -53,3 +55,15 @@ def test_estimators_run_on_it_as_on_scikit_learns(user):
         result(KNeighborsTransformer(n_neighbors=20)),
     )
     np.testing.assert_allclose(np.abs(ours * 1.0), np.abs(theirs * 1.0), atol=1e-3)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_among_many_rows_it_keeps_its_recall_and_true_distances(metric):
+    rows = clustered(10_000, 20)
+    fitted = pickle.loads(pickle.dumps(ep.NeighborsTransformer(9, metric=metric).fit(rows)))
+    assert not fitted._index.quality.exact
+    graph, table = fitted.transform(rows[:300]), scores(rows, rows[:300], metric)
+    near = graph.indices.reshape(300, 10)
+    assert recall(near, neighbours(rows, rows[:300], metric)[0]) > 0.98
+    true = np.take_along_axis(table if metric == "euclidean" else 1 - table, near, 1)
+    np.testing.assert_allclose(graph.data.reshape(300, 10), np.sort(true), atol=1e-9)

@@ -22,6 +22,7 @@ from .._io import as_vectors
 from .._planning.job import Job, Unpackable
 from .._planning.measurement import Measurement
 from .._planning.planner import plan_for_budget, plan_for_recall, plan_for_speed
+from .._planning.quick import plan_quickly
 from .contents import Contents, Segment
 from .history import History
 from .index import Index
@@ -118,6 +119,17 @@ def pack(
             f"({byte_size(raw)} in all). exact=True (--exact) would lose nothing."
         )
     return index
+
+
+def pack_quickly(matrix: np.ndarray, metric: str, k: int, target: float) -> Index | None:
+    """For our own use, since its `quality` says nothing. None if the target is out of reach."""
+    source, (count, width) = Vectors(matrix), matrix.shape
+    check_shape(count, width, "The vectors", MAX_INDEX_WIDTH)
+    space = fit_space(matrix, sample_rows(count, min(_FRAME_ROWS, _FRAME_VALUES // width)), metric)
+    if (plan := plan_quickly(space, matrix, k, target)) is None:
+        return None
+    contents = Contents(plan[0], (Segment(*plan, numbered(0, count), None),))
+    return Index(_first_state(source, contents, Measurement(target, (0.0, 1.0), k)))
 
 
 def _first_state(source: Vectors, contents: Contents, measured: Measurement) -> State:

@@ -12,7 +12,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._core.accepted import DataLike
 from .._core.errors import InputError, one_of, quietly, whole_number
-from .._index.pack import pack
+from .._core.matrix import check_values, native_rows
+from .._core.threads import thread_count
+from .._engines.found import best_of
+from .._index.pack import as_recall, pack, pack_quickly
+from .._kernels import native
+from .._planning.quick import SPARE_HITS
+
+# With fewer rows, or fewer for each neighbour, exact search is about as fast as planning another.
+_FEWEST_PACKED, _ROWS_A_NEIGHBOUR = 10_000, 100
 
 
 class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -27,17 +35,24 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         Whether the graph holds distances, or ones.
     metric : "euclidean" or "cosine"
         A cosine distance is 1 less the cosine.
+    recall : float
+        The share of the fitted rows' true neighbours to find. At 1, and among under 10,000 rows,
+        search is exact. Distances always are.
 
     Attributes
     ----------
-    index_ : Index
     n_samples_fit_, n_features_in_ : int
     """
 
     def __init__(
-        self, n_neighbors: int = 15, *, mode: str = "distance", metric: str = "euclidean"
+        self,
+        n_neighbors: int = 15,
+        *,
+        mode: str = "distance",
+        metric: str = "euclidean",
+        recall: float = 0.99,
     ) -> None:
-        self.n_neighbors, self.mode, self.metric = n_neighbors, mode, metric
+        self.n_neighbors, self.mode, self.metric, self.recall = n_neighbors, mode, metric, recall
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -46,12 +61,15 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
 
     def fit(self, X: DataLike, y: object = None) -> Self:
         """Index rows of shape (n, d). Raises ValueError if they or a setting cannot be used."""
-        whole_number("n_neighbors", self.n_neighbors)
+        k, recall = whole_number("n_neighbors", self.n_neighbors) + 1, as_recall(self.recall)
         one_of("mode", self.mode, ("distance", "connectivity"))
         metric = one_of("metric", self.metric, ("euclidean", "cosine"))
-        rows = validate_data(self, X)
+        self._rows = rows = native_rows(validate_data(self, X))
+        check_values(rows, "The rows")
+        worth_it = recall < 1 and len(rows) >= max(_FEWEST_PACKED, _ROWS_A_NEIGHBOUR * k)
         with quietly():
-            self.index_ = pack(rows, metric=metric, exact=True)
+            quick = pack_quickly(rows, metric, k, recall) if worth_it else None
+            self._index = quick or pack(rows, metric=metric, exact=True)
         self.n_samples_fit_ = self._n_features_out = len(rows)
         return self
 
@@ -67,10 +85,18 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
                 f"Each row needs {k} neighbours, but n_samples = {self.n_samples_fit_} were "
                 "fitted. Lower n_neighbors."
             )
-        hits = self.index_.search(rows, k)
-        values = hits.scores if self.metric == "euclidean" else np.maximum(1 - hits.scores, 0)
+        contents, queries = self._index.state.contents, native_rows(rows)
+        hits = self._index.search(queries, k if contents.exact else k + SPARE_HITS)
+        near, scores = hits.keys, hits.scores
+        if not contents.exact:
+            scores = np.empty(near.shape)
+            native.score_rows(
+                contents.space.handle, self._rows, queries, near, scores, thread_count()
+            )
+            near, scores = best_of(contents.space, [(near, scores)], k)
+        values = scores if self.metric == "euclidean" else np.maximum(1 - scores, 0)
         values = values if self.mode == "distance" else np.ones(values.shape)
         return csr_matrix(
-            (values.ravel(), hits.keys.ravel(), np.arange(len(rows) + 1) * k),
+            (values.ravel(), near.ravel(), np.arange(len(rows) + 1) * k),
             (len(rows), self.n_samples_fit_),
         )

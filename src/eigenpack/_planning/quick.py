@@ -1,0 +1,66 @@
+"""A fast engine for an index that is searched about once for each of its rows.
+
+Planning it well would take far longer than all of its searches, so this guesses the cells and the
+head, and tunes only the effort, on a few of the rows themselves. It states no recall.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._codec.cells import fit_cells
+from .._codec.fast import fast_codec, fit_axes
+from .._codec.space import Space
+from .._core.blocks import take
+from .._engines.brute import true_neighbours, true_scores
+from .._engines.engine import Pick
+from .._engines.fast import FastEngine, FastRows, encode_bodies, with_heads
+from .._engines.reach import Reach
+from .._kernels import padded
+from .job import least
+
+SPARE_HITS = 2  # that a caller scores again from the originals, since bytes misorder close ones
+# Cells over the root of the rows, the rows that train each, and the rows that tune the effort. More
+# of each make the search cheaper or surer, and the plan slower.
+_CELLS_A_ROOT, _ROWS_A_CELL, _QUERIES = 1.5, 24, 400
+_HEAD_VARIANCE = 0.92  # that the head holds: more is slower to scan, and lists fewer rows in vain
+# The cells are tuned first, from this many, with a list that is ample and grows as they do. They
+# may take this share of the misses, and the list is then cut to take the rest.
+_FIRST_CELLS, _FIRST_LISTED, _LISTED_STEP, _CELLS_MISSES = 8, 5.0, 1.4, 0.85
+_MOST_SCANNED = 0.6  # of the rows: past this, exact search costs little more
+
+
+def plan_quickly(
+    space: Space, matrix: np.ndarray, k: int, target: float
+) -> tuple[FastEngine, FastRows] | None:
+    """None if no effort reaches the target."""
+    rng, count = np.random.default_rng(0), round(_CELLS_A_ROOT * len(matrix) ** 0.5)
+    asked, trained = np.split(rng.permutation(len(matrix)), [_QUERIES])
+    points = space.place(matrix, np.sort(trained[: _ROWS_A_CELL * count]))
+    cells, axes = fit_cells(points, count, rng), fit_axes(space, points)
+    held = np.cumsum(axes.variances) / max(axes.variances.sum(), 1e-30)
+    head = padded(min(int(np.searchsorted(held, _HEAD_VARIANCE)) + 1, len(held)))
+    codec = fast_codec(space, axes, cells, head)
+    bodies = encode_bodies(codec, matrix)
+    stored = with_heads(codec, bodies)
+
+    queries = take(matrix, asked)
+    bars = space.keys(true_neighbours(space, matrix, queries, k)[1][:, -1:])
+    error = stored.error, float(bodies.errors.max())
+
+    def engine(share: float, listed: float) -> FastEngine:
+        return FastEngine(codec, *error, Reach(share, k + SPARE_HITS), listed)
+
+    def passes(share: float, listed: float, allowed: float = 1.0) -> bool:
+        rows = engine(share, listed).searcher([Pick(stored)])(queries, k + SPARE_HITS, 1.0)[0]
+        good = space.keys(true_scores(space, matrix, queries, rows)) <= bars + 1e-12 * np.abs(bars)
+        misses = 1 - np.minimum(good.sum(axis=1), k) / k
+        return bool(misses.mean() + misses.std() / _QUERIES**0.5 <= allowed * (1 - target))
+
+    share, listed = _FIRST_CELLS / count, _FIRST_LISTED
+    while not passes(share, listed, _CELLS_MISSES):
+        share, listed = 2 * share, _LISTED_STEP * listed
+        if share > _MOST_SCANNED:
+            return None
+    share = least(lambda own: passes(own, listed, _CELLS_MISSES), share / 2, share, 2)
+    return engine(share, least(lambda own: passes(share, own), 1.0, listed, 3)), stored
