@@ -1,6 +1,7 @@
 """Lists what programs can rely on. `python tests/surface.py > tests/data/surface.txt` pins it."""
 
 import dataclasses
+import importlib
 import inspect
 import itertools
 
@@ -22,7 +23,7 @@ def arguments(label, function):
 def members(name, kind):
     fields = [f.name for f in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
     fields += getattr(kind, "_fields", ())
-    if name == "Vectors" or hasattr(kind, "fit"):
+    if name in ("Vectors", "Collection") or hasattr(kind, "fit"):
         yield from arguments(name, kind)
     own = {
         n for base in kind.__mro__ if base.__module__.startswith("eigenpack") for n in vars(base)
@@ -46,6 +47,13 @@ def library():
             yield from arguments(name, value)
 
 
+def frameworks():
+    """Their other methods are each framework's to define."""
+    for name in ("langchain", "llama_index"):
+        kind = importlib.import_module(f"eigenpack.{name}").EigenpackVectorStore
+        yield from arguments(f"{name}.EigenpackVectorStore", kind.__init__)
+
+
 def commands(label, command):
     yield label
     places = itertools.count()
@@ -60,7 +68,7 @@ def commands(label, command):
 
 
 def surface():
-    return [*library(), *commands("eigenpack", typer.main.get_command(build()))]
+    return [*library(), *frameworks(), *commands("eigenpack", typer.main.get_command(build()))]
 
 
 if __name__ == "__main__":

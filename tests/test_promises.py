@@ -49,6 +49,8 @@ def test_json_fields(cli, tmp_path):
         "search a.epk --queries more.parquet",
         "remove a.epk x",
         "info a.epk",
+        "duplicates a.parquet",
+        "sweep b.parquet --sizes 4",
         "convert b.parquet b.npy",
         "reduce b.npy -k 2 --varimax",
         "learn glove corpus.txt -o words.epk",
