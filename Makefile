@@ -28,7 +28,7 @@ test: .venv/installed .venv/with-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --cache-dir build/imports
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-qemu: .venv/installed
 	bash tests/foreign/qemu.sh

@@ -121,3 +121,19 @@ def test_bad_input(sentence_model, folder):
     (folder / "bad.txt").write_bytes(b"caf\xe9")
     with pytest.raises(ep.InputError, match=r"bad\.txt is not utf-8"):
         ep.embed(folder, model=sentence_model, split=True)
+
+
+def test_input_that_could_be_misread(sentence_model, tmp_path):
+    (tmp_path / "a.csv").write_text('Text\nthe sea, the ship\n"cow, hay"\n')
+    texts = ep.embed(tmp_path / "a.csv", model=sentence_model).metadata["Text"]
+    assert texts.to_pylist() == ["the sea, the ship", "cow, hay"]
+    own = {"text": "title", "source": 1, "document_source": 2}
+    row = ep.embed("a cow", model=sentence_model, metadata=own, split=True).metadata.to_pylist()[0]
+    assert (row["text"], row["document_text"], len(row)) == ("a cow", "title", 6)
+    with pytest.raises(FileNotFoundError):
+        ep.embed("my notes/chapter 1.md", model=sentence_model)
+    with ep.Collection(tmp_path / "docs", model=sentence_model) as docs:
+        docs.add(pd.Series(["cow", "sea"]))
+        for text, message in ((pd.DataFrame({"q": ["sea"]}), "DataFrame"), ("\udc80", "Unicode")):
+            with pytest.raises(ep.InputError, match=message):
+                docs.search(text=text)

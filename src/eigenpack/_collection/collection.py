@@ -171,8 +171,8 @@ class Collection(Searchable):
         OSError
             If the disk is full.
         """
-        if isinstance(vectors, list | tuple) and vectors and isinstance(vectors[0], str):
-            vectors, metadata = self._from_texts(vectors, metadata)
+        if not isinstance(vectors, Vectors | str) and _holds_texts(vectors):
+            vectors, metadata = self._from_texts(list(vectors), metadata)
         is_none = isinstance(vectors, list | tuple) and not vectors
         new = as_added(np.empty((0, 1)) if is_none else vectors, keys, None)
         with self._writing() as view:
@@ -304,6 +304,12 @@ class Collection(Searchable):
         except (OSError, MemoryError, InputError) as error:
             self._failed_at = head
             log.warning("The collection's index could not be written, so it is slower: %s", error)
+
+
+def _holds_texts(given: VectorsLike) -> bool:
+    """A list, an array or a series of strings."""
+    listed = isinstance(given, list | tuple) or np.ndim(given) == 1
+    return listed and isinstance(next(iter(given), None), str)
 
 
 def _reopened(database: Path) -> Collection:

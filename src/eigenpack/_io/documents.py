@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -20,11 +21,14 @@ from .texts import files_of, pieces
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from .table import Batch
+
 # A batch ends at this many texts, or characters. More sort into more even lengths, and take memory.
 _TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE = 2048, 2**22
 _TEXT_NAMES = ("text", "content", "body", "document", "passage", "chunk", "sentence")
 _TABLES = ("csv", "tsv", "xlsx", "parquet", "arrow", "jsonl")
-_TEXT_SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst")
+_TEXT_SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst", ".html", ".htm")
+_NOT_PROSE = (".pdf", ".svg", ".eps", ".ps")  # which can be plain text all the same
 
 
 @dataclass(frozen=True)
@@ -104,6 +108,9 @@ def _files(
     """A folder of documents has its pictures too."""
     left_out = []
     for path in paths:
+        if len(paths) > 1 and suffix_of(path) in _NOT_PROSE:
+            left_out.append(path.name)
+            continue
         try:
             text = "".join(pieces(Source(path, options)))
         except InputError:
@@ -131,7 +138,8 @@ def _read_table(name: str, options: Options, format: str | None) -> tuple[pa.Tab
         with reading(source):
             from_text = isinstance(module, CellFormat)
             if isinstance(module, CellFormat):
-                batches = read_grid(source, module.rows(source)).batches
+                column = _one_column(source) if path.suffix.lower() == ".csv" else None
+                batches = column or read_grid(source, module.rows(source)).batches
             elif isinstance(module, BatchFormat):
                 batches = module.batches(source)
             else:
@@ -144,6 +152,25 @@ def _read_table(name: str, options: Options, format: str | None) -> tuple[pa.Tab
     if not sink.count:
         raise InputError(f"{name} has no rows.")
     return sink.table(), from_text
+
+
+def _one_column(source: Source) -> Iterator[Batch] | None:
+    """A CSV file whose header is only a name for text has no separator to find."""
+    import pyarrow as pa
+
+    from .table import numbered_batches
+
+    with source.open_text() as stream:
+        if plain_name(name := stream.readline().strip().strip('"')) not in _TEXT_NAMES:
+            return None
+
+    def parts() -> Iterator[pa.RecordBatch]:
+        with source.open_text() as stream:
+            texts = (",".join(cells) for cells in islice(csv.reader(stream), 1, None) if any(cells))
+            while some := list(islice(texts, _TEXTS_AT_ONCE)):
+                yield pa.record_batch({name: some})
+
+    return numbered_batches(source, parts())
 
 
 def table_batches(name: str, table: pa.Table, from_text: bool, options: Options) -> Iterator[Texts]:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Set
-from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -43,7 +43,8 @@ def embed(
     Parameters
     ----------
     texts : strings, a table, or the path of a table, a text file or a folder
-        A file gives its lines, and a folder its files, keyed by their paths.
+        A lone string that could be a path is taken for one. A file gives its lines, and a
+        folder its files, keyed by their paths.
     model : str or path
         A sentence-transformers model, by name or folder, or a file that eigenpack saved.
     keys, metadata : optional
@@ -85,8 +86,9 @@ def embed(
 
 
 def is_prose(text: str) -> bool:
-    """A lone string is a path unless it has spaces and is none, so that a typo is no text."""
-    return len(text.split()) > 1 and not os.path.exists(os.path.expanduser(text))
+    """A lone string is a path unless it reads as none, so that a mistyped path is no text."""
+    like_a_path = re.search(r"/|\.\w{1,8}$", text) or (text.isascii() and len(text.split()) < 2)
+    return not like_a_path and not os.path.exists(text)
 
 
 def embed_strings(texts: Iterable[str], model: Model, as_queries: bool) -> Vectors:
@@ -147,11 +149,15 @@ def _notify_of_cuts(embedder: Embedder, cut: int, count: int) -> None:
 
 
 def _strings(texts: TextsLike) -> Iterator[tuple[None, str]]:
-    if not isinstance(texts, Iterable) or isinstance(texts, Mapping | Set | bytes):
+    if not isinstance(texts, Iterable) or isinstance(texts, Mapping | Set | bytes | Columnar):
         raise InputError(f"The texts are a {type(texts).__name__}; expected a list of strings.")
     for number, text in enumerate(texts):
         if not isinstance(text, str):
             raise InputError(f"Text {number} (counting from 0) is {text!r:.60}; expected a string.")
+        try:
+            text.encode()
+        except UnicodeError:
+            raise InputError(f"Text {number} (counting from 0) is not valid Unicode.") from None
         yield None, str(text)
 
 
@@ -176,4 +182,5 @@ def _labelled(batches: Iterator[Texts], keys: KeysLike, metadata: MetadataLike) 
             own = (
                 own if "text" in own.column_names else own.add_column(0, "text", batch.metadata[0])
             )
-        yield replace(batch, keys=None if names is None else names[span], metadata=own)
+        columns = () if table is not None and "text" in table.column_names else batch.columns
+        yield Texts(batch.texts, None if names is None else names[span], own, columns)

@@ -10,6 +10,7 @@ import pyarrow as pa
 from .._core.errors import InputError, require_extra, whole_number
 from .._index.column_types import simplified, taken
 from .._io.documents import Texts
+from .._io.naming import unused_name
 from .._learn.sentences import token_counts, token_limit
 from .embedder import Embedder
 
@@ -63,8 +64,8 @@ def passages(
             for name, column in zip(
                 others.column_names, taken(others, np.array(rows)).columns, strict=True
             ):
-                table = table.append_column(
-                    f"document_{name}" if name in _OWN_COLUMNS else name, column
-                )
+                used = [*table.column_names, *others.column_names]
+                name = unused_name(f"document_{name}", used) if name in _OWN_COLUMNS else name
+                table = table.append_column(name, column)
             keys = [f"{name}#{number}" for name, number in zip(names, numbers, strict=True)]
             yield Texts(list(texts), np.array(keys, object), table)
