@@ -58,6 +58,7 @@ LEAVES = [
     ({"author.name": "Ng"}, lambda own: name_of(own) == "Ng"),
     ({"author.name": {"exists": True}}, lambda own: name_of(own) is not None),
     ({"author.at.floor": 1}, lambda own: own["author"] is not None),
+    ({"tags.id": {"exists": True}}, lambda own: bool(own["tags"])),
     ({"tags.id": [1, 2]}, lambda own: any(tag["id"] in (1, 2) for tag in own["tags"])),
 ]
 
@@ -169,6 +170,7 @@ def test_a_name_that_looks_like_syntax_is_a_name(tmp_path):
         ({"where": {"author": {"name": "Ng"}}}, "write 'author.name'"),
         ({"where": {"path": {"startswith": 1}}}, "expected text"),
         ({"where": {"n": {"exists": "no"}}}, "True or False"),
+        ({"where": {"$not": {"$or": ["n=1"]}}}, r"\$or"),
         ({"diversity": 2}, "from 0 to 1"),
         ({"group_by": ["n"]}, "name of a column"),
         ({"text": "tides"}, "one thing"),
@@ -192,3 +194,11 @@ def test_the_flags(cli):
     np.save("q.npy", QUERIES)
     near = cli("search", "a.epk", "--queries", "q.npy", "--within", 0.8, "--json").json()["keys"]
     assert near == [hits.keys.tolist() for hits in index.within(QUERIES, 0.8)]
+
+
+def test_a_copy_reaches_a_cosine_of_one_and_an_unknown_group_is_named(tmp_path):
+    with ep.Collection(tmp_path) as docs:
+        docs.add(ROWS)
+        assert [hits.keys.tolist() for hits in docs.within(ROWS, 1)] == [[n] for n in range(600)]
+        with pytest.warns(ep.Notice, match="No row has the field 'sorce'"):
+            docs.search(ROWS[0], group_by="sorce")

@@ -20,7 +20,7 @@ import numpy as np
 import pyarrow as pa
 
 from .._core.accepted import Json
-from .._core.errors import InputError, listing
+from .._core.errors import InputError, listing, notify
 from .._core.metadata import Typed
 from .._index.conditions import ON_TEXT, Test, distinct
 from .._index.days import as_day, is_dated
@@ -73,6 +73,8 @@ def passing(
     """The ids, in order. Brings that field up to the head."""
     name, operator, values = test
     fields[name] = current = _current(connection, head, name, fields.get(name))
+    if name in ("$and", "$or", "$not") and not current.columns:
+        raise InputError(f"{name} takes filters, each a dict that names a field: {{'year': 2020}}.")
     try:
         return _test(connection, name, current.columns, operator, values)
     except (pa.ArrowException, TypeError, UnicodeError) as error:
@@ -86,6 +88,8 @@ def groups(
 ) -> Groups:
     """Plain values are in memory. The others are read whole."""
     fields[name] = current = _current(connection, head, name, fields.get(name))
+    if head.row_count and not any(map(len, current.columns.values())):
+        notify(f"No row has the field {name!r}, so group_by takes them all for one group.")
     if not current.numbered:
         known: dict[Hashable, int] = {}
         plain = [own for kind, own in current.columns.items() if kind in _PLAIN]

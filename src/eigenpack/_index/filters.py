@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._core.errors import InputError, listing
-from .column_types import as_written, is_list, is_text
+from .column_types import as_written, is_list, is_text, simplified
 from .conditions import ON_TEXT, Test, paths
 from .days import as_day, day_number, day_numbers
 
@@ -39,14 +39,16 @@ def _among(columns: dict[str, pa.ChunkedArray], name: str) -> pa.ChunkedArray | 
 def _inside(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray | None:
     """In a list of structs, a field is a list."""
     if pa.types.is_struct(column.type):
-        return _among(dict(zip(column.type.names, column.flatten(), strict=True)), name)
+        inner = simplified(pa.table(column.flatten(), column.type.names))
+        return _among(dict(zip(inner.column_names, inner.columns, strict=True)), name)
     if not is_list(column.type) or (items := _inside(pc.list_flatten(column), name)) is None:
         return None
     ends = np.append(0, np.cumsum(pc.list_value_length(column).fill_null(0)))
     if is_list(items.type):
         ends = np.append(0, np.cumsum(pc.list_value_length(items).fill_null(0)))[ends]
         items = pc.list_flatten(items)
-    nulls = column.is_null().combine_chunks()
+    present = np.append(0, np.cumsum(np.asarray(items.is_valid(), bool)))[ends]
+    nulls = pa.array(np.diff(present) == 0)  # as no item has the field
     return pa.chunked_array(
         [pa.LargeListArray.from_arrays(ends, items.combine_chunks(), mask=nulls)]
     )
