@@ -49,6 +49,10 @@ def test_langchain_answers_as_its_own_store_does(tmp_path):
     ours.delete(["0", "1", "20", "none"], filter=some)
     ours.delete(filter={"n": {"$gt": 2}})
     assert ours.collection.keys.tolist() == ["0", "2"]
+    with pytest.raises(ValueError, match="not `where`"):
+        ours.delete(["0"], where={"n": 9})
+    ours.delete("02")
+    assert len(ours.collection) == 2
     with pytest.raises(ValueError, match="Name the rows"):
         ours.delete()
 

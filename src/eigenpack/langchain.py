@@ -63,6 +63,9 @@ class EigenpackVectorStore(VectorStore):
 
     def __init__(self, embedding: Embeddings, path: PathLike, **settings: Json) -> None:
         self._embedding, self.collection = embedding, Collection(path, **settings)
+        with self.collection.__eigenpack_moment__() as view:
+            if view.width and not view.text_keys:
+                raise InputError(f"{path} has integers for keys; LangChain's ids are strings.")
 
     @property
     def embeddings(self) -> Embeddings:
@@ -112,10 +115,13 @@ class EigenpackVectorStore(VectorStore):
             )
         return keys
 
-    def delete(self, ids: list[str] | None = None, *, filter: Filter = None, **_: Json) -> bool:
+    def delete(self, ids: list[str] | None = None, *, filter: Filter = None, **other: Json) -> bool:
         """Those of the ids, or of all, that pass the filter. A missing id is no error."""
+        ids = (
+            None if ids is None else [str(key) for key in ([ids] if isinstance(ids, str) else ids)]
+        )
         with self.collection.transaction():
-            chosen = self._narrowing(filter)
+            chosen = self._narrowing(filter, other)
             keys = chosen.get("allow") if ids is None else [i for i in ids if i in self.collection]
             if keys is not None and "allow" in chosen:
                 keys = list(set(keys) & set(chosen["allow"]))
@@ -179,14 +185,18 @@ class EigenpackVectorStore(VectorStore):
         self, embedding: list[float], k: int, filter: Filter = None, **options: Json
     ) -> list[tuple[Document, float]]:
         own = {name: options[name] for name in ("effort", "group_by") if name in options}
-        hits = self.collection.search(embedding, k, rerank=True, **self._narrowing(filter), **own)
+        hits = self.collection.search(
+            embedding, k, rerank=True, **self._narrowing(filter, options), **own
+        )
         metric, found = self.collection.metric, hits.to_dict()
         distances = hits.scores if metric == "euclidean" else (metric == "cosine") - hits.scores
         documents = map(_document, found["keys"], found["metadata"])
         return list(zip(documents, distances.tolist(), strict=True))
 
-    def _narrowing(self, filter: Filter) -> dict[str, Json]:
+    def _narrowing(self, filter: Filter, other: dict[str, Json]) -> dict[str, Json]:
         """As the options of a search."""
+        if "where" in other:
+            raise InputError("LangChain calls a filter `filter`, and not `where`. Pass it so.")
         if not callable(filter):
             return {"where": _where(filter)}
         with self.collection.__eigenpack_moment__() as view:

@@ -160,7 +160,8 @@ def _where(filters: MetadataFilters | MetadataFilter | None) -> WhereLike:
         return {"$not": {"$and": [{name: value}]}}
     if operator == "all":
         return {"$and": [{name: item} for item in (value if isinstance(value, list) else [value])]}
-    if operator == "is_empty":  # any item of a list, or any value, is over or under one of these
-        filled = [{">": ""}, {">=": 0}, {"<": 0}, {"in": [True, False]}]
-        return {"$not": {"$or": [{name: test} for test in filled]}}
+    if operator == "is_empty":
+        # Only an empty list, or one with all three types, passes these.
+        empty_list = {"$and": [{name: {"!=": own}} for own in (0, "", False)]}
+        return {"$or": [{name: {"exists": False}}, {name: ""}, empty_list]}
     return {name: {_OPERATORS.get(operator, operator): value}}
