@@ -154,7 +154,10 @@ def sweep(
     width = rows.matrix.shape[1]
     raw = width * rows.matrix.dtype.itemsize
     given = (max(1, round(bits * width / 8)) for bits in _BITS) if sizes is None else sizes
+    given = given if isinstance(given, Iterable) else [given]
     budgets = sorted({size for own in given if (size := whole_number("A size", own)) < raw})
+    if sizes is not None and not budgets:
+        raise InputError(f"No size is under the {raw:,} bytes that a vector has whole.")
     if rows.origin.lossy:
         notify("These rows were packed before, so every figure is against them, not the originals.")
     timed = (rows if asked is None else asked).matrix
