@@ -13,9 +13,10 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/with-%: pyproject.toml | .venv/installed
+# This builds the extension too, so it comes before .venv/installed among a target's needs.
+.venv/with-%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable ".[$*]"
-	touch $@
+	touch $@ .venv/installed
 
 demo: .venv/installed
 	mkdir -p build
@@ -23,17 +24,17 @@ demo: .venv/installed
 	$(BIN)/eigenpack analogy build/tokens.epk man king woman -k 3
 	$(BIN)/eigenpack analogy build/tokens.epk france paris japan -k 3
 
-test: .venv/installed .venv/with-test
+test: .venv/with-test .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --cache-dir build/imports
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-qemu: .venv/installed
 	bash tests/foreign/qemu.sh
 
-test-asan: .venv/installed .venv/with-test
+test-asan: .venv/with-test .venv/installed
 	bash tests/foreign/asan.sh
 
 # Without their dependencies, so that these two cannot change the versions of other packages.
@@ -41,7 +42,7 @@ test-asan: .venv/installed .venv/with-test
 	$(BIN)/pip install --quiet --no-deps lorann scann
 	touch $@
 
-bench: .venv/installed .venv/with-bench .venv/peers
+bench: .venv/with-bench .venv/installed .venv/peers
 	$(BIN)/python benchmarks/race.py
 	$(BIN)/python benchmarks/search.py
 
