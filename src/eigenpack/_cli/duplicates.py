@@ -10,7 +10,6 @@ from .._core.vectors import Vectors
 from .._io import as_vectors, write
 from .._io.formats import format_of
 from .._io.source import RowSink
-from .._retrieval.duplicates import duplicates
 from .inputs import Input, Reader, check_output, reads_input
 from .output import Json, show
 
@@ -29,6 +28,8 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Find the groups of rows that are the same, or nearly. --json lists them all."""
+    from .._retrieval.duplicates import duplicates
+
     if output:
         check_output(output, source)
         format_of(output, None, writing=True)

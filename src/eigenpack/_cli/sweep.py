@@ -5,7 +5,6 @@ import typer
 
 from .._core.container import is_saved
 from .._core.errors import InputError
-from .._retrieval.sweep import sweep
 from .inputs import Input, Queries, Reader, check_page_output, reads_input
 from .output import Json, show
 
@@ -27,6 +26,8 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Say how small an index can go: recall, speed and judged quality at each size."""
+    from .._retrieval.sweep import sweep
+
     if output:
         check_page_output(output, source, queries, judgements)
         if output.suffix.lower() not in (".html", ".htm"):
