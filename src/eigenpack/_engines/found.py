@@ -12,6 +12,7 @@ from .._codec.space import Space
 # NO_ROW, with scores of NaN.
 Found = tuple[np.ndarray, np.ndarray]
 NO_ROW = -1
+TIE = 1e-12  # relative: scores this close differ only by the order of a sum
 
 
 def empty_found(queries: int, k: int) -> Found:

@@ -12,7 +12,7 @@ from .._codec.space import unit_rows
 from .._core.accepted import KeysLike, VectorsLike, WhereLike
 from .._core.blocks import spans, take
 from .._core.errors import InputError, positive
-from .._engines.found import Found, empty_found
+from .._engines.found import TIE, Found, empty_found
 from .analogy import without_inputs
 from .conditions import as_condition
 from .finding import candidate_rows, candidates, find
@@ -26,7 +26,6 @@ _GROUP_DEPTHS = (4, 32)
 _POOL_FACTOR, _SMALLEST_POOL = 10, 100
 # A threshold's first list, and its effort over a search's: the last rows past it lie in far cells.
 _FIRST_DEPTH, _WITHIN_EFFORT = 64, 16
-_ROUNDING = 1e-12  # of a threshold: a row's cosine with its own copy can fall this short of 1
 _ERROR_MARGIN = 2  # times a list's largest error, by which its end must fall short of the threshold
 
 
@@ -137,7 +136,7 @@ class Asking:
         """A 1-D list for each query. Lists grow until their end is surely past the threshold."""
         contents, space = self.moment.contents, self.moment.contents.space
         bar, effort = space.keys(np.array(threshold)), positive("effort", self.effort)
-        bar = bar + _ROUNDING * abs(bar) if np.isfinite(bar) else bar
+        bar = bar + TIE * abs(bar) if np.isfinite(bar) else bar
         lists: list[Found] = [(np.empty(0, np.int64), np.empty(0))] * len(queries)
         left, depth = np.arange(len(queries)), _FIRST_DEPTH
         while len(left):

@@ -15,6 +15,7 @@ from .._core.blocks import take
 from .._engines.brute import true_neighbours, true_scores
 from .._engines.engine import Pick
 from .._engines.fast import FastEngine, FastRows, encode_bodies, with_heads
+from .._engines.found import TIE
 from .._engines.reach import Reach
 from .._kernels import padded
 from .job import least
@@ -53,7 +54,7 @@ def plan_quickly(
 
     def passes(share: float, listed: float, allowed: float = 1.0) -> bool:
         rows = engine(share, listed).searcher([Pick(stored)])(queries, k + SPARE_HITS, 1.0)[0]
-        good = space.keys(true_scores(space, matrix, queries, rows)) <= bars + 1e-12 * np.abs(bars)
+        good = space.keys(true_scores(space, matrix, queries, rows)) <= bars + TIE * np.abs(bars)
         misses = 1 - np.minimum(good.sum(axis=1), k) / k
         return bool(misses.mean() + misses.std() / _QUERIES**0.5 <= allowed * (1 - target))
 

@@ -10,13 +10,11 @@ import numpy as np
 
 from .._codec.space import Space
 from .._engines.brute import true_neighbours, true_scores
-from .._engines.found import NO_ROW, among, kept
+from .._engines.found import NO_ROW, TIE, among, kept
 from .copies import Copies
 
 # From queries, k, and the first rows that each query may not find, to rows of the matrix.
 Answer = Callable[[np.ndarray, int, np.ndarray | None], np.ndarray]
-
-_TIE = 1e-12  # relative: scores this close differ only by the order of a sum
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,7 @@ class GroundTruth:
         hits = self.copies.first_of[answer(self.queries, self.k, self.hidden)]
         kth = (np.cumsum(self.copies.counts[self.rows], axis=1) >= self.k).argmax(axis=1)
         last = np.take_along_axis(self.keys, kth[:, None], 1)
-        bar = last + _TIE * np.abs(last)
+        bar = last + TIE * np.abs(last)
         good = among(hits, np.where(self.keys <= bar, self.rows, NO_ROW))
         # Where the ties run past the end of the list, the hits themselves have to be scored.
         unsure = (self.keys[:, -1] <= bar[:, 0]) & ~good.all(axis=1)
