@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 
 import numpy as np
 
+from .._codec.space import METRICS
 from .._core.accepted import KeysLike, TextsLike, VectorsLike, WhereLike
 from .._core.blocks import spans
 from .._core.errors import InputError, notify, one_of, whole_number
@@ -272,6 +273,13 @@ class Searchable:
         with self.__eigenpack_moment__() as moment:
             rows = chosen_rows(moment.contents, keys, where)
             return vectors_at(moment, rows, whole=keys is None and where is None)
+
+
+def metric_for(source: object, metric: str | None) -> str:
+    """The one that is named, or else an index's or a collection's own, or else cosine."""
+    if metric is not None:
+        return one_of("metric", metric, METRICS)
+    return source.metric if isinstance(source, Searchable) else "cosine"
 
 
 def vectors_at(moment: Moment, rows: np.ndarray, whole: bool = False) -> Vectors:

@@ -9,16 +9,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._codec.space import METRICS, fit_space
+from .._codec.space import fit_space
 from .._core.accepted import KeysLike, VectorsLike
 from .._core.blocks import map_blocks, sample_rows
-from .._core.errors import InputError, listing, notify, one_of
+from .._core.errors import InputError, listing, notify
 from .._core.keys import Key
 from .._core.limits import MAX_INDEX_WIDTH, check_shape
 from .._core.matrix import check_values
 from .._core.results import Result, Table
 from .._core.vectors import Vectors
-from .._index.searchable import Searchable
+from .._index.searchable import metric_for
 from .._io import as_vectors, opened
 from .._planning.copies import find_copies
 from .pairs import first_of_component
@@ -84,8 +84,7 @@ def duplicates(
         If a value is not finite, or the threshold is not one that the metric can have.
     """
     source = opened(vectors)
-    usual = source.metric if isinstance(source, Searchable) else "cosine"
-    metric = usual if metric is None else one_of("metric", metric, METRICS)
+    metric = metric_for(source, metric)
     _check_threshold(threshold, metric)
     rows = as_vectors(source, keys=keys)
     check_shape(len(rows), rows.matrix.shape[1], "The vectors", MAX_INDEX_WIDTH)

@@ -10,10 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from .._codec.space import METRICS
 from .._core.accepted import Json, VectorsLike
 from .._core.blocks import sample_rows, take
-from .._core.errors import InputError, listing, notify, one_of, quietly, whole_number
+from .._core.errors import InputError, listing, notify, quietly, whole_number
 from .._core.features import in_order_of
 from .._core.files import PathLike
 from .._core.progress import track
@@ -21,7 +20,7 @@ from .._core.results import Result, Table
 from .._core.vectors import Vectors
 from .._index.index import Index
 from .._index.pack import pack
-from .._index.searchable import Searchable
+from .._index.searchable import metric_for
 from .._io import as_vectors, opened
 from .._io.relevance import Judgements, read_judgements
 
@@ -146,8 +145,7 @@ def sweep(
         name none of the queries or none of the vectors.
     """
     source = opened(vectors)
-    usual = source.metric if isinstance(source, Searchable) else "cosine"
-    metric = usual if metric is None else one_of("metric", metric, METRICS)
+    metric = metric_for(source, metric)
     rows = as_vectors(source)
     asked = None if queries is None else in_order_of(rows.origin.features, as_vectors(queries))
     judge = None if judgements is None else _Judge(_as_judgements(judgements), rows, asked, k)
