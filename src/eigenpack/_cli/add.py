@@ -54,11 +54,12 @@ def run(
     is_new = not path.exists() and path.suffix.lower() != ".epk" and not known_format(path)
     if is_new and len(vectors):  # so that bad rows leave no folder behind
         survey(vectors, "dot")
+    collection = None
     if is_new or path.is_dir():
-        Collection(path, metric=metric, recall=recall, optimize=optimize).close()
+        collection = Collection(path, metric=metric, recall=recall, optimize=optimize)
     elif metric or optimize or recall is not None:
         raise InputError("--metric, --recall and --optimize are for a collection, not an index.")
-    with changing(path) as index:
+    with changing(path, collection) as index:
         before = len(index)
         keys, count = index.add(vectors, replace=replace), len(index)
     added, replaced = count - before, len(keys) - (count - before)

@@ -12,9 +12,11 @@ from .._load import edit, load_as
 
 
 @contextmanager
-def changing(path: Path) -> Iterator[Index | Collection]:
+def changing(path: Path, collection: Collection | None = None) -> Iterator[Index | Collection]:
+    """`collection` is the one at that path, if the caller has opened it already."""
     if path.is_dir():
-        with load_as(path, Collection) as collection, collection.transaction():
+        collection = load_as(path, Collection) if collection is None else collection
+        with collection, collection.transaction():
             yield collection
     else:
         with edit(path) as index:
