@@ -46,8 +46,7 @@ def as_added(vectors: VectorsLike, keys: KeysLike, metadata: MetadataLike) -> Ve
 
 def as_rows(moment: Moment, source: VectorsLike, what: str) -> Vectors:
     """Vectors of the same kind as the stored ones."""
-    vectors = source if type(source) is Vectors else as_vectors(source)
-    vectors = in_order_of(moment.features, vectors)
+    vectors = in_order_of(moment.features, as_vectors(source))
     check_same_documents(vectors.model, moment.model, what)
     _check_width(moment, vectors.matrix.shape[1], what)
     return vectors

@@ -64,7 +64,7 @@ def _parts(name: object, given: object, depth: int) -> Iterator[Condition]:
         yield Joined(name, [as_condition(given, depth)])
     else:
         for operator, value in (given if isinstance(given, Mapping) else {"==": given}).items():
-            if isinstance(operator, str) and operator[:1] != "$" and operator.isidentifier():
+            if isinstance(operator, str) and operator.isidentifier():
                 hint = f" For a nested field, write '{name}.{operator}'."
             else:
                 hint = ""

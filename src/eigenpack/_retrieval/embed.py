@@ -177,10 +177,9 @@ def _labelled(batches: Iterator[Texts], keys: KeysLike, metadata: MetadataLike) 
     done = 0
     for batch in held:
         span, own = slice(done, done := done + len(batch.texts)), batch.metadata
-        if table is not None:
-            own = table[span]
-            own = (
-                own if "text" in own.column_names else own.add_column(0, "text", batch.metadata[0])
-            )
-        columns = () if table is not None and "text" in table.column_names else batch.columns
+        columns = batch.columns
+        if table is not None and "text" in table.column_names:
+            own, columns = table[span], ()
+        elif table is not None:
+            own = table[span].add_column(0, "text", batch.metadata[0])
         yield Texts(batch.texts, None if names is None else names[span], own, columns)

@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_matrix
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._core.accepted import DataLike
@@ -53,11 +52,6 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         recall: float = 0.99,
     ) -> None:
         self.n_neighbors, self.mode, self.metric, self.recall = n_neighbors, mode, metric, recall
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64"]
-        return tags
 
     def fit(self, X: DataLike, y: object = None) -> Self:
         """Index rows of shape (n, d). Raises ValueError if they or a setting cannot be used."""
