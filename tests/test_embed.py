@@ -7,7 +7,8 @@ import pytest
 from samples import sentences
 
 import eigenpack as ep
-from eigenpack._io import documents, spill
+from eigenpack._io import documents
+from eigenpack._io.tables import spill
 
 TEXTS = [" ".join(text.split()[: 1 + n % 8]) for n, text in enumerate(sentences(40))]
 

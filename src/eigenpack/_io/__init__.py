@@ -92,9 +92,9 @@ def read(
     if os.path.isdir(name) and is_saved(name):
         raise InputError(f"{name} is a collection. Open it with load.")
     if matches or os.path.isdir(name):
-        from .shards import read_shards
+        from .parts import read_parts
 
-        return read_shards(name, matches, format, options)
+        return read_parts(name, matches, format, options)
     file = Source(existing(name), options)
     with reading(file):
         return module_of(format_of(file.path, format)).read(file)

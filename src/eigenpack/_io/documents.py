@@ -21,7 +21,7 @@ from .texts import files_of, pieces
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from .table import Batch
+    from .tables.table import Batch
 
 # A batch ends at this many texts, or characters. More sort into more even lengths, and take memory.
 _TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE = 2048, 2**22
@@ -125,9 +125,9 @@ def _files(
 
 def _read_table(name: str, options: Options, format: str | None) -> tuple[pa.Table, bool]:
     """A whole table, whose first full row is its header; and whether every cell was text."""
-    from .cells import undefuse
-    from .grid import read_grid
-    from .spill import TableSink
+    from .tables.cells import undefuse
+    from .tables.grid import read_grid
+    from .tables.spill import TableSink
 
     sink, from_text = TableSink(), False
     for path in files_of(name):
@@ -158,7 +158,7 @@ def _one_column(source: Source) -> Iterator[Batch] | None:
     """A CSV file whose header is only a name for text has no separator to find."""
     import pyarrow as pa
 
-    from .table import numbered_batches
+    from .tables.table import numbered_batches
 
     with source.open_text() as stream:
         if plain_name(name := stream.readline().strip().strip('"')) not in _TEXT_NAMES:
@@ -177,8 +177,8 @@ def table_batches(name: str, table: pa.Table, from_text: bool, options: Options)
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    from .cells import typed
-    from .table_keys import is_text, split_keys
+    from .tables.cells import typed
+    from .tables.keys import is_text, split_keys
 
     names = [column for column in table.column_names if is_text(table[column].type)]
     if options.columns:

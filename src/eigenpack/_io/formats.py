@@ -14,9 +14,9 @@ from .._core.errors import InputError, one_of
 from .._core.files import PathLike
 
 if TYPE_CHECKING:
-    from .grid import Row
     from .source import Source
-    from .table import Batch
+    from .tables.grid import Row
+    from .tables.table import Batch
 
 
 class Format(NamedTuple):
@@ -40,21 +40,21 @@ class BatchFormat(Protocol):
 
 
 FORMATS = {
-    "npy": Format("npy", (".npy",)),
-    "npz": Format("npz", (".npz",), writes=False),
-    "safetensors": Format("safetensors", (".safetensors",), writes=False),
-    "fvecs": Format("fvecs", (".fvecs", ".ivecs", ".bvecs"), writes=False),
-    "idx": Format("idx", (".idx",), writes=False),
-    "parquet": Format("parquet", (".parquet", ".pq")),
-    "arrow": Format("arrow", (".arrow", ".feather", ".ipc", ".arrows")),
-    "csv": Format("delimited", (".csv",)),
-    "tsv": Format("delimited", (".tsv", ".tab")),
-    "jsonl": Format("jsonl", (".jsonl", ".ndjson")),
-    "xlsx": Format("xlsx", (".xlsx", ".xlsm", ".xls", ".ods"), writes=False),
-    "glove": Format("word_text", (".txt", ".glove")),
-    "word2vec": Format("word_text", (".vec", ".w2v", ".emb")),
-    "word2vec-binary": Format("word_binary", (".bin",)),
-    "projector": Format("projector", ()),
+    "npy": Format("arrays.npy", (".npy",)),
+    "npz": Format("arrays.npz", (".npz",), writes=False),
+    "safetensors": Format("arrays.safetensors", (".safetensors",), writes=False),
+    "fvecs": Format("arrays.fvecs", (".fvecs", ".ivecs", ".bvecs"), writes=False),
+    "idx": Format("arrays.idx", (".idx",), writes=False),
+    "parquet": Format("tables.parquet", (".parquet", ".pq")),
+    "arrow": Format("tables.arrow", (".arrow", ".feather", ".ipc", ".arrows")),
+    "csv": Format("tables.delimited", (".csv",)),
+    "tsv": Format("tables.delimited", (".tsv", ".tab")),
+    "jsonl": Format("tables.jsonl", (".jsonl", ".ndjson")),
+    "xlsx": Format("tables.xlsx", (".xlsx", ".xlsm", ".xls", ".ods"), writes=False),
+    "glove": Format("words.text", (".txt", ".glove")),
+    "word2vec": Format("words.text", (".vec", ".w2v", ".emb")),
+    "word2vec-binary": Format("words.binary", (".bin",)),
+    "projector": Format("tables.projector", ()),
 }
 
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from .._core.errors import InputError
 from .._core.files import PathLike, existing
-from . import delimited
-from .cells import parse_numbers
-from .grid import read_grid
 from .source import Options, Source, log, reading
+from .tables import delimited
+from .tables.cells import parse_numbers
+from .tables.grid import read_grid
 
 
 def read_pairs(path: PathLike) -> tuple[list[list[str]], np.ndarray]:

@@ -12,7 +12,7 @@ from .._core.model import TOKEN_TABLE, Model
 from .._core.tensors import open_tensors
 from .._core.vectors import Vectors
 from .source import Options, Source, log, reading
-from .words import word_vectors
+from .words.shared import word_vectors
 
 Fetch = Callable[[str], Path | None]
 _TABLES = (

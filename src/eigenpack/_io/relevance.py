@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 from .._core.errors import InputError
 from .._core.files import PathLike, existing
-from . import delimited
 from .source import Options, Source, reading
+from .tables import delimited
 
 Judgements = dict[str, dict[str, float]]  # by query, then by document: how relevant it is
 

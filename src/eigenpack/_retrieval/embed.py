@@ -123,7 +123,7 @@ def embedded(
 
 
 def joined(parts: Iterable[Vectors]) -> Vectors:
-    from .._io.spill import TableSink
+    from .._io.tables.spill import TableSink
 
     rows, labels, keys = RowSink("The texts", _IN_MEMORY), TableSink(), []
     for part in parts:

@@ -1,10 +1,10 @@
 """One matrix of a safetensors file, memory-mapped."""
 
-from .._core.tensors import open_tensors
-from .._core.vectors import Vectors
-from .naming import choose_array
+from ..._core.tensors import open_tensors
+from ..._core.vectors import Vectors
+from ..naming import choose_array
+from ..source import Source
 from .npy import matrix_shape
-from .source import Source
 
 
 def read(source: Source) -> Vectors:

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from .._core.errors import InputError, listing
-from .._core.files import PathLike
-from .._core.vectors import Vectors
+from ..._core.errors import InputError, listing
+from ..._core.files import PathLike
+from ..._core.vectors import Vectors
+from ..naming import find_column
+from ..source import Source, log, row_blocks, writing
 from .cells import defuse, is_number, number_lines, typed, undefuse
 from .grid import read_grid
-from .naming import find_column
-from .source import Source, log, row_blocks, writing
+from .keys import split_keys
 from .table import from_batches, labels_of
-from .table_keys import split_keys
 
 
 def _metadata_paths(path: PathLike) -> list[Path]:

@@ -9,10 +9,10 @@ from itertools import chain, islice, pairwise
 
 import pyarrow as pa
 
-from .._core.errors import InputError, listing, notify, one_of
+from ..._core.errors import InputError, listing, notify, one_of
+from ..naming import is_identifier, unused_name
+from ..source import BATCH_ROWS, Source, log
 from .cells import NUMBER, is_missing, is_number, is_vector
-from .naming import is_identifier, unused_name
-from .source import BATCH_ROWS, Source, log
 from .table import Batch, Kinds
 
 Row = tuple[int, list[str]]  # its line's number, and its cells

@@ -11,9 +11,9 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow.parquet as pq
 
-from .._core.files import PathLike, replacing
-from .._core.vectors import Vectors
-from .source import BATCH_ROWS, Source
+from ..._core.files import PathLike, replacing
+from ..._core.vectors import Vectors
+from ..source import BATCH_ROWS, Source
 from .table import NOTE, Batch, from_arrow, labels_of, numbered_batches, to_tables
 
 _BUFFER_BYTES = 2**20  # for each column: more saves reads, and costs memory in a wide table

@@ -7,11 +7,11 @@ import zipfile
 
 import numpy as np
 
-from .._core.errors import InputError
-from .._core.vectors import Vectors
-from .naming import KEY_NAMES, choose_array, plain_name
+from ..._core.errors import InputError
+from ..._core.vectors import Vectors
+from ..naming import KEY_NAMES, choose_array, plain_name
+from ..source import Source, log
 from .npy import read_header, read_stream
-from .source import Source, log
 
 
 def read(source: Source) -> Vectors:

@@ -9,14 +9,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from .._core.errors import InputError
-from .._core.files import PathLike
-from .._core.vectors import Vectors
+from ..._core.errors import InputError
+from ..._core.files import PathLike
+from ..._core.vectors import Vectors
+from ..naming import unused_name
+from ..source import Source, row_blocks, writing
 from . import projector
 from .cells import defuse, is_missing, is_number, is_vector, number_lines
 from .grid import Row, read_grid
-from .naming import unused_name
-from .source import Source, row_blocks, writing
 from .table import from_batches, labels_of
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from .._core.blocks import spans
-from .._core.errors import notify
+from ..._core.blocks import spans
+from ..._core.errors import notify
 
 # How far a rounded total or mean may be off. Looser finds more of them, and takes data for one.
 _SUM_TOLERANCE, _MEAN_TOLERANCE = 0.005, 0.02

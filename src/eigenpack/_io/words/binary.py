@@ -6,12 +6,12 @@ import re
 
 import numpy as np
 
-from .._core.errors import InputError
-from .._core.files import PathLike
-from .._core.limits import MAX_KEY_LENGTH, check_shape
-from .._core.vectors import Vectors
-from .source import READ_BYTES, RowSink, Source, cut_short, row_blocks, writing
-from .words import word_vectors, words_to_write
+from ..._core.errors import InputError
+from ..._core.files import PathLike
+from ..._core.limits import MAX_KEY_LENGTH, check_shape
+from ..._core.vectors import Vectors
+from ..source import READ_BYTES, RowSink, Source, cut_short, row_blocks, writing
+from .shared import word_vectors, words_to_write
 
 
 def read(source: Source) -> Vectors:

@@ -7,12 +7,12 @@ from itertools import chain
 
 import pyarrow as pa
 
-from .._core.accepted import VectorsLike
-from .._core.errors import InputError
-from .._core.files import PathLike
-from .._core.matrix import is_instance
-from .._core.vectors import Vectors
-from .source import Options, Source, writing
+from ..._core.accepted import VectorsLike
+from ..._core.errors import InputError
+from ..._core.files import PathLike
+from ..._core.matrix import is_instance
+from ..._core.vectors import Vectors
+from ..source import Options, Source, writing
 from .table import Batch, from_arrow, numbered_batches, to_tables
 
 

@@ -11,15 +11,15 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from .._core.errors import InputError
-from .._core.files import PathLike
-from .._core.limits import check_shape
-from .._core.progress import track
-from .._core.vectors import Vectors
-from . import delimited
-from .cells import number_lines
-from .source import READ_BYTES, RowSink, Source, cut_short, log, row_blocks, writing
-from .words import word_vectors, words_to_write
+from ..._core.errors import InputError
+from ..._core.files import PathLike
+from ..._core.limits import check_shape
+from ..._core.progress import track
+from ..._core.vectors import Vectors
+from ..source import READ_BYTES, RowSink, Source, cut_short, log, row_blocks, writing
+from ..tables import delimited
+from ..tables.cells import number_lines
+from .shared import word_vectors, words_to_write
 
 _JUDGED_LINES = 200  # from which the layout is told: more is surer, and slower to open
 

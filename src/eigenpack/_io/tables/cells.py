@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._core.errors import InputError
+from ..._core.errors import InputError
 
 _JUDGED_CHARACTERS = 200  # of a cell that may be a vector: more is surer, and slower
 Place = Callable[[int], str]  # names a row of the column, for a message

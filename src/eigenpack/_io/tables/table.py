@@ -12,15 +12,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._core.accepted import Json
-from .._core.errors import InputError, listing, notify
-from .._core.model import model_record
-from .._core.progress import track
-from .._core.vectors import Vectors
+from ..._core.accepted import Json
+from ..._core.errors import InputError, listing, notify
+from ..._core.model import model_record
+from ..._core.progress import track
+from ..._core.vectors import Vectors
+from ..naming import choose_vector, features_among, find_column, unused_name
+from ..source import Options, RowSink, log, row_blocks
 from .cells import Place, is_vector, parse_numbers, split_vectors, typed, undefuse
-from .naming import choose_vector, features_among, find_column, unused_name
-from .source import Options, RowSink, log, row_blocks
-from .table_keys import is_text, split_keys
+from .keys import is_text, split_keys
 from .totals import without_totals
 
 _JUDGED_CELLS = 20  # of a text column that may hold vectors: more is surer, and slower

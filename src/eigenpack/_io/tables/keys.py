@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._core.errors import InputError, listing
-from .._core.keys import as_keys, repeats
-from .naming import KEY_NAMES, is_frame_index, is_identifier, plain_name
+from ..._core.errors import InputError, listing
+from ..._core.keys import as_keys, repeats
+from ..naming import KEY_NAMES, is_frame_index, is_identifier, plain_name
 
 _LONGEST_UNASKED = 200  # a longer text is content, unless it is named as the key
 

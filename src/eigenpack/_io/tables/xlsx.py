@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from python_calamine import CalamineError, CalamineWorkbook
 
-from .._core.errors import InputError, listing
-from .._core.vectors import Vectors
+from ..._core.errors import InputError, listing
+from ..._core.vectors import Vectors
+from ..source import Source
 from .grid import Row, read_grid
-from .source import Source
 from .table import from_batches
 
 

@@ -14,13 +14,13 @@ from .._core.blocks import spans
 from .._core.errors import InputError, listing
 from .._core.model import check_same_documents
 from .._core.vectors import Vectors
+from .arrays.npy import BESIDE
 from .formats import BatchFormat, format_of, known_format, module_of
-from .npy import BESIDE
 from .source import Options, RowSink, Source, log, reading
-from .table import Batch, from_arrow
+from .tables.table import Batch, from_arrow
 
 
-def read_shards(name: str, matches: list[str], format: str | None, options: Options) -> Vectors:
+def read_parts(name: str, matches: list[str], format: str | None, options: Options) -> Vectors:
     paths = [Path(match) for match in matches] or _files_in(Path(name), format)
     paths = [path for path in paths if path.is_file() and not path.name.endswith(BESIDE)]
     paths.sort(

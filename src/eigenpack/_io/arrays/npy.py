@@ -11,12 +11,12 @@ import numpy as np
 import xxhash
 from numpy.lib import format as layout
 
-from .._core.errors import InputError, notify
-from .._core.files import PathLike, replacing
-from .._core.limits import check_shape
-from .._core.matrix import native_rows
-from .._core.vectors import Vectors
-from .source import Source, cut_short, log, read_rows, row_blocks, writing
+from ..._core.errors import InputError, notify
+from ..._core.files import PathLike, replacing
+from ..._core.limits import check_shape
+from ..._core.matrix import native_rows
+from ..._core.vectors import Vectors
+from ..source import Source, cut_short, log, read_rows, row_blocks, writing
 
 _FINGERPRINT_ROWS = 64  # more would notice smaller edits; it is saved, so it cannot change
 BESIDE = ".rows.parquet"
@@ -62,7 +62,7 @@ def read(source: Source) -> Vectors:
         matrix = read_stream(stream, source) if source.zipped else _mapped(stream, source)
     beside = _beside(source.path)
     if beside.exists():
-        from .parquet import read_labels
+        from ..tables.parquet import read_labels
 
         if labelled := read_labels(beside, matrix, _fingerprint(matrix)):
             log.info("%s: keys and metadata are from %s", source, beside.name)
@@ -101,7 +101,7 @@ def write(vectors: Vectors, path: PathLike, kind: str) -> None:
         for _, block in row_blocks(vectors):
             stream.write(block.tobytes())
         if labelled:
-            from .parquet import write_labels
+            from ..tables.parquet import write_labels
 
             with replacing(_beside(path)) as beside:
                 write_labels(vectors, beside, _fingerprint(vectors.matrix))

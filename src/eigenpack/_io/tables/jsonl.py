@@ -8,12 +8,12 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from .._core.accepted import Json
-from .._core.errors import InputError
-from .._core.files import PathLike
-from .._core.results import plain
-from .._core.vectors import Vectors
-from .source import READ_BYTES, Source, writing
+from ..._core.accepted import Json
+from ..._core.errors import InputError
+from ..._core.files import PathLike
+from ..._core.results import plain
+from ..._core.vectors import Vectors
+from ..source import READ_BYTES, Source, writing
 from .table import Batch, from_arrow, to_tables
 
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from .._core.errors import InputError
-from .._core.limits import check_shape
-from .._core.vectors import Vectors
-from .formats import suffix_of
-from .source import READ_BYTES, RowSink, Source
+from ..._core.errors import InputError
+from ..._core.limits import check_shape
+from ..._core.vectors import Vectors
+from ..formats import suffix_of
+from ..source import READ_BYTES, RowSink, Source
 
 _TYPES = {".ivecs": "<i4", ".bvecs": "u1"}
 

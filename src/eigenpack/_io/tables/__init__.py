@@ -1,0 +1,1 @@
+"""Formats with named columns, and the way from their columns to vectors, keys and metadata."""
