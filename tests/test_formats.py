@@ -39,7 +39,20 @@ def check(vectors, keys=WORDS, rows=ROWS):
 
 
 @pytest.mark.parametrize(
-    "name", ["a.npy", "a.npy.gz", "a.parquet", "a.arrow", "a.csv", "A.CSV.GZ", "a.tsv", "a.jsonl"]
+    "name",
+    [
+        "a.npy",
+        "a.npy.gz",
+        "a.parquet",
+        "a.arrow",
+        "a.csv",
+        "A.CSV.GZ",
+        "a.csv.bz2",
+        "a.npy.bz2",
+        "a.jsonl.bz2",
+        "a.tsv",
+        "a.jsonl",
+    ],
 )
 def test_round_trip_with_keys_and_metadata(name):
     ep.write(LABELLED, name)

@@ -103,7 +103,7 @@ def read(
 def write(vectors: VectorsLike, path: PathLike, *, format: str | None = None) -> None:
     """Write vectors in the format that the suffix names, whole or not at all.
 
-    A name that ends in .gz is compressed. What the format cannot hold is left out, with a notice.
+    A name that ends in .gz or .bz2 is compressed. What the format cannot hold is left out, with a notice.
 
     Parameters
     ----------

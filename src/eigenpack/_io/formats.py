@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 from .._core.container import stated_checksum
 from .._core.errors import InputError, one_of
 from .._core.files import PathLike
+from .source import COMPRESSIONS
 
 if TYPE_CHECKING:
     from .source import Source
@@ -59,11 +60,12 @@ FORMATS = {
 
 
 def suffix_of(path: PathLike) -> str:
-    return Path(Path(path).name.lower().removesuffix(".gz")).suffix
+    name = Path(Path(path).name.lower())
+    return Path(name.stem).suffix if name.suffix in COMPRESSIONS else name.suffix
 
 
 def known_format(path: PathLike) -> str | None:
-    if re.search(r"idx\d-\w+(\.gz)?$", Path(path).name.lower()):
+    if re.search(r"idx\d-\w+(\.gz|\.bz2)?$", Path(path).name.lower()):
         return "idx"
     return next((name for name, each in FORMATS.items() if suffix_of(path) in each.suffixes), None)
 

@@ -1,14 +1,16 @@
-"""A file being read or written: gzip, its errors, and rows gathered as they come."""
+"""A file being read or written: its compression, its errors, and rows gathered as they come."""
 
 from __future__ import annotations
 
+import bz2
+import codecs
 import gzip
 import io
 import logging
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +32,7 @@ IN_MEMORY = 2**28  # bytes of rows that are held before they spill: memory again
 # What is read or written at once. More saves calls, and costs memory.
 READ_BYTES, BATCH_ROWS, _WRITE_VALUES = 2**24, 8192, 2**22
 _GZIP_LEVEL = 4  # higher is much slower, and hardly smaller on numbers
+COMPRESSIONS: dict[str, Callable[[Path, str], object]] = {".gz": gzip.open, ".bz2": bz2.open}
 
 
 @dataclass(frozen=True)
@@ -52,18 +55,23 @@ class Source:
 
     @property
     def zipped(self) -> bool:
-        return self.path.suffix.lower() == ".gz"
+        return self.path.suffix.lower() in COMPRESSIONS
 
     def open(self) -> BinaryIO:
-        return cast(BinaryIO, gzip.open(self.path)) if self.zipped else open(self.path, "rb")
+        return cast(BinaryIO, COMPRESSIONS.get(self.path.suffix.lower(), open)(self.path, "rb"))
 
-    def open_text(self, newline: str | None = "") -> IO[str]:
+    @property
+    def encoding(self) -> str:
         try:
-            return io.TextIOWrapper(self.open(), self.options.encoding, newline=newline)
+            return codecs.lookup(self.options.encoding).name
         except LookupError:
             raise InputError(
                 f"encoding is {self.options.encoding!r}; expected one such as 'cp1252'."
             ) from None
+
+    def open_text(self, newline: str | None = "") -> IO[str]:
+        encoding = self.encoding
+        return io.TextIOWrapper(self.open(), encoding, newline=newline)
 
 
 @contextmanager
@@ -162,10 +170,14 @@ def cut_short(name: object, claimed: int, found: int) -> InputError:
 @contextmanager
 def writing(path: PathLike) -> Iterator[BinaryIO]:
     with replacing(path) as stream:
-        if Path(path).suffix.lower() != ".gz":
+        if (suffix := Path(path).suffix.lower()) not in COMPRESSIONS:
             yield stream
             return
-        with gzip.GzipFile("", "wb", _GZIP_LEVEL, stream, mtime=0) as zipped:
+        with (
+            gzip.GzipFile("", "wb", _GZIP_LEVEL, stream, mtime=0)
+            if suffix == ".gz"
+            else bz2.BZ2File(stream, "wb")
+        ) as zipped:
             yield cast(BinaryIO, zipped)
 
 
