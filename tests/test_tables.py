@@ -51,7 +51,7 @@ def test_every_spelling_gives_the_clean_result(read, text):
     ("text", "cause"),
     [
         (CLEAN.replace("82.5", "heavy"), r"line 3, column 'weight' holds 'heavy'"),
-        (CLEAN.replace("1000", '"1,000"'), "grouping"),
+        (CLEAN.replace("1000", '"1,00"'), "grouping"),
         (CLEAN.replace("60", "$60").replace("82.5", "$82"), "currency"),
         ('a,b\n"1,200",3\n"4,500",6\n', "decimals or thousands"),
         (CLEAN + "dee,1\n", "line 5: there are 2 cells"),

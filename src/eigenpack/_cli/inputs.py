@@ -73,6 +73,10 @@ class Reader:
     columns: Annotated[
         str | None, _option(help="The column of vectors, or the features: a,b,c.")
     ] = None
+    exclude: Annotated[str | None, _option(help="Columns to leave out: a,b,c.")] = None
+    binary: Annotated[
+        str | None, _option(help="The type of vectors in bytes or base64: float16, int8, bits, ...")
+    ] = None
     header: Annotated[
         bool | None, _option("--header/--no-header", help="Whether row 1 is names.")
     ] = None
@@ -90,6 +94,8 @@ class Reader:
             self.decimal,
             self.encoding,
             self.sheet,
+            None if self.exclude is None else self.exclude.split(","),
+            self.binary,
         )
 
     def __call__(self, source: str) -> Vectors:

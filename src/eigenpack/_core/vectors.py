@@ -21,6 +21,16 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 
+@dataclass(frozen=True)
+class Column:
+    """What became of one of a source's columns."""
+
+    name: str
+    role: str  # "key", "vector", "feature", "metadata" or "left out"
+    why: str
+    flag: str  # that would change it
+
+
 @dataclass
 class Origin:
     """What a source said of its rows, beyond their values."""
@@ -30,6 +40,8 @@ class Origin:
     key_name: str | None = None  # of the column that held the keys
     lossy: bool = False  # they were decoded from a packed index, and so are not the originals
     numbered: bool = False  # their keys are row numbers that an index or a collection gave out
+    columns: tuple[Column, ...] = ()
+    metric: str | None = None  # that the source was made for
 
 
 @dataclass(frozen=True, eq=False)

@@ -37,6 +37,8 @@ def read(
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
     sheet: str | None = None,
+    exclude: str | Sequence[str] | None = None,
+    binary: str | None = None,
 ) -> Vectors:
     """Read vectors from a file, a folder or glob of shards, a model, or a table in memory.
 
@@ -52,6 +54,7 @@ def read(
         The column (or array) of keys; False numbers the rows.
     columns : str or list of str, optional
         The column (or array) that holds the vectors, or the columns that are their features.
+        A dotted name, such as "doc.embedding", reaches into records.
     header : bool, optional
         Whether the first row of a text table or sheet names its columns.
     decimal : "." or ",", optional
@@ -59,6 +62,11 @@ def read(
         Of a text table.
     sheet : str, optional
         Of a workbook.
+    exclude : str or list of str, optional
+        Columns to leave out, of the vectors and of the metadata.
+    binary : str, optional
+        The type of the numbers in a column of bytes or base64: "float32", "float16", "bfloat16",
+        "float64", "int8", "uint8" or "bits". float32 and float64 are recognised without it.
 
     Returns
     -------
@@ -72,8 +80,9 @@ def read(
     FileNotFoundError
         If nothing is at the path.
     """
-    names = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
-    options = Options(key, names, header, decimal, encoding, sheet)
+    options = Options(
+        key, _names(columns), header, decimal, encoding, sheet, _names(exclude), binary
+    )
     if isinstance(source, Vectors):
         return source
     if any(is_instance(source, *kind) for kind in _TABLES):
@@ -100,10 +109,15 @@ def read(
         return module_of(format_of(file.path, format)).read(file)
 
 
+def _names(given: str | Sequence[str] | None) -> list[str] | None:
+    return None if given is None else [given] if isinstance(given, str) else list(given)
+
+
 def write(vectors: VectorsLike, path: PathLike, *, format: str | None = None) -> None:
     """Write vectors in the format that the suffix names, whole or not at all.
 
-    A name that ends in .gz or .bz2 is compressed. What the format cannot hold is left out, with a notice.
+    A name that ends in .gz or .bz2 is compressed. What the format cannot hold is left out,
+    with a notice.
 
     Parameters
     ----------

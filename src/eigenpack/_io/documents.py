@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -14,18 +13,15 @@ import numpy as np
 
 from .._core.errors import InputError, listing, notify
 from .formats import BatchFormat, CellFormat, known_format, module_of, suffix_of
-from .naming import find_column, plain_name
+from .naming import TEXT_NAMES, find_column, plain_name
 from .source import Options, Source, log, reading
 from .texts import files_of, pieces
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from .tables.table import Batch
-
 # A batch ends at this many texts, or characters. More sort into more even lengths, and take memory.
 _TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE = 2048, 2**22
-_TEXT_NAMES = ("text", "content", "body", "document", "passage", "chunk", "sentence")
 _TABLES = ("csv", "tsv", "xlsx", "parquet", "arrow", "jsonl")
 _TEXT_SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst", ".html", ".htm")
 _NOT_PROSE = (".pdf", ".svg", ".eps", ".ps")  # which can be plain text all the same
@@ -125,8 +121,6 @@ def _files(
 
 def _read_table(name: str, options: Options, format: str | None) -> tuple[pa.Table, bool]:
     """A whole table, whose first full row is its header; and whether every cell was text."""
-    from .tables.cells import undefuse
-    from .tables.grid import read_grid
     from .tables.spill import TableSink
 
     sink, from_text = TableSink(), False
@@ -138,39 +132,16 @@ def _read_table(name: str, options: Options, format: str | None) -> tuple[pa.Tab
         with reading(source):
             from_text = isinstance(module, CellFormat)
             if isinstance(module, CellFormat):
-                column = _one_column(source) if path.suffix.lower() == ".csv" else None
-                batches = column or read_grid(source, module.rows(source)).batches
+                batches = module.table(source).batches((), ".")
             elif isinstance(module, BatchFormat):
                 batches = module.batches(source)
             else:
                 raise InputError(f"{path} is not a table; expected one of {listing(_TABLES, 9)}.")
             for batch in batches:
-                table = batch.table
-                for place, column in enumerate(table.column_names if from_text else ()):
-                    table = table.set_column(place, column, undefuse(table[place]))
-                sink.append(table)
+                sink.append(batch.table)
     if not sink.count:
         raise InputError(f"{name} has no rows.")
     return sink.table(), from_text
-
-
-def _one_column(source: Source) -> Iterator[Batch] | None:
-    """A CSV file whose header is only a name for text has no separator to find."""
-    import pyarrow as pa
-
-    from .tables.table import numbered_batches
-
-    with source.open_text() as stream:
-        if plain_name(name := stream.readline().strip().strip('"')) not in _TEXT_NAMES:
-            return None
-
-    def parts() -> Iterator[pa.RecordBatch]:
-        with source.open_text() as stream:
-            texts = (",".join(cells) for cells in islice(csv.reader(stream), 1, None) if any(cells))
-            while some := list(islice(texts, _TEXTS_AT_ONCE)):
-                yield pa.record_batch({name: some})
-
-    return numbered_batches(source, parts())
 
 
 def table_batches(name: str, table: pa.Table, from_text: bool, options: Options) -> Iterator[Texts]:
@@ -178,23 +149,23 @@ def table_batches(name: str, table: pa.Table, from_text: bool, options: Options)
     import pyarrow.compute as pc
 
     from .tables.cells import typed
-    from .tables.keys import is_text, split_keys
+    from .tables.keys import split_keys
+    from .tables.nested import is_text
+    from .tables.typed import plain_table
 
+    left_out = [find_column(name, column, table.column_names) for column in options.exclude or ()]
+    table = plain_table(table.drop_columns(left_out))
     names = [column for column in table.column_names if is_text(table[column].type)]
     if options.columns:
         chosen = [find_column(name, column, names) for column in options.columns]
-    elif len(chosen := [c for c in names if plain_name(c) in _TEXT_NAMES] or names) != 1:
+    elif len(chosen := [c for c in names if plain_name(c) in TEXT_NAMES] or names) != 1:
         choice = (
             f"the text could be in any of {listing(chosen, 12)}" if chosen else "no column is text"
         )
         raise InputError(f"{name}: {choice}. Name it with columns (--columns).")
     filled = np.zeros(len(table), bool)
     for column in chosen:
-        text = (
-            table[column].cast(pa.large_string())
-            if table[column].type == pa.string_view()
-            else table[column]
-        )
+        text = table[column]
         filled |= np.asarray(pc.match_substring_regex(text, r"[^\s\pZ]").fill_null(False), bool)
     if not filled.all():
         raise InputError(
@@ -203,7 +174,7 @@ def table_batches(name: str, table: pa.Table, from_text: bool, options: Options)
         )
     key = find_column(name, options.key, table.column_names) if options.key else options.key
     key_name, keys, rest = split_keys(
-        name, table if key in chosen else table.drop_columns(chosen), key, [], from_text
+        name, table if key in chosen else table.drop_columns(chosen), key, from_text
     )
     log.info(
         "%s: texts are from %s; keys are %s",

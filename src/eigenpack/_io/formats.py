@@ -16,8 +16,7 @@ from .source import COMPRESSIONS
 
 if TYPE_CHECKING:
     from .source import Source
-    from .tables.grid import Row
-    from .tables.table import Batch
+    from .tables.table import Batch, Table
 
 
 class Format(NamedTuple):
@@ -30,7 +29,7 @@ class Format(NamedTuple):
 class CellFormat(Protocol):
     """The module of a table whose cells are all text."""
 
-    def rows(self, source: Source) -> Iterator[Row]: ...
+    def table(self, source: Source) -> Table: ...
 
 
 @runtime_checkable

@@ -7,9 +7,9 @@ import numpy as np
 from .._core.errors import InputError
 from .._core.files import PathLike, existing
 from .source import Options, Source, log, reading
-from .tables import delimited
-from .tables.cells import parse_numbers
+from .tables import splitting
 from .tables.grid import read_grid
+from .tables.spelling import parse_numbers, spellings
 
 
 def read_pairs(path: PathLike) -> tuple[list[list[str]], np.ndarray]:
@@ -21,11 +21,11 @@ def read_pairs(path: PathLike) -> tuple[list[list[str]], np.ndarray]:
             source,
             (
                 (line, cells[0].split() if len(cells) == 1 else cells)
-                for line, cells in delimited.rows(source)
+                for line, cells in splitting.rows(source)
                 if cells and not cells[0].startswith("#")
             ),
         )
-        batches = list(grid.batches)
+        batches = list(grid.batches(grid.rows))
     names = list(grid.kinds)
     words = [
         name
@@ -45,9 +45,10 @@ def read_pairs(path: PathLike) -> tuple[list[list[str]], np.ndarray]:
             )
     log.info("%s: words are from %r and %r; scores are from %r", source, *words, score)
 
+    spelling = spellings(source, {score: grid.samples[score]}, None)[score]
     pairs, scores = [], []
     for batch in batches:
-        values = parse_numbers(batch.table[score].combine_chunks(), grid.decimal, batch.place)
+        values = parse_numbers(batch.table[score].combine_chunks(), spelling, batch.place)
         if len(gaps := np.flatnonzero(~np.isfinite(values))):
             raise InputError(f"{batch.place(int(gaps[0]))} has no score. Add one, or remove it.")
         sides = (batch.table[name].to_pylist() for name in words)

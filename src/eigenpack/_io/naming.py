@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import re
-from collections import Counter
 from collections.abc import Sequence
 
 from .._core.errors import InputError, listing
 from .._core.metadata import as_metadata
 from .._core.vectors import Vectors, same_rows
-from .source import Source
 
 KEY_NAMES = ("key", "id", "_id", "uuid", "word", "token", "vocab")  # the first present is the key
-_VECTOR_NAMES = ("vector", "embedding", "emb", "vec", "value", "feature")
-_LABEL_NAMES = ("label", "target", "class", "category", "split", "index", "idx")
-_FEATURE_STEMS = ("dim", "emb", "embedding", "vec", "vector", "pc")
+TEXT_NAMES = ("text", "content", "body", "document", "passage", "chunk", "sentence")
+_EMBEDDING = "(vector|embedding|emb|vec)s?"
 
 
 def plain_name(name: str) -> str:
@@ -22,8 +20,28 @@ def plain_name(name: str) -> str:
 
 
 def is_frame_index(name: str) -> bool:
-    """The column in which pandas writes a nameless index."""
-    return bool(re.fullmatch(r"|unnamed:_0(\.\d+)?|__index_level_\d+__", plain_name(name)))
+    """The column in which pandas or R writes the names of rows."""
+    pattern = r"|unnamed:_0(\.\d+)?|__index_level_\d+__|row[_.]?names?|\.\.\.1"
+    return bool(re.fullmatch(pattern, plain_name(name)))
+
+
+def is_counter(name: str) -> bool:
+    """What people put above the numbers of rows."""
+    return bool(
+        re.fullmatch(r"#|row(_?(no|nr|num|number))?|(s\.?_?)?no\.?|nr\.?|obs", plain_name(name))
+    )
+
+
+@functools.lru_cache(4096)
+def vector_rank(name: str) -> int:
+    """3 for `embedding`, 2 for `titleVector` or `embedding_b64`, 1 for `values`, or else 0."""
+    parts = [plain_name(re.sub("(?<=[a-z])(?=[A-Z])", "_", part)) for part in name.split(".")]
+    if any(re.fullmatch(_EMBEDDING, part) for part in parts):
+        return 3
+    ending = r"(_(b64|base64|bytes|blob|json|data|v?\d+))?"
+    if any(re.fullmatch(f"(.*_)?{_EMBEDDING}{ending}", part) for part in parts):
+        return 2
+    return int(bool(re.fullmatch("(value|feature)s?", parts[-1])))
 
 
 def is_identifier(name: str) -> bool:
@@ -32,49 +50,15 @@ def is_identifier(name: str) -> bool:
     return named or bool(re.search(r"[a-z](Id|ID)$", name.strip()))
 
 
-def features_among(names: Sequence[str]) -> list[str]:
-    """Of the numeric columns, those that are not identifiers or labels; and only the numbered
-    family, such as dim_0, dim_1, ..., where there is one that plainly is the vector."""
-    plain = [
-        n
-        for n in names
-        if not (is_identifier(n) or is_frame_index(n) or plain_name(n) in _LABEL_NAMES)
-    ]
-    stems = {n: match[1] for n in plain if (match := re.fullmatch(r"(\D*?)_?\d+", plain_name(n)))}
-    for stem, count in Counter(stems.values()).most_common(1):
-        if stem in _FEATURE_STEMS or count >= max(32, 0.9 * len(plain)):
-            return [name for name in stems if stems[name] == stem]
-    return plain
-
-
-def choose_vector(where: object, names: Sequence[str], what: str) -> str:
-    likely = [name for name in names if plain_name(name).removesuffix("s") in _VECTOR_NAMES]
-    if len(names) != 1 and len(likely) != 1:
-        found = (
-            f"several {what}s that could be the vectors: {listing(names, 12)}"
-            if names
-            else f"no {what} of vectors"
-        )
-        raise InputError(
-            f"{where} has {found}." + (" Name one with columns (--columns)." if names else "")
-        )
-    return (likely or names)[0]
-
-
-def choose_array(source: Source, names: Sequence[str]) -> str:
-    wanted = source.options.columns
-    if wanted is None:
-        return choose_vector(source, names, "array")
-    if len(wanted) != 1 or wanted[0] not in names:
-        raise InputError(f"{source} has no matrix {listing(wanted)}; it has {listing(names, 12)}.")
-    return wanted[0]
-
-
 def find_column(where: object, wanted: object, names: Sequence[str]) -> str:
-    """By its exact name, or else without regard to letter case and spacing."""
+    """By its exact name, or else without regard to letter case, spacing, and the `[0]` of a list
+    with one item."""
     if str(wanted) in names:
         return str(wanted)
-    close = [name for name in names if plain_name(name) == plain_name(str(wanted))]
+    spelled = plain_name(str(wanted))
+    close = [name for name in names if plain_name(name) == spelled] or [
+        name for name in names if plain_name(name) == re.sub(r"\[0\]|\.0(?=\.|$)", "", spelled)
+    ]
     if len(close) != 1:
         raise InputError(f"{where} has no column {wanted!r}; it has {listing(names, 12)}.")
     return close[0]

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -13,11 +15,15 @@ import pyarrow as pa
 from .._core.blocks import spans
 from .._core.errors import InputError, listing
 from .._core.model import check_same_documents
-from .._core.vectors import Vectors
+from .._core.vectors import Column, Vectors
 from .arrays.npy import BESIDE
 from .formats import BatchFormat, format_of, known_format, module_of
 from .source import Options, RowSink, Source, log, reading
-from .tables.table import Batch, from_arrow
+from .tables.cells import typed
+from .tables.table import Batch, joined_tables
+from .tables.typed import from_typed
+
+_PARTITION = "from the names of its folders"
 
 
 def read_parts(name: str, matches: list[str], format: str | None, options: Options) -> Vectors:
@@ -37,18 +43,64 @@ def read_parts(name: str, matches: list[str], format: str | None, options: Optio
     log.info("%s: %d file(s), from %s to %s", name, len(paths), paths[0].name, paths[-1].name)
     module, sources = module_of(kinds[0]), [Source(path, options) for path in paths]
 
-    def batches(source: Source) -> Iterator[Batch]:
-        with reading(source):
-            yield from module.batches(source)
+    partitions = _partitions(name, paths)
 
-    def whole(source: Source) -> Vectors:
-        with reading(source):
-            return module.read(source)
+    def batches(number: int) -> Iterator[Batch]:
+        with reading(sources[number]):
+            for batch in module.batches(sources[number]):
+                table = _with_partition(batch.table, len(batch.table), partitions, number)
+                yield replace(batch, table=table)
 
+    def whole(number: int) -> Vectors:
+        with reading(sources[number]):
+            part: Vectors = module.read(replace(sources[number], options=own))
+        wanted = partitions.select([c for c in partitions.column_names if c not in unwanted])
+        if wanted.num_columns:
+            part.metadata = _with_partition(part.metadata, len(part), wanted, number)
+            part.origin.columns += tuple(
+                Column(c, "metadata", _PARTITION, f"--exclude {c}") for c in wanted.column_names
+            )
+        return part
+
+    unwanted = [c for c in options.exclude or () if c in partitions.column_names]
+    own = replace(options, exclude=[c for c in options.exclude or () if c not in unwanted])
     with reading(Source(Path(name), options)):
         if isinstance(module, BatchFormat):
-            return from_arrow(name, chain.from_iterable(map(batches, sources)), options)
-        return _joined(name, sources, map(whole, sources))
+            each = chain.from_iterable(map(batches, range(len(sources))))
+            return from_typed(
+                name, each, options, dict.fromkeys(partitions.column_names, _PARTITION)
+            )
+        return _joined(name, sources, map(whole, range(len(sources))))
+
+
+def _partitions(name: str, paths: list[Path]) -> pa.Table:
+    """A row for each file, from the folders such as lang=en that it lies in."""
+    fixed = Path(re.split(r"[*?[]", name)[0] + "x").parent if not Path(name).is_dir() else name
+    found = [
+        dict(part.split("=", 1) for part in path.parent.relative_to(fixed).parts if "=" in part[1:])
+        for path in paths
+    ]
+    names = dict.fromkeys(column for each in found for column in each)
+    cells = {
+        unquote(column): [
+            unquote(each.get(column, "")).replace("__HIVE_DEFAULT_PARTITION__", "")
+            for each in found
+        ]
+        for column in names
+    }
+    return pa.table({c: typed(pa.chunked_array([values]), ".") for c, values in cells.items()})
+
+
+def _with_partition(
+    table: pa.Table | None, count: int, partitions: pa.Table, file: int
+) -> pa.Table:
+    for name in partitions.column_names:
+        values = pa.repeat(partitions[name][file], count)
+        if table is None:
+            table = pa.table({name: values})
+        elif name not in table.schema.names:
+            table = table.append_column(name, values)
+    return table
 
 
 def _files_in(folder: Path, format: str | None) -> list[Path]:
@@ -90,11 +142,8 @@ def _joined(name: str, sources: list[Source], parts: Iterator[Vectors]) -> Vecto
     vectors = Vectors(
         sink.matrix(),
         keys=None if first.labels.keys is None else np.concatenate(keys),
-        metadata=None
-        if first.metadata is None
-        else pa.concat_tables(tables, promote_options="permissive"),
+        metadata=None if first.metadata is None else joined_tables(name, tables),
         model=first.model,
     )
-    vectors.origin.features, vectors.origin.key_name = first.origin.features, first.origin.key_name
-    vectors.origin.lossy = lossy
+    vectors.origin = replace(first.origin, lossy=lossy)
     return vectors

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from .._core.errors import InputError
 from .._core.files import PathLike, existing
 from .source import Options, Source, reading
-from .tables import delimited
+from .tables import splitting
 
 Judgements = dict[str, dict[str, float]]  # by query, then by document: how relevant it is
 
@@ -45,7 +45,7 @@ def read_judgements(path: PathLike) -> Judgements:
 
 
 def _rows(source: Source) -> Iterator[tuple[int, list[str]]]:
-    for line, row in delimited.rows(source):
+    for line, row in splitting.rows(source):
         cells = [cell.strip() for cell in row if cell.strip()]
         spaced = len(cells) < 3 or _grade(cells[-1]) is None  # TREC files mix tabs and spaces
         if cells := " ".join(cells).split() if spaced and not _places(cells) else cells:

@@ -43,6 +43,8 @@ class Options:
     decimal: str | None = None
     encoding: str = "utf-8-sig"
     sheet: str | None = None
+    exclude: list[str] | None = None
+    binary: str | None = None
 
 
 @dataclass(frozen=True)

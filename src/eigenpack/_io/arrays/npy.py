@@ -49,8 +49,9 @@ def matrix_shape(shape: tuple[int, ...], dtype: np.dtype, name: object) -> tuple
     return shape[0], math.prod(shape[1:])
 
 
-def read_stream(stream: IO[bytes], name: object) -> np.ndarray:
+def read_stream(stream: IO[bytes], name: object, one_row: bool = False) -> np.ndarray:
     shape, fortran, dtype = read_header(stream, name)
+    shape = (1, *shape) if one_row else shape
     matrix = read_rows(stream, dtype, *matrix_shape(shape, dtype, name), name)
     return matrix.reshape(shape[::-1]).T.reshape(matrix.shape) if fortran else matrix
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..._core.errors import InputError
 from ..._core.vectors import Vectors
-from ..naming import KEY_NAMES, choose_array, plain_name
-from ..source import Source, log
+from ..source import Source
+from .named import from_arrays
 from .npy import read_header, read_stream
 
 
@@ -34,29 +34,12 @@ def _read(source: Source, archive: zipfile.ZipFile) -> Vectors:
     for name, member in members.items():
         with archive.open(member) as stream:
             shapes[name] = read_header(stream, f"{source} ({name})")[0]
-    chosen = choose_array(source, [name for name in shapes if len(shapes[name]) >= 2])
-    with archive.open(members[chosen]) as stream:
-        matrix = read_stream(stream, f"{source} ({chosen})")
 
-    lists = {
-        name: _list(archive, members[name]) for name in shapes if shapes[name] == (len(matrix),)
-    }
-    key = source.options.key
-    if key is None:
-        key = next(
-            (name for name in lists if plain_name(name).removesuffix("s") in KEY_NAMES), False
-        )
-    if key is not False and key not in lists:
-        raise InputError(
-            f"{source} has no list {key!r} with a key for each row; it has {list(lists)}."
-        )
-    log.info(
-        "%s: vectors are the array %r, keys are %s",
-        source,
-        chosen,
-        repr(key) if key else "row numbers",
-    )
-    return Vectors(matrix, keys=lists.pop(str(key), None), metadata=lists or None)
+    def matrix(name: str) -> np.ndarray:
+        with archive.open(members[name]) as stream:
+            return read_stream(stream, f"{source} ({name})")
+
+    return from_arrays(source, shapes, matrix, lambda name: _list(archive, members[name]))
 
 
 def _list(archive: zipfile.ZipFile, member: str) -> np.ndarray:

@@ -13,7 +13,9 @@ from ..._core.files import PathLike
 from ..._core.matrix import is_instance
 from ..._core.vectors import Vectors
 from ..source import Options, Source, writing
-from .table import Batch, from_arrow, numbered_batches, to_tables
+from .output import to_tables
+from .table import Batch
+from .typed import from_typed, numbered_batches
 
 
 def batches(source: Source) -> Iterator[Batch]:
@@ -24,11 +26,14 @@ def batches(source: Source) -> Iterator[Batch]:
         data = stream if source.zipped else pa.memory_map(str(source.path))
         reader = pa.ipc.open_file(data) if is_file else pa.ipc.open_stream(data)
         parts = map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
-        yield from numbered_batches(source, parts)
+        count = None
+        if is_file and b"pandas" in (reader.schema.metadata or {}):
+            count = sum(len(reader.get_batch(n)) for n in range(reader.num_record_batches))
+        yield from numbered_batches(source, parts, count)
 
 
 def read(source: Source) -> Vectors:
-    return from_arrow(source, batches(source), source.options)
+    return from_typed(source, batches(source), source.options)
 
 
 def read_object(table: VectorsLike, options: Options) -> Vectors:
@@ -38,8 +43,9 @@ def read_object(table: VectorsLike, options: Options) -> Vectors:
                 type(table)(index=range(len(table))).index
             )
             table = pa.Table.from_pandas(table.rename(columns=str), preserve_index=not numbered)
-        parts = table if isinstance(table, pa.RecordBatchReader) else [table]
-        return from_arrow("The table", numbered_batches("The table", parts), options)
+        streamed = isinstance(table, pa.RecordBatchReader)
+        parts, count = (table, None) if streamed else ([table], len(table))
+        return from_typed("The table", numbered_batches("The table", parts, count), options)
     except pa.ArrowException as error:
         raise InputError(f"The table cannot be read: {error}") from None
 

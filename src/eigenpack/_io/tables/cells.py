@@ -1,37 +1,20 @@
-"""Numbers and vectors as they are written in the cells of a table."""
+"""Vectors, metadata and formulas as they are written in the cells of a table."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..._core.errors import InputError
+from .spelling import MISSING, Place
 
 _JUDGED_CHARACTERS = 200  # of a cell that may be a vector: more is surer, and slower
-Place = Callable[[int], str]  # names a row of the column, for a message
-
-MISSING = ("", "na", "n/a", "nan", "null", "none", "#n/a", "-", "?", ".")
-_NUMBER = r"[-+\x{2212}]?((\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|inf|infinity)"
-NUMBER = re.compile(_NUMBER.replace(r"\x{2212}", "\u2212"), re.IGNORECASE)
-# What a spreadsheet shows for a number, with its grouping, currency or percent sign.
-DRESSED = re.compile(
-    r"[-+(]?[$€£¥]? ?-?(\d{1,3}([., '\u00a0\u202f]\d{3})+|\d+)([.,]\d+)? ?[%$€£¥]?\)?"
-)
 _WRAPPERS = r"(np|numpy)\.\w+\(|(array|tensor)\(|,\s*dtype=[\w.]+"
 _NOT_NUMBERS = r"[^-+.,; \de]|\d-\d|\.\d+\.\d"  # a word, or a date
 _FORMULA = r"[=@\t\r].|[-+].*[^0-9.].*|[-+]\."
-
-
-def is_missing(cell: str) -> bool:
-    return cell.strip().lower() in MISSING
-
-
-def is_number(cell: str) -> bool:
-    return bool(NUMBER.fullmatch(cell.strip()) or DRESSED.fullmatch(cell.strip()))
 
 
 def is_vector(cell: str) -> bool:
@@ -45,30 +28,6 @@ def is_vector(cell: str) -> bool:
     return bool(opened and len(opened[0]) >= len(text) - 10 and cell.strip()[-1] in "]})")
 
 
-def parse_numbers(cells: pa.Array, decimal: str, place: Place) -> np.ndarray:
-    """Text as float64, with NaN for a missing value."""
-    if decimal == ".":
-        try:
-            return np.asarray(cells.cast(pa.float64()).to_numpy(zero_copy_only=False))
-        except pa.ArrowInvalid:
-            pass
-    text = pc.utf8_lower(pc.replace_substring(pc.utf8_trim_whitespace(cells), "\u2212", "-"))
-    missing = pc.is_in(text, pa.array(MISSING))
-    pattern = f"^{_NUMBER.replace('[.,]', f'[{decimal}]')}$"
-    readable = pc.or_(missing, pc.match_substring_regex(text, pattern)).fill_null(True)
-    if (row := pc.index(readable, False).as_py()) >= 0:
-        cell = cells[row].as_py()
-        hint = (
-            f"a plain one with the decimal mark {decimal!r}, and no grouping, currency "
-            "or percent sign"
-            if is_number(cell)
-            else "a number. Mend it, or leave the column out with columns (--columns)"
-        )
-        raise InputError(f"{place(row)} holds {cell[:60]!r}; expected {hint}.")
-    text = pc.if_else(missing, pa.scalar(None, text.type), pc.replace_substring(text, ",", "."))
-    return np.asarray(text.cast(pa.float64()).to_numpy(zero_copy_only=False))
-
-
 def split_vectors(cells: pa.Array, place: Place) -> pa.Array:
     """Cells such as [0.1, 0.2], [0.1 0.2] and {0.1,0.2} as lists of text; null where empty."""
     if (row := pc.index(pc.match_substring(cells, "..."), True).as_py()) >= 0:
@@ -76,6 +35,8 @@ def split_vectors(cells: pa.Array, place: Place) -> pa.Array:
             f"{place(row)} was shortened with '...' when it was printed, so most of its values are "
             "gone. Write the table again with .tolist(), or as Parquet."
         )
+    if (row := pc.index(pc.match_substring_regex(cells, r"\][\s,]*\["), True).as_py()) >= 0:
+        raise InputError(f"{place(row)} holds several vectors; expected one for each row.")
     text = pc.replace_substring_regex(cells, _WRAPPERS, "")
     listed = pc.match_substring(text, ";")  # then any commas are decimal marks
     text = pc.if_else(listed, pc.replace_substring(text, ",", "."), text)
@@ -122,4 +83,6 @@ def defuse(text: str) -> str:
 
 
 def undefuse(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not pc.any(pc.starts_with(column, "'")).as_py():
+        return column
     return pc.replace_substring_regex(column, f"(?s)^'('*({_FORMULA}))", r"\1", max_replacements=1)

@@ -4,114 +4,148 @@ from __future__ import annotations
 
 import csv
 import io
-import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import islice
 
-from ..._core.errors import InputError
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
 from ..._core.files import PathLike
 from ..._core.vectors import Vectors
-from ..naming import unused_name
 from ..source import Source, row_blocks, writing
 from . import projector
-from .cells import defuse, is_missing, is_number, is_vector, number_lines
-from .grid import Row, read_grid
-from .table import from_batches, labels_of
+from .cells import defuse, number_lines, undefuse
+from .grid import Grid, read_grid
+from .output import flat_layout
+from .pieces import Piece, open_utf8, parsed, pieces
+from .spelling import MISSING
+from .splitting import rows, separator_of, split
+from .table import Batch, Table, to_vectors
 
-if TYPE_CHECKING:
-    from _csv import Reader
-
-_SEPARATORS = "\t;|, "  # where two fit equally well, the earlier is less likely to be by chance
-_LONGEST_CELL = 2**26  # characters: room for a wide vector, but a bound on an unclosed quote
-# What the separator is judged on. More is surer of an odd file, and slower to open every file.
-_OPENING_CHARACTERS, _OPENING_LINES, _JUDGED_ROWS, _JUDGED_CELLS = 2**18, 300, 20, 200
+_NULLS = sorted({case(word) for word in MISSING for case in (str.lower, str.upper, str.title)})
+_QUOTE, _NEWLINE = b'"\n'
 
 
 def read(source: Source) -> Vectors:
     if projector.metadata_beside(source):
         return projector.read(source)
-    grid = read_grid(source, rows(source))
-    return from_batches(source, grid.kinds, grid.batches, source.options, decimal=grid.decimal)
+    return to_vectors(table(source), source.options)
 
 
-def rows(source: Source) -> Iterator[Row]:
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-    with source.open_text() as stream:
-        opening = stream.readlines(_OPENING_CHARACTERS)
-        if "\0" in "".join(opening[:1]):
-            raise UnicodeError("it holds zero bytes")
-        separator = _separator(source, opening)
-        stream.seek(0)
-        reader = _reader(stream, separator, strict=True)
-        line = 1
-        try:
-            for cells in reader:
-                yield line, cells
-                line = reader.line_num + 1
-        except csv.Error as error:
-            raise InputError(
-                f"{source}, line {line:,}: a quoted cell is not closed properly ({error})."
-            ) from None
+def table(source: Source) -> Table:
+    separator = separator_of(source)
+    grid = read_grid(source, rows(source, separator), _undefused_name)
+
+    def batches(numbers: Sequence[str], mark: str) -> Iterator[Batch]:
+        typed = set(numbers)
+        texts = [(place, name) for place, name in enumerate(grid.kinds) if name not in typed]
+        for batch in _batches(grid, separator, numbers, mark):
+            cells = batch.table
+            for place, name in texts:
+                cells = cells.set_column(place, name, undefuse(cells[place]))
+            yield replace(batch, table=cells)
+
+    return replace(grid.table(), batches=batches)
 
 
-def _separator(source: Source, opening: list[str]) -> str:
-    lines = [line.strip() for line in opening[:_OPENING_LINES] if line.strip()]
-    single = [bool(re.fullmatch(r"[-+]?\d+(,\d+)?", line)) for line in lines]
-    if all(single[1:]) and (split := [line for line in lines[1:] if "," in line]):
-        one_name = "," not in lines[0] and not single[0]
-        if source.options.decimal == "," and (one_name or single[0]):
-            return ";"
-        if source.options.decimal is None and one_name:
-            raise InputError(
-                f"{source}: {split[0]!r} could be one number or two. Set decimal (--decimal) to "
-                "',' if it is one, and to '.' if it is two."
-            )
-    return max(_SEPARATORS, key=lambda each: _fit(opening, each))
+def _undefused_name(cell: str) -> str:
+    return str(undefuse(pa.array([cell]))[0].as_py()) if cell.startswith("'") else cell
 
 
-def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Reader:
-    if separator == " ":
-        lines = (line.strip() for line in lines)
-    return csv.reader(
-        lines, delimiter=separator, skipinitialspace=True, strict=strict and separator != "\t"
-    )
+def _batches(grid: Grid, separator: str, numbers: Sequence[str], mark: str) -> Iterator[Batch]:
+    """pyarrow splits and types each piece. One that it would read otherwise than `split` does goes
+    to that; and so does all that follows a stray quote, which hides where rows end."""
+    source = grid.source
+    with source.open_text() as text:
+        above = list(islice(text, (grid.line or 1) - 1))
+        old_line_ends = text.readline().endswith("\r")
+    if grid.line is None or old_line_ends or separator == " ":
+        yield from grid.batches(grid.rows)
+        return
+    types = dict.fromkeys(grid.kinds, pa.string()) | dict.fromkeys(numbers, pa.float64())
+    parse = partial(_parse, separator, types, mark, "".join(above[-1:]).strip("\r\n").encode())
+    with open_utf8(source) as stream:
+        stream.read(len("".join(above).removeprefix("\ufeff").encode()))
+        for piece, (sound, cells) in parsed(parse, pieces(stream, grid.line, quoted=True)):
+            if not sound:
+                with source.open_text() as text:
+                    rest = islice(text, piece.line - 1, None)
+                    yield from grid.batches(split(source, rest, separator, piece.line))
+                return
+            if cells is None:
+                yield from grid.batches(split(source, piece.lines(), separator, piece.line))
+            elif len(cells):
+                yield Batch(cells, partial(_place, source, piece, separator))
 
 
-def _fit(lines: list[str], separator: str) -> tuple[bool, float]:
-    """Whether the separator gives rows of one length with values in them, and how much of their
-    text those values make up."""
-    sample = [
-        cells
-        for cells in _reader(lines[:_OPENING_LINES], separator)
-        if any(cell.strip() for cell in cells)
-    ]
-    sample = sample[len(sample) // 2 :][:_JUDGED_ROWS]
-    if not sample:
-        return False, 0
-    width, alike = Counter(map(len, sample)).most_common(1)[0]
-    cells = [cell for row in sample if len(row) == width for cell in row[:_JUDGED_CELLS]]
-    share = sum(len(cell) + 1 for cell in cells if _is_value(cell)) / sum(
-        len(cell) + 1 for cell in cells
-    )
-    torn = any(
-        cell.count("[") != cell.count("]") and is_number(cell.strip("[] ")) for cell in cells
-    )
-    score = round(share, 1) * alike / len(sample)
-    return (share > 0 or width > 1) and not torn and 2 * alike > len(sample) and (
-        separator != " " or share > 0.5
-    ), score + 0.01 * (width > 1)
+def _place(source: Source, piece: Piece, separator: str, row: int) -> str:
+    lines = (line for line, cells in split(source, piece.lines(), separator, piece.line) if cells)
+    return f"{source}, line {next(islice(lines, row, None)):,}"
 
 
-def _is_value(cell: str) -> bool:
-    return is_number(cell) or is_vector(cell) or is_missing(cell)
+def _parse(
+    separator: str, types: dict[str, pa.DataType], mark: str, header: bytes, piece: Piece
+) -> tuple[bool, pa.Table | None]:
+    """Whether its quotes are as CSV has them; and its cells, if it is tidy."""
+    data = np.frombuffer(piece.data, np.uint8)
+    quotes = np.flatnonzero(data == _QUOTE) if _QUOTE in piece.data else np.empty(0, int)
+    around = np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])
+    around = around[(around >= 0) & (around < len(data))]
+    if len(quotes) % 2 or not np.isin(data[around], list(f'"\r\n{separator}'.encode())).all():
+        return False, None
+    if _may_swallow_rows(piece.data, quotes, separator.encode(), len(types)):
+        return False, None
+    if header and header in piece.data:
+        return True, None
+    try:
+        cells = pyarrow.csv.read_csv(
+            pa.py_buffer(piece.data),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(data) + 1, column_names=list(types)
+            ),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(column_types=types, null_values=_NULLS, decimal_point=mark),
+        )
+    except pa.ArrowInvalid:
+        return True, None
+    texts = [column for column in cells.columns if column.type == pa.string()]
+    opening = quotes[::2][data[quotes[::2] - 1] != _QUOTE]
+    padded = sum(pc.sum(pc.starts_with(column, " "), min_count=0).as_py() for column in texts)
+    if padded > np.count_nonzero(data[opening + 1] == ord(" ")) or _has_blank_row(cells):
+        return True, None
+    return True, cells
+
+
+def _may_swallow_rows(data: bytes, quotes: np.ndarray, separator: bytes, width: int) -> bool:
+    """Whether a line that ends within quotes has the cells of a whole row."""
+    if not len(quotes):
+        return False
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == _NEWLINE)
+    inside = np.searchsorted(quotes, ends) % 2 == 1
+    first = np.flatnonzero(inside & ~np.append(False, inside[:-1]))
+    starts = np.append(0, ends)
+    return any(data.count(separator, starts[n], ends[n]) == width - 1 for n in first.tolist())
+
+
+def _has_blank_row(cells: pa.Table) -> bool:
+    blank = np.ones(len(cells), bool)
+    for column in cells.columns:
+        is_text = column.type == pa.string()
+        blank &= np.asarray(
+            pc.match_substring_regex(column, r"^\s*$") if is_text else column.is_null()
+        )
+        if not blank.any():
+            return False
+    return True
 
 
 def write(vectors: Vectors, path: PathLike, kind: str) -> None:
     separator = "," if kind == "csv" else "\t"
-    labels = labels_of(vectors)[0]
-    features = vectors.origin.features or [f"dim_{i}" for i in range(vectors.matrix.shape[1])]
-    header = [*labels.column_names, *(unused_name(name, labels.column_names) for name in features)]
+    labels, header = flat_layout(vectors, path)
 
     def line(cells: Iterable[object]) -> str:
         texts = ["" if c is None else defuse(c) if isinstance(c, str) else str(c) for c in cells]

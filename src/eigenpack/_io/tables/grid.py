@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice, pairwise
 
 import pyarrow as pa
 
-from ..._core.errors import InputError, listing, notify, one_of
-from ..naming import is_identifier, unused_name
+from ..._core.errors import InputError, listing, notify
+from ..naming import TEXT_NAMES, is_frame_index, is_identifier, plain_name, unused_name, vector_rank
+from ..roles import Kind, Kinds
 from ..source import BATCH_ROWS, Source, log
-from .cells import NUMBER, is_missing, is_number, is_vector
-from .table import Batch, Kinds
+from .cells import is_vector
+from .kinds import kind_of_cells
+from .spelling import is_missing, is_number, is_plain_number
+from .table import Batch, Table
 
 Row = tuple[int, list[str]]  # its line's number, and its cells
 # The rows, and cells, from which the header and the columns' kinds are told. More is surer of an
@@ -22,17 +25,30 @@ _LEAST_SAMPLE, _MOST_SAMPLE, _SAMPLE_CELLS = 30, 1000, 50_000
 _BATCH_CHARACTERS = 2**21  # held as Python strings: more saves calls, and costs much memory
 # Evenly rising numbers within these may head columns. A wider span takes more data for headers.
 _FIRST_YEAR, _LAST_YEAR = 1800, 2200
+_LEAST_SCALE = 6  # numbers in order that head columns: fewer are more often in order by chance
 
 
 @dataclass(frozen=True)
 class Grid:
+    source: Source
+    header: list[str] | None  # as it stands in the file
+    line: int | None  # of the first row of data, if there is one
     kinds: Kinds
-    batches: Iterator[Batch]
-    decimal: str
+    samples: dict[str, list[str]]  # the first cells of the columns of numbers
+    rows: Iterator[Row]  # of data
+
+    def table(self) -> Table:
+        return Table(
+            self.source, self.kinds, lambda *_: self.batches(self.rows), self.samples, all_text=True
+        )
+
+    def batches(self, rows: Iterable[Row]) -> Iterator[Batch]:
+        return _batches(self.source, filter(_is_filled, rows), list(self.kinds), self.header)
 
 
-def read_grid(source: Source, lines: Iterable[Row]) -> Grid:
-    rows = (row for row in lines if any(cell.strip() for cell in row[1]))
+def read_grid(source: Source, lines: Iterable[Row], name: Callable[[str], str] = str) -> Grid:
+    """`name` gives a column's name from its header's cell."""
+    rows = filter(_is_filled, lines)
     sample = list(islice(rows, _LEAST_SAMPLE))
     if not sample:
         raise InputError(f"{source} is empty.")
@@ -45,41 +61,38 @@ def read_grid(source: Source, lines: Iterable[Row]) -> Grid:
             source,
             sample[start - (header is not None)][0],
         )
-    body = [cells for _, cells in sample[start:]]
-    names = _names(header, width)
-    kinds = {
-        name: _kind(cells[i] for cells in body if i < len(cells)) for i, name in enumerate(names)
-    }
-    numbers = [
-        cells[i]
-        for i, name in enumerate(names)
-        if kinds[name] == "number"
-        for cells in body
-        if i < len(cells)
-    ]
-    batches = _batches(source, chain(sample[start:], rows), names, header)
-    return Grid(kinds, batches, _decimal_mark(source, numbers))
+    body = [cells for _, cells in sample[start:] if cells != header]
+    names = _names(header and list(map(name, header)), width)
+    cells = {column: [row[i] for row in body if i < len(row)] for i, column in enumerate(names)}
+    kinds = {column: _kind(column, cells[column]) for column in names}
+    samples = {column: cells[column] for column in names if kinds[column] == "number"}
+    line = sample[start][0] if start < len(sample) else None
+    return Grid(source, header, line, kinds, samples, chain(sample[start:], rows))
 
 
-def _kind(cells: Iterable[str]) -> str:
-    """What most cells are. A stray word in a column of numbers is then an error, and not a reason
-    to drop the column."""
-    present = [cell for cell in cells if not is_missing(cell)]
-    if not present:
-        return "other"
-    if 2 * sum(map(is_number, present)) >= len(present):
-        return "number"
-    return "vector" if 2 * sum(map(is_vector, present[:20])) >= len(present[:20]) else "other"
+def _is_filled(row: Row) -> bool:
+    return any(cell.strip() for cell in row[1])
+
+
+def _kind(name: str, cells: list[str]) -> Kind:
+    """Under the name of a vector, 100,200,300 is no grouped number."""
+    kind = kind_of_cells(cells)
+    named = kind == "number" and vector_rank(name) == 3
+    return "opaque" if named and not any(map(is_plain_number, cells)) else kind
 
 
 def _find_header(source: Source, sample: list[Row], width: int) -> tuple[int, list[str] | None]:
     """Where the data starts, and the header just above it, if there is one."""
     rows = [cells for _, cells in sample]
     lower = rows[len(rows) // 2 :][-20:]
-    valued = [i for i in range(width) if _kind(row[i] for row in lower if i < len(row)) != "other"]
+    kinds = [kind_of_cells(row[i] for row in lower if i < len(row)) for i in range(width)]
+    valued = [i for i, kind in enumerate(kinds) if kind in ("number", "vector")]
+
+    def is_value(cell: str, kind: Kind) -> bool:
+        return is_number(cell) or is_vector(cell) or (kind == kind_of_cells([cell]) == "vector")
 
     def values(row: list[str]) -> int:
-        return sum(i < len(row) and (is_number(row[i]) or is_vector(row[i])) for i in valued)
+        return sum(i < len(row) and is_value(row[i], kinds[i]) for i in valued)
 
     def words(row: list[str]) -> int:
         return sum(i < len(row) and not is_missing(row[i]) for i in valued) - values(row)
@@ -87,6 +100,8 @@ def _find_header(source: Source, sample: list[Row], width: int) -> tuple[int, li
     def filled(row: list[str]) -> int:
         return sum(bool(cell.strip()) for cell in row)
 
+    if width == 1 and plain_name(rows[0][0]) in TEXT_NAMES and source.options.header is not False:
+        return 1, rows[0]
     # The header is the fullest row of words near the top, if it is fuller than all above it.
     wordy = [n for n, row in enumerate(rows[:30]) if words(row) > values(row) or not values(row)]
     best = max(wordy, key=lambda n: (filled(rows[n]), n if filled(rows[n]) == 1 else -n), default=0)
@@ -109,8 +124,11 @@ def _is_numbered_header(
 ) -> bool:
     """Whether a row of numbers, such as 0, 1, 2 or years, names the columns."""
     labels = [row[i].strip() for i in valued if i < len(row) and is_number(row[i])]
-    if not body or not labels or not all(label.isdecimal() for label in labels):
+    if not body or not labels:
         return False
+    if not all(label.isdecimal() for label in labels):  # such as wavelengths
+        above_keys = is_identifier(row[0]) or is_frame_index(row[0])
+        return above_keys and (len(labels) < len(valued) or _is_scale(labels))
     if any(is_vector(row[i]) or (i and is_missing(row[i])) for i in valued if i < len(row)):
         return False
     numbers = [int(label) for label in labels]
@@ -131,6 +149,13 @@ def _is_numbered_header(
     )
 
 
+def _is_scale(labels: list[str]) -> bool:
+    if len(labels) < _LEAST_SCALE or not all(map(is_plain_number, labels)):
+        return False
+    values = [float(label.replace(",", ".").replace("\u2212", "-")) for label in labels]
+    return len(set(values)) == len(values) and sorted(values) in (values, values[::-1])
+
+
 def _names(header: list[str] | None, width: int) -> list[str]:
     if header is None:
         return [f"column {i + 1}" for i in range(width)]
@@ -141,23 +166,6 @@ def _names(header: list[str] | None, width: int) -> list[str]:
         name = cell.strip() or ("" if i == 0 else f"column {i + 1}")
         names[unused_name(name, names)] = None  # type: ignore[arg-type]
     return list(names)
-
-
-def _decimal_mark(source: Source, cells: list[str]) -> str:
-    if source.options.decimal is not None:
-        return one_of("decimal", source.options.decimal, (".", ","))
-    plain = [cell.strip() for cell in cells if NUMBER.fullmatch(cell.strip())]
-    commas = [cell for cell in plain if "," in cell]
-    if 2 * len(commas) <= sum("," in cell or "." in cell for cell in plain):
-        return "."
-    if all(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell) for cell in commas):
-        raise InputError(
-            f"{source}: in numbers such as {commas[0]!r} the comma could mark decimals "
-            "or thousands. "
-            "Set decimal (--decimal) to ',' if it marks decimals; if not, save them "
-            "without grouping."
-        )
-    return ","
 
 
 def _batches(

@@ -4,61 +4,123 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from functools import partial
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
 
 from ..._core.accepted import Json
 from ..._core.errors import InputError
 from ..._core.files import PathLike
 from ..._core.results import plain
 from ..._core.vectors import Vectors
-from ..source import READ_BYTES, Source, writing
-from .table import Batch, from_arrow, to_tables
+from ..source import Source, writing
+from .nested import is_list
+from .output import to_tables
+from .pieces import Piece, open_utf8, parsed, pieces
+from .records import Numbered, as_batches
+from .responses import is_response
+from .table import Batch
+from .typed import QUOTED, from_typed
+
+_JUDGED_LINES = 20  # more is surer that a file holds no responses, and slower to open
 
 
 def batches(source: Source) -> Iterator[Batch]:
-    done, names = 0, dict[str, None]()
-    with source.open_text() as stream:
-        while lines := stream.readlines(READ_BYTES):
-            numbers = [number for number, line in enumerate(lines, done + 1) if line.strip()]
-            records = [_record(source, number, lines[number - done - 1]) for number in numbers]
-            done += len(lines)
-            names |= {name: None for record in records for name in record}
-            if records:
-                table = pa.table({name: _column(source, name, records) for name in names})
-                yield Batch(table, lambda row, numbers=numbers: f"{source}, line {numbers[row]:,}")  # type: ignore[misc]
+    """pyarrow parses each piece. One that it refuses, as it does a field of mixed kinds, goes to
+    the json module, and so do a service's responses."""
+    with open_utf8(source) as stream:
+        each = pieces(stream)
+        if (first := next(each, None)) is None:
+            return
+        opening = [record for _, record, _ in islice(_records(source, first), _JUDGED_LINES)]
+        each, names = chain([first], each), dict[str, None]()
+        if any(is_response(record) or not isinstance(record, dict) for record in opening):
+            records = chain.from_iterable(_records(source, piece) for piece in each)
+            yield from as_batches(source, records, "line", names)
+            return
+        for piece, table in parsed(partial(_parse, _dates_as_text(first)), each):
+            if table is None:
+                yield from as_batches(source, _records(source, piece), "line", names)
+            elif len(table):
+                order = dict.fromkeys(name for record in opening for name in record)
+                names |= order | dict.fromkeys(table.schema.names)
+                held = set(table.schema.names)
+                columns = {c: table[c] if c in held else pa.nulls(len(table)) for c in names}
+                yield Batch(
+                    pa.table(columns, metadata={QUOTED: "{}"}), partial(_place, source, piece)
+                )
 
 
-def _record(source: Source, number: int, line: str) -> dict[str, Json]:
-    try:
-        record = json.loads(line)
-    except (ValueError, RecursionError) as error:
-        raise InputError(
-            f"{source}, line {number:,}: expected one whole JSON object on each line ({error})."
-        ) from None
-    return record if isinstance(record, dict) else {"vector": record}
-
-
-def _column(source: Source, name: str, records: list[dict[str, Json]]) -> pa.Array:
-    values = [record.get(name) for record in records]
-    try:
-        return pa.array(values)
-    except (pa.ArrowException, OverflowError) as error:
-        if any(isinstance(value, list | dict) for value in values):
+def _records(source: Source, piece: Piece) -> Iterator[Numbered]:
+    for number, line in enumerate(piece.data.splitlines(), piece.line):
+        try:
+            if line.strip():
+                yield number, json.loads(line.decode()), len(line)
+        except (json.JSONDecodeError, RecursionError) as error:
             raise InputError(
-                f"{source}: the field {name!r} holds values of different kinds ({error})."
+                f"{source}, line {number:,}: expected one whole JSON object on each line ({error})."
             ) from None
-        return pa.array(
-            [
-                value if value is None or isinstance(value, str) else json.dumps(value)
-                for value in values
-            ]
+
+
+def _place(source: Source, piece: Piece, row: int) -> str:
+    lines = [n for n, line in enumerate(piece.data.splitlines(), piece.line) if line.strip()]
+    return f"{source}, line {lines[min(row, len(lines) - 1)]:,}"
+
+
+def _read(data: bytes, texts: pa.Schema | None) -> pa.Table | None:
+    try:
+        table = pyarrow.json.read_json(
+            pa.py_buffer(data),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            pyarrow.json.ParseOptions(explicit_schema=texts),
         )
+        table.validate(full=True)
+    except pa.ArrowException:
+        return None
+    return table
+
+
+def _parse(texts: pa.Schema | None, piece: Piece) -> pa.Table | None:
+    table = _read(piece.data, texts)
+    if table is not None and (more := _with_dates(table.schema)):
+        table = _read(
+            piece.data, pa.schema([*(f for f in texts or () if f.name not in more.names), *more])
+        )
+    for column in () if table is None else table.columns:
+        # An integer of more than 64 bits would lose its last digits.
+        if column.type == pa.float64() and (pc.max(pc.abs(column)).as_py() or 0) >= 2**63:
+            return None
+    return table
+
+
+def _dates_as_text(first: Piece) -> pa.Schema | None:
+    """Knowing this from the first line saves reading each piece twice."""
+    table = _read(first.data.lstrip().partition(b"\n")[0], None)
+    return None if table is None else _with_dates(table.schema)
+
+
+def _with_dates(schema: pa.Schema) -> pa.Schema | None:
+    """The fields in which pyarrow took text for dates, with text in their place."""
+    fields = [
+        (each.name, _dateless(each.type)) for each in schema if _dateless(each.type) != each.type
+    ]
+    return pa.schema(fields) if fields else None
+
+
+def _dateless(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_struct(kind):
+        return pa.struct([(each.name, _dateless(each.type)) for each in kind])
+    if is_list(kind):
+        return pa.list_(_dateless(kind.value_type))
+    return pa.string() if pa.types.is_timestamp(kind) else kind
 
 
 def read(source: Source) -> Vectors:
-    return from_arrow(source, batches(source), source.options)
+    return from_typed(source, batches(source), source.options)
 
 
 def write(vectors: Vectors, path: PathLike, kind: str) -> None:

@@ -1,4 +1,4 @@
-"""Choosing a table's column of keys."""
+"""A table's column of keys."""
 
 from __future__ import annotations
 
@@ -8,24 +8,39 @@ import pyarrow.compute as pc
 
 from ..._core.errors import InputError, listing
 from ..._core.keys import as_keys, repeats
-from ..naming import KEY_NAMES, is_frame_index, is_identifier, plain_name
+from ..naming import find_column
+from ..roles import likely_key
+from .nested import is_text
 
 _LONGEST_UNASKED = 200  # a longer text is content, unless it is named as the key
 
 
-def is_text(kind: pa.DataType) -> bool:
-    return bool(
-        pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
-    )
+def serves(table: pa.Table, name: str) -> bool:
+    """Whether the column's values could be keys."""
+    column = table[name]
+    if not (is_text(column.type) or pa.types.is_integer(column.type)) or column.null_count:
+        return False
+    if is_text(column.type):
+        lengths = pc.min_max(pc.utf8_length(column)).as_py()
+        if not lengths["min"] or lengths["max"] > _LONGEST_UNASKED:
+            return False
+    return bool(pc.count_distinct(column).as_py() == len(column))
+
+
+def starts_with_text(table: pa.Table) -> bool:
+    return bool(table.num_columns) and is_text(table[0].type)
 
 
 def split_keys(
-    where: object, table: pa.Table, key: str | bool | None, index: list[str], from_text: bool
+    where: object, table: pa.Table, key: str | bool | None, from_text: bool
 ) -> tuple[str | None, np.ndarray | None, pa.Table]:
-    """The key column's name, the keys, and the other columns."""
-    name = _choose(where, table, index) if key is None else key
-    if not isinstance(name, str):
+    """The key column's name, the keys, and the other columns. With None, the likely column."""
+    names = table.column_names
+    if key is None:
+        key = likely_key(where, names, lambda n: serves(table, n), (), starts_with_text(table))[0]
+    if not isinstance(key, str):
         return None, None, table
+    name = find_column(where, key, names)
     keys = _keys(where, name, table[name], from_text)
     if len(again := repeats(keys)):
         raise InputError(
@@ -34,32 +49,6 @@ def split_keys(
             "Name another with key (--key), or number the rows with key=False (--no-key)."
         )
     return name, keys, table.drop_columns([name])
-
-
-def _choose(where: object, table: pa.Table, index: list[str]) -> str | None:
-    names = table.column_names
-
-    def serves(name: str) -> bool:
-        column = table[name]
-        if not (is_text(column.type) or pa.types.is_integer(column.type)) or column.null_count:
-            return False
-        if is_text(column.type):
-            lengths = pc.min_max(pc.utf8_length(column)).as_py()
-            if not lengths["min"] or lengths["max"] > _LONGEST_UNASKED:
-                return False
-        return bool(pc.count_distinct(column).as_py() == len(column))
-
-    named = [name for wanted in KEY_NAMES for name in names if plain_name(name) == wanted]
-    if named:
-        return next(filter(serves, named), named[0])
-    identifiers = [name for name in names if is_identifier(name) and serves(name)]
-    if len(identifiers) > 1:
-        raise InputError(
-            f"{where}: any of {listing(identifiers)} could be the keys. Name one with key (--key)."
-        )
-    indexes = [name for name in names if name in index or is_frame_index(name)]
-    leading = [name for name in names[:1] if is_text(table[name].type)]
-    return next(filter(serves, [*identifiers, *indexes, *leading]), None)
 
 
 def _keys(where: object, name: str, column: pa.ChunkedArray, from_text: bool) -> np.ndarray:

@@ -14,7 +14,9 @@ import pyarrow.parquet as pq
 from ..._core.files import PathLike, replacing
 from ..._core.vectors import Vectors
 from ..source import BATCH_ROWS, Source
-from .table import NOTE, Batch, from_arrow, labels_of, numbered_batches, to_tables
+from .output import NOTE, labels_of, to_tables
+from .table import Batch
+from .typed import from_typed, numbered_batches
 
 _BUFFER_BYTES = 2**20  # for each column: more saves reads, and costs memory in a wide table
 
@@ -24,11 +26,11 @@ def batches(source: Source) -> Iterator[Batch]:
         file = pq.ParquetFile(
             stream, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
         )
-        yield from numbered_batches(source, file.iter_batches(BATCH_ROWS))
+        yield from numbered_batches(source, file.iter_batches(BATCH_ROWS), file.metadata.num_rows)
 
 
 def read(source: Source) -> Vectors:
-    return from_arrow(source, batches(source), source.options)
+    return from_typed(source, batches(source), source.options)
 
 
 def write(vectors: Vectors, path: PathLike, kind: str) -> None:

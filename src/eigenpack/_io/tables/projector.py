@@ -13,10 +13,12 @@ from ..._core.files import PathLike
 from ..._core.vectors import Vectors
 from ..naming import find_column
 from ..source import Source, log, row_blocks, writing
-from .cells import defuse, is_number, number_lines, typed, undefuse
+from .cells import defuse, number_lines, typed, undefuse
 from .grid import read_grid
 from .keys import split_keys
-from .table import from_batches, labels_of
+from .output import labels_of
+from .spelling import is_number
+from .table import to_vectors
 
 
 def _metadata_paths(path: PathLike) -> list[Path]:
@@ -40,16 +42,10 @@ def metadata_beside(source: Source) -> Path | None:
 
 
 def read(source: Source) -> Vectors:
-    bare = replace(source, options=replace(source.options, header=False, key=False))
+    bare = replace(source, options=replace(source.options, header=False, key=False, exclude=None))
     with source.open_text() as stream:
         grid = read_grid(bare, enumerate((line.strip().split("\t") for line in stream), 1))
-        matrix = from_batches(
-            source,
-            grid.kinds,
-            grid.batches,
-            replace(bare.options, columns=list(grid.kinds)),
-            decimal=grid.decimal,
-        ).matrix
+        matrix = to_vectors(grid.table(), replace(bare.options, columns=list(grid.kinds))).matrix
     path = metadata_beside(source)
     if path is None:
         return Vectors(matrix)
@@ -68,10 +64,8 @@ def read(source: Source) -> Vectors:
     table = pa.table(
         [undefuse(pa.chunked_array([cells])) for cells in zip(*rows, strict=True)], names=names
     )
-    key = source.options.key
-    key_name, keys, rest = split_keys(
-        path, table, find_column(path, key, names) if key else key, [], True
-    )
+    table = table.drop_columns([find_column(path, c, names) for c in source.options.exclude or ()])
+    key_name, keys, rest = split_keys(path, table, source.options.key, True)
     log.info("%s: keys are %s", source, f"from {path.name}" if key_name else "row numbers")
     return Vectors(
         matrix,

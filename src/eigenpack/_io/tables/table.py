@@ -2,292 +2,193 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ..._core.accepted import Json
-from ..._core.errors import InputError, listing, notify
-from ..._core.model import model_record
+from ..._core.errors import InputError, notify
 from ..._core.progress import track
 from ..._core.vectors import Vectors
-from ..naming import choose_vector, features_among, find_column, unused_name
-from ..source import Options, RowSink, log, row_blocks
-from .cells import Place, is_vector, parse_numbers, split_vectors, typed, undefuse
-from .keys import is_text, split_keys
+from ..roles import Kinds, Notes, Roles, looks_like_vectors
+from ..source import Options, RowSink
+from .cells import typed
+from .encoded import Decoder
+from .keys import serves, split_keys, starts_with_text
+from .kinds import kind_of_column
+from .nested import Path, fields, is_numeric, is_text, lifted
+from .spelling import Place, Spelling, spellings
 from .totals import without_totals
+from .values import from_cells, from_features
 
-_JUDGED_CELLS = 20  # of a text column that may hold vectors: more is surer, and slower
-Kinds = dict[str, str]  # each column's name, and "number", "vector" or "other"
-NOTE = b"eigenpack"  # in the schema of a table that we wrote: which column is what, and the model
+_PLACES_SHOWN = 3
 
 
 @dataclass(frozen=True)
 class Batch:
     table: pa.Table
     place: Place
+    numbers: range | None = None  # a data frame's index, where it is one that has no column
 
 
-def numbered_batches(name: object, tables: Iterable[pa.Table | pa.RecordBatch]) -> Iterator[Batch]:
-    first = 0
-    for table in map(pa.table, tables):
-        table.validate(full=True)
-        yield Batch(table, partial(_row_place, name, first))
-        first += len(table)
+@dataclass(frozen=True)
+class Table:
+    """One whose first rows have been seen."""
+
+    name: object
+    kinds: Kinds
+    # Given the columns that are wanted as numbers, and their decimal mark. They may come as text.
+    batches: Callable[[Sequence[str], str], Iterable[Batch]]
+    samples: Mapping[str, list[str]]  # the first cells of the columns of numbers in text
+    all_text: bool = False
+    notes: Notes = field(default_factory=Notes)
+    paths: Mapping[str, Path] = field(default_factory=dict)  # of the fields within columns
+    model: Json = None
+    lossy: bool = False
 
 
-def _row_place(name: object, first: int, row: int) -> str:
-    return f"{name}, row {first + row:,} (counting from 0)"
+@dataclass(frozen=True)
+class _Gathered:
+    matrix: np.ndarray
+    rest: pa.Table  # the other columns, for the same rows
+    numbers: np.ndarray | None  # that the rows had, unless they are 0, 1, 2, ...
 
 
-def from_arrow(name: object, batches: Iterator[Batch], options: Options) -> Vectors:
-    first = next(batches, None)
-    if first is None:
-        raise InputError(f"{name} holds no vectors.")
-    notes = first.table.schema.metadata or {}
-    if len(set(first.table.column_names)) < first.table.num_columns:
-        raise InputError(
-            f"{name} has columns of the same name: {listing(first.table.column_names, 12)}."
+def to_vectors(table: Table, options: Options) -> Vectors:
+    name, roles = table.name, Roles(table.name, table.kinds, options, table.notes)
+    wanted = [] if roles.in_one_cell else [c for c in roles.vectors if c in table.samples]
+    spelled = spellings(name, {c: table.samples[c] for c in wanted}, options.decimal)
+    mark = "," if any(each.mark == "," for each in spelled.values()) else options.decimal or "."
+    gathered = _gather(table, roles, spelled, mark, Decoder(options.binary))
+    matrix, rest = gathered.matrix, gathered.rest
+    if table.all_text and not roles.in_one_cell:
+        count = without_totals(name, matrix, rest)
+        matrix, rest = matrix[:count], rest.slice(0, count)
+
+    roles.settle_key(rest.column_names, partial(serves, rest), starts_with_text(rest))
+    key = False if roles.key is None else roles.key
+    key_name, keys, rest = split_keys(name, rest, key, table.all_text)
+    if keys is None and gathered.numbers is not None:
+        keys = gathered.numbers[: len(matrix)]
+    if table.all_text:
+        texts = {c: typed(rest[c], _mark_of(table.samples.get(c), mark)) for c in rest.column_names}
+        rest = pa.table(
+            {c: v for c, v in texts.items() if v.null_count < len(v) or not c.startswith("column ")}
         )
-    try:
-        ours = json.loads(notes.get(NOTE, b"{}"))
-        index = [
-            c
-            for c in json.loads(notes.get(b"pandas", b"{}")).get("index_columns", [])
-            if isinstance(c, str)
-        ]
-        options = replace(
-            options,
-            key=ours.get("key")
-            if options.key is None and ours.get("key") in (False, *first.table.column_names)
-            else options.key,
-            columns=options.columns
-            or (
-                ours["columns"]
-                if set(ours.get("columns", [None])) <= set(first.table.column_names)
-                else None
-            ),
-        )
-    except (ValueError, AttributeError, TypeError):
-        raise InputError(f"{name} is damaged: the notes in its schema cannot be read.") from None
-    kinds = {c: "other" if c in index else _kind(first.table[c]) for c in first.table.column_names}
-    vectors = from_batches(
-        name, kinds, chain([first], batches), options, index=index, model=ours.get("model")
-    )
-    vectors.origin.lossy = bool(ours.get("lossy"))
+    numeric = [
+        c
+        for c in rest.column_names
+        if is_numeric(rest[c].type) or table.kinds.get(c) in ("number", "numeral")
+    ]
+    vectors = Vectors(matrix, keys=keys, metadata=rest, model=table.model)
+    vectors.origin.columns = roles.conclude(list(table.kinds), rest.column_names, numeric)
+    vectors.origin.features = None if roles.in_one_cell else roles.vectors
+    vectors.origin.key_name, vectors.origin.lossy = key_name, table.lossy
     return vectors
 
 
-def _is_list(kind: pa.DataType) -> bool:
-    return bool(
-        pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
-    )
+def _mark_of(sample: list[str] | None, of_features: str) -> str:
+    """Of a column of metadata. Where it is not plain, the column stays text."""
+    try:
+        return spellings("", {"": sample or []}, None)[""].mark or of_features
+    except InputError:
+        return of_features
 
 
-def _is_numeric(kind: pa.DataType) -> bool:
-    return bool(
-        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-    )
-
-
-def _kind(column: pa.ChunkedArray) -> str:
-    kind = (
-        column.type.storage_type if isinstance(column.type, pa.BaseExtensionType) else column.type
-    )
-    if is_text(kind):
-        cells = [cell for cell in column[:_JUDGED_CELLS].to_pylist() if cell]
-        return "vector" if cells and 2 * sum(map(is_vector, cells)) > len(cells) else "other"
-    return (
-        "vector"
-        if _is_list(kind) and _is_numeric(kind.value_type)
-        else "number"
-        if _is_numeric(kind)
-        else "other"
-    )
-
-
-def from_batches(
-    name: object,
-    kinds: Kinds,
-    batches: Iterable[Batch],
-    options: Options,
-    *,
-    decimal: str | None = None,
-    index: list[str] | None = None,
-    model: Json = None,
-) -> Vectors:
-    """A decimal mark says that every cell is text."""
-    key = find_column(name, options.key, list(kinds)) if options.key else options.key
-    chosen, in_one_cell = _vector_columns(
-        name, {c: kind for c, kind in kinds.items() if c != key}, options
-    )
-    sink, others, present, empty_places = RowSink(name), [], [], list[str]()
-    for batch in track(batches, "Reading"):
-        if lacking := [column for column in chosen if column not in batch.table.schema.names][:1]:
-            raise InputError(
-                f"{batch.place(0)}: the column {lacking[0]!r} is missing from here on."
-            )
-        block, has_vector = (
-            _cell_vectors(batch, chosen[0])
-            if in_one_cell
-            else _features(batch, chosen, decimal or ".")
-        )
+def _gather(
+    table: Table, roles: Roles, spelled: Mapping[str, Spelling], mark: str, decoder: Decoder
+) -> _Gathered:
+    chosen, sink = roles.vectors, RowSink(table.name)
+    plain = [name for name, each in spelled.items() if (each.mark or ".", each.unit) == (mark, "")]
+    others, present, numbers, empty_places = [], [], [], list[str]()
+    for batch in track(table.batches(plain, mark), "Reading"):
+        columns = _flattened(batch, table, roles)
+        if roles.in_one_cell:
+            place = partial(_cell_place, batch.place, chosen[0])
+            block, has_vector = from_cells(columns[chosen[0]].combine_chunks(), decoder, place)
+        else:
+            block, has_vector = from_features(columns.select(chosen), spelled, batch.place)
         sink.append(block)
         present.append(has_vector)
-        empty_places += map(
-            batch.place, np.flatnonzero(~has_vector)[: 3 - len(empty_places)].tolist()
+        numbers.append(batch.numbers)
+        empty = np.flatnonzero(~has_vector)[: _PLACES_SHOWN - len(empty_places)]
+        empty_places += map(batch.place, empty.tolist())
+        taken = {*chosen, *roles.left_out}
+        others.append(columns.select([c for c in columns.schema.names if c not in taken]))
+    if empty_places and not sink.count:
+        raise InputError(
+            f"{table.name} holds no vectors: the column {chosen[0]!r} is empty. If it is not the "
+            "vectors, leave it out with exclude (--exclude)."
         )
-        others.append(batch.table.drop_columns(chosen))
     matrix, kept = sink.matrix(), np.concatenate(present)
+    rest = joined_tables(table.name, others)
+    _check_late_columns(table, roles, rest)
+    labels = np.arange(len(kept))
+    if all(each is not None for each in numbers):
+        own = np.concatenate(
+            [np.arange(each.start, each.stop, each.step) for each in numbers if each]
+        )
+        labels = own if roles.key is None and len(np.unique(own)) == len(own) else labels
     if empty_places:
         notify(
             f"{len(kept) - len(matrix):,} row(s) have no vector, and are left out: "
             f"{'; '.join(empty_places)}."
         )
-
-    rest = pa.concat_tables(others, promote_options="permissive")
-    rest = pa.table({c: _simple(rest[c], decimal is not None) for c in rest.column_names})
-    if empty_places and rest.num_columns:
-        rest = rest.filter(kept)
-    if decimal is not None and not in_one_cell:
-        count = without_totals(name, matrix, rest)
-        matrix, rest = matrix[:count], rest.slice(0, count)
-    key_name, keys, rest = split_keys(name, rest, key, index or [], decimal is not None)
-    if decimal is not None:
-        texts = {c: typed(rest[c], decimal) for c in rest.column_names}
-        rest = pa.table(
-            {c: v for c, v in texts.items() if v.null_count < len(v) or not c.startswith("column ")}
-        )
-    if keys is None and empty_places:
-        keys = np.flatnonzero(kept)[: len(matrix)]
-    log.info(
-        "%s: vectors are from %s; keys are %s%s",
-        name,
-        f"the column {chosen[0]!r}"
-        if len(chosen) == 1
-        else f"the {len(chosen):,} columns {listing(chosen)}",
-        "row numbers"
-        if key_name is None
-        else f"from {key_name!r}"
-        if key_name
-        else "from the unnamed first column",
-        f"; metadata is {listing(rest.column_names, 8)}" if rest.num_columns else "",
-    )
-    vectors = Vectors(matrix, keys=keys, metadata=rest, model=model)
-    vectors.origin.features, vectors.origin.key_name = None if in_one_cell else chosen, key_name
-    return vectors
+        rest = rest.filter(kept) if rest.num_columns else rest
+    counted = not empty_places and np.array_equal(labels, np.arange(len(kept)))
+    return _Gathered(matrix, rest, None if counted else labels[kept])
 
 
-def _simple(column: pa.ChunkedArray, from_text: bool) -> pa.ChunkedArray:
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    if pa.types.is_string_view(column.type):
-        column = column.cast(pa.large_string())
-    return undefuse(column) if from_text else column
+def _cell_place(place: Place, column: str, row: int) -> str:
+    return f"{place(row)}, column {column!r}"
 
 
-def _vector_columns(name: object, kinds: Kinds, options: Options) -> tuple[list[str], bool]:
-    """The columns that hold the vectors, and whether each is whole in one cell."""
-    if options.columns is not None:
-        chosen = [find_column(name, column, list(kinds)) for column in options.columns]
-        if not chosen or len(set(chosen)) < len(chosen):
-            raise InputError(
-                f"columns is {options.columns!r}; expected one or more distinct names."
+def _flattened(batch: Batch, table: Table, roles: Roles) -> pa.Table:
+    """With a column for each field that has a role of its own."""
+    columns = batch.table
+    for name in (*roles.vectors, roles.key, *roles.left_out) if table.paths else ():
+        if name in table.paths and isinstance(name, str):
+            place = partial(_cell_place, batch.place, name)
+            columns = lifted(columns, table.paths[name], name, place)
+    if lacking := set(roles.vectors) - set(columns.schema.names):
+        raise InputError(f"{batch.place(0)}: the column {min(lacking)!r} is missing from here on.")
+    return columns
+
+
+def _check_late_columns(table: Table, roles: Roles, rest: pa.Table) -> None:
+    """The first rows may have had no sign of the embedding."""
+    for name in rest.column_names if roles.guessed and not roles.in_one_cell else ():
+        if table.kinds.get(name, "empty") != "empty":
+            continue
+        for path, column in fields((name,), rest[name].combine_chunks()):
+            if looks_like_vectors(late := ".".join(path), kind_of_column(path, column, False)):
+                raise InputError(
+                    f"{table.name}: the column {late!r} looks like vectors, but the first rows "
+                    "have none. Remove those rows, or choose features with columns (--columns)."
+                )
+
+
+def joined_tables(name: object, tables: list[pa.Table]) -> pa.Table:
+    """A column that is text in some and plain values in others becomes text."""
+    seen = {(each.name, each.type) for table in tables for each in table.schema}
+    texts = {column for column, kind in seen if is_text(kind)}
+    mixed = {c for c, kind in seen if c in texts and (is_numeric(kind) or kind == pa.bool_())}
+    if mixed:
+        tables = [
+            table.cast(
+                pa.schema(
+                    [f.with_type(pa.string()) if f.name in mixed else f for f in table.schema]
+                )
             )
-        return chosen, len(chosen) == 1 and kinds[chosen[0]] != "number"
-    if whole := [column for column, kind in kinds.items() if kind == "vector"]:
-        return [choose_vector(name, whole, "column")], True
-    if chosen := features_among([column for column, kind in kinds.items() if kind == "number"]):
-        return chosen, False
-    raise InputError(
-        f"{name} has no column of vectors or of numbers among {listing(kinds, 12)}. "
-        "Name it with columns (--columns), or make vectors of text with `eigenpack embed`."
-    )
-
-
-def _features(batch: Batch, names: list[str], decimal: str) -> tuple[np.ndarray, np.ndarray]:
-    columns = []
-    for name in names:
-        column = batch.table[name].combine_chunks()
-        if is_text(column.type):
-            place = lambda row, name=name: f"{batch.place(row)}, column {name!r}"  # noqa: E731
-            columns.append(parse_numbers(column.cast(pa.string()), decimal, place))
-        elif pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
-            columns.append(column.to_numpy(zero_copy_only=False))
-        elif (
-            _is_numeric(column.type)
-            or pa.types.is_boolean(column.type)
-            or pa.types.is_null(column.type)
-        ):
-            columns.append(column.cast(pa.float64()).to_numpy(zero_copy_only=False))
-        else:
-            raise InputError(
-                f"{batch.place(0)}: the column {name!r} holds {column.type}; expected numbers."
-            )
-    block = np.array(columns).T
-    present = ~np.isnan(block).all(axis=1)
-    return block if present.all() else block[present], present
-
-
-def _cell_vectors(batch: Batch, name: str) -> tuple[np.ndarray, np.ndarray]:
-    def place(row: int) -> str:
-        return f"{batch.place(row)}, column {name!r}"
-
-    column = batch.table[name].combine_chunks()
-    if isinstance(column, pa.ExtensionArray):
-        column = column.storage
-    if pa.types.is_null(column.type):
-        return np.empty((0, 1)), np.zeros(len(column), bool)
-    if is_text(column.type):
-        column = split_vectors(column.cast(pa.large_string()), place)
-    if not _is_list(column.type) or pa.types.is_nested(column.type.value_type):
-        raise InputError(f"{place(0)} holds {column.type}; expected lists of numbers.")
-    lengths = pc.list_value_length(column).fill_null(0).to_numpy()
-    rows = np.flatnonzero(lengths)
-    width = int(np.median(lengths[rows[: len(rows) - 1 | 1]])) if len(rows) else 1
-    if len(odd := rows[lengths[rows] != width]):
+            for table in tables
+        ]
+    try:
+        return pa.concat_tables(tables, promote_options="permissive")
+    except pa.ArrowException as error:
         raise InputError(
-            f"{place(int(odd[0]))} has {lengths[odd[0]]:,} values; expected {width:,}, "
-            "as in the others."
-        )
-    flat = column.flatten()
-    if is_text(flat.type):
-        values = parse_numbers(flat, ".", lambda at: place(int(rows[at // width])))
-    else:
-        plain = pa.types.is_floating(flat.type) or pa.types.is_integer(flat.type)
-        values = (flat if plain else flat.cast(pa.float64())).to_numpy(zero_copy_only=False)
-    return values.reshape(len(rows), width), lengths > 0
-
-
-def labels_of(vectors: Vectors) -> tuple[pa.Table, dict[str, Json]]:
-    """The keys and metadata as one table, and the note that says which is which."""
-    names = [] if vectors.metadata is None else vectors.metadata.column_names
-    columns = [] if vectors.metadata is None else vectors.metadata.columns
-    key = vectors.labels.keys is not None and unused_name(vectors.origin.key_name or "key", names)
-    if key:
-        names, columns = [key, *names], [pa.array(vectors.keys), *columns]
-    note = {"key": key, "model": model_record(vectors.model), "lossy": vectors.origin.lossy}
-    return pa.table(columns, names=names), note
-
-
-def to_tables(vectors: Vectors) -> Iterator[pa.Table]:
-    """A column a feature where the features have names, or else one column of vectors."""
-    labels, note = labels_of(vectors)
-    names = [
-        unused_name(name, labels.column_names) for name in vectors.origin.features or ["vector"]
-    ]
-    notes = {NOTE: json.dumps({**note, "columns": names})}
-    for span, block in row_blocks(vectors):
-        values = (
-            list(block.T)
-            if vectors.origin.features
-            else [pa.FixedSizeListArray.from_arrays(block.ravel(), block.shape[1])]
-        )
-        columns = [column[span] for column in labels.columns]
-        yield pa.table([*columns, *values], names=[*labels.column_names, *names], metadata=notes)
+            f"{name} has a column whose values are of different kinds ({error}). "
+            "Leave it out with exclude (--exclude)."
+        ) from None

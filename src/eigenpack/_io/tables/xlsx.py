@@ -10,15 +10,18 @@ from ..._core.errors import InputError, listing
 from ..._core.vectors import Vectors
 from ..source import Source
 from .grid import Row, read_grid
-from .table import from_batches
+from .table import Table, to_vectors
 
 
 def read(source: Source) -> Vectors:
-    grid = read_grid(source, rows(source))
-    return from_batches(source, grid.kinds, grid.batches, source.options, decimal=grid.decimal)
+    return to_vectors(table(source), source.options)
 
 
-def rows(source: Source) -> Iterator[Row]:
+def table(source: Source) -> Table:
+    return read_grid(source, _rows(source)).table()
+
+
+def _rows(source: Source) -> Iterator[Row]:
     try:
         with CalamineWorkbook.from_path(source.path) as book:
             wanted = source.options.sheet

@@ -1,0 +1,55 @@
+"""Files of several named arrays: one is the matrix, and lists as long are its keys and metadata."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from ..._core.errors import InputError, listing
+from ..._core.vectors import Column, Vectors
+from ..naming import KEY_NAMES, plain_name
+from ..roles import Kinds, Notes, Roles
+from ..source import Source
+
+
+def from_arrays(
+    source: Source,
+    shapes: Mapping[str, tuple[int, ...]],
+    matrix_of: Callable[[str], np.ndarray],
+    list_of: Callable[[str], np.ndarray] | None = None,
+    usual: str | None = None,
+) -> Vectors:
+    """`usual` is the matrix that files of this kind are read for."""
+    kinds: Kinds = {name: "vector" if len(shapes[name]) > 1 else "other" for name in shapes}
+    if "vector" not in kinds.values():
+        raise InputError(f"{source} has no array of vectors among {listing(shapes, 12)}.")
+    keys = (
+        n for n in shapes if len(shapes[n]) == 1 and plain_name(n).removesuffix("s") in KEY_NAMES
+    )
+    notes = Notes(vectors=[usual] if usual else None)
+    roles = Roles(source, kinds, source.options, notes, "array")
+    if len(roles.vectors) != 1 or kinds[chosen := roles.vectors[0]] != "vector":
+        matrices = [name for name in shapes if kinds[name] == "vector"]
+        raise InputError(
+            f"{source} has no matrix {listing(roles.vectors)}; it has {listing(matrices, 12)}."
+        )
+    matrix = matrix_of(chosen)
+    lists = {
+        name: list_of(name)
+        for name in shapes
+        if list_of and shapes[name] == (len(matrix),) and name not in roles.left_out
+    }
+    roles.name_key(next((name for name in keys if name in lists), None))
+    if isinstance(roles.key, str) and roles.key not in lists:
+        raise InputError(
+            f"{source} has no list {roles.key!r} with a key for each row; it has {list(lists)}."
+        )
+    vectors = Vectors(matrix, keys=lists.pop(str(roles.key), None), metadata=lists or None)
+    used = {column.name: column for column in roles.conclude(list(shapes), lists, ())}
+    vectors.origin.columns = tuple(
+        used.get(name)
+        or Column(name, "left out", f"of shape {shape}", f"--columns {name}" * (len(shape) > 1))
+        for name, shape in shapes.items()
+    )
+    return vectors

@@ -1,0 +1,279 @@
+"""What each column or array of a source is for. Every format's are decided here."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from .._core.errors import InputError, listing, notify
+from .._core.vectors import Column
+from .naming import (
+    KEY_NAMES,
+    find_column,
+    is_counter,
+    is_frame_index,
+    is_identifier,
+    plain_name,
+    vector_rank,
+)
+from .source import Options, log
+
+Kind = Literal[
+    "vector",
+    "list",  # of numbers, but short and deep within a record, or wrapped, or in quotes
+    "opaque",  # bytes, records, or text that might stand for them
+    "sparse",  # a record of indices and values
+    "number",
+    "numeral",  # text that could be read as a number
+    "empty",
+    "other",
+]
+Kinds = dict[str, Kind]
+
+_LABEL_NAMES = ("label", "target", "class", "category", "split", "index", "idx")
+_FEATURE_STEMS = ("dim", "emb", "embedding", "vec", "vector", "pc")
+# A family of any name is the vector from this many columns, and this share of the numeric ones.
+# Lower bounds drop more of a survey's other columns, and higher ones mix more years into vectors.
+_LEAST_FAMILY, _FAMILY_SHARE = 32, 0.9
+
+
+@dataclass(frozen=True)
+class Notes:
+    """What a source says of its own columns."""
+
+    key: str | bool | None = None
+    vectors: list[str] | None = None
+    index: Sequence[str] = ()  # the columns of a data frame's index
+    aside: Mapping[str, str] = field(default_factory=dict)  # those that are metadata, and why
+
+
+class Roles:
+    """The vectors are chosen at once, so that they can be streamed. The keys are chosen when all
+    rows have been seen, since they must be distinct."""
+
+    def __init__(
+        self, where: object, kinds: Kinds, options: Options, notes: Notes, what: str = "column"
+    ) -> None:
+        self._where, self._options, self._notes, self._what = where, options, notes, what
+        names = list(kinds)
+        self.left_out = [find_column(where, name, names) for name in options.exclude or ()]
+        self.key: str | bool | None = (
+            find_column(where, options.key, names) if options.key else options.key
+        )
+        asked = [find_column(where, name, names) for name in options.columns or ()]
+        if options.columns is not None and not 0 < len(asked) == len(set(asked)):
+            raise InputError(
+                f"columns is {options.columns!r}; expected one or more distinct names."
+            )
+        named = [*asked, *([self.key] if isinstance(self.key, str) else []), *self.left_out]
+        if twice := [name for name in named if named.count(name) > 1 and name in asked] or (
+            [self.key] if self.key in self.left_out else []
+        ):
+            raise InputError(
+                f"{twice[0]!r} is named by two of key, columns and exclude. Name it in one."
+            )
+        self._key_why = "named by --key"
+        if self.key is None and notes.key in (False, *names) and notes.key not in named:
+            self.key, self._key_why = notes.key, "the file says so"
+        self._kinds = {
+            name: kind
+            for name, kind in kinds.items()
+            if name != self.key
+            and not any(name == out or name.startswith(f"{out}.") for out in self.left_out)
+        }
+        noted = [name for name in notes.vectors or () if name in self._kinds]
+        self.guessed = not (asked or noted)
+        self.vectors, self._why = (
+            (asked, "named by --columns")
+            if asked
+            else (noted, "the file says so")
+            if noted
+            else self._likely_vectors()
+        )
+        self.in_one_cell = len(self.vectors) == 1 and kinds[self.vectors[0]] not in (
+            "number",
+            "numeral",
+        )
+
+    def _likely_vectors(self) -> tuple[list[str], str]:
+        skipped = {*self._notes.index, *self._notes.aside}
+        kinds = {name: kind for name, kind in self._kinds.items() if name not in skipped}
+
+        def of(*wanted: Kind) -> list[str]:
+            return [name for name, kind in kinds.items() if kind in wanted]
+
+        features, why = _features(of("number"))
+        whole = [name for name, kind in kinds.items() if looks_like_vectors(name, kind)]
+        if whole and not (_is_ours(features) and max(map(vector_rank, whole)) < 2):
+            return self._best(whole)
+        if features:
+            return features, why
+        if of("list"):
+            return self._best(of("list"))
+        if features := _features(of("numeral"))[0]:
+            return features, "numbers in quotes"
+        raise InputError(
+            f"{self._where} has no {self._what} of vectors or of numbers among "
+            f"{listing(kinds, 12)}. Name it with columns (--columns), or make vectors of text "
+            "with `eigenpack embed`."
+        )
+
+    def _best(self, names: list[str]) -> tuple[list[str], str]:
+        """By its name; then one that can be read; then the one that lies least deep."""
+
+        def merit(name: str) -> tuple[int, bool, int]:
+            rank, readable = vector_rank(name), self._kinds[name] in ("vector", "list")
+            return (rank if rank == 3 else min(rank, 1)), readable, -name.count(".")
+
+        most = max(map(merit, names))
+        if len(best := [name for name in names if merit(name) == most]) > 1:
+            raise InputError(
+                f"{self._where} has several {self._what}s that could be the vectors: "
+                f"{listing(best, 12)}. Name one with columns (--columns)."
+            )
+        return best, "named like vectors" if most[0] else f"the only {self._what} of vectors"
+
+    def settle_key(self, names: Sequence[str], serves: Callable[[str], bool], first: bool) -> None:
+        """`serves` says whether a column's values could be keys. With `first`, the first column is
+        text."""
+        if self.key is None:
+            usable = [name for name in names if name not in self._notes.aside]
+            self.key, self._key_why = likely_key(
+                self._where, usable, serves, self._notes.index, first and usable[:1] == names[:1]
+            )
+
+    def name_key(self, name: str | None) -> None:
+        """Where only a name marks the keys."""
+        if self.key is None:
+            self.key, self._key_why = name, "named like keys"
+
+    def conclude(
+        self, order: Sequence[str], metadata: Collection[str], numeric: Collection[str]
+    ) -> tuple[Column, ...]:
+        """Says what was chosen. `numeric` are those of the metadata that hold numbers."""
+        roles = {
+            name: Column(name, "metadata", self._why_metadata(name), self._flag(name))
+            for name in metadata
+        }
+        for name in self.left_out:
+            roles[name] = Column(name, "left out", "named by --exclude", "")
+        for name in self.vectors:
+            roles[name] = (
+                Column(name, "vector", self._why, "--columns OTHER")
+                if self.in_one_cell
+                else Column(name, "feature", self._why, f"--exclude {shlex.quote(name)}")
+            )
+        if isinstance(self.key, str):
+            roles[self.key] = Column(self.key, "key", self._key_why, "--key OTHER, or --no-key")
+        log.info(
+            "%s: vectors are from %s; keys are %s%s",
+            self._where,
+            f"the {self._what} {self.vectors[0]!r}"
+            if len(self.vectors) == 1
+            else f"the {len(self.vectors):,} columns {listing(self.vectors)}",
+            "row numbers"
+            if not isinstance(self.key, str)
+            else f"from {self.key!r}"
+            if self.key
+            else "from the unnamed first column",
+            f"; metadata is {listing(metadata, 8)}" if metadata else "",
+        )
+        expected = {*self._notes.index, *self._notes.aside}
+        expected |= {name for name in numeric if plain_name(name) == "label"}
+        passed = [name for name in numeric if name not in expected and not is_frame_index(name)]
+        if passed and self.guessed and not self.in_one_cell and not _is_ours(self.vectors):
+            notify(
+                f"{self._where}: the numeric column(s) {listing(passed, 12)} are left out of the "
+                f"vectors, and kept as metadata ({'; '.join({roles[n].why: 0 for n in passed})}). "
+                "Choose the features with columns (--columns) or exclude (--exclude)."
+            )
+        places = {name: place for place, name in enumerate(order)}
+        return tuple(sorted(roles.values(), key=lambda role: places.get(role.name, len(places))))
+
+    def _why_metadata(self, name: str) -> str:
+        kind = self._kinds.get(name)
+        if name in self._notes.aside:
+            return self._notes.aside[name]
+        if name in self._notes.index or is_frame_index(name):
+            return "an index of the rows, but not their keys"
+        if not self.guessed:
+            return "not among the columns of the vectors"
+        if self.in_one_cell:
+            return f"the vectors are in {self.vectors[0]!r}"
+        if kind == "number":
+            return _why_no_feature(name) or "not of the features' numbered family"
+        if kind in (None, "empty"):
+            return "empty in the first rows"
+        return "numbers kept as text" if kind == "numeral" else "not numbers"
+
+    def _flag(self, name: str) -> str:
+        kind = self._kinds.get(name)
+        if kind in ("vector", "list"):
+            return f"--columns {shlex.quote(name)}"
+        if kind in ("number", "numeral") and not self.in_one_cell:
+            return f"--columns {shlex.quote(name)},..."
+        return f"--key {shlex.quote(name)}, or --exclude {shlex.quote(name)}"
+
+
+def looks_like_vectors(name: str, kind: Kind) -> bool:
+    """Whether it can be read or not: one that cannot is an error, and no reason to take another."""
+    rank = vector_rank(name)
+    if kind in ("opaque", "empty", "sparse"):
+        return rank >= (1 if kind == "sparse" else 2)
+    if kind == "other":
+        return plain_name(name.rpartition(".")[2]) in ("embedding", "embeddings")
+    return kind == "vector" or (kind == "list" and rank > 0 and (rank > 1 or "." not in name))
+
+
+def _why_no_feature(name: str) -> str:
+    if is_identifier(name) or is_frame_index(name) or is_counter(name):
+        return "named like an identifier"
+    return "named like a label" if plain_name(name) in _LABEL_NAMES else ""
+
+
+def _features(names: Sequence[str]) -> tuple[list[str], str]:
+    """Of the numeric columns, those that are not identifiers or labels; and only the numbered
+    family, such as dim_0, dim_1, ..., where there is one that plainly is the vector."""
+    plain = [name for name in names if not _why_no_feature(name)]
+    stems = {n: match[1] for n in plain if (match := re.fullmatch(r"(\D*?)_?\d+", plain_name(n)))}
+    for stem, count in Counter(stems.values()).most_common(1):
+        family = [name for name in stems if stems[name] == stem]
+        named = stem in _FEATURE_STEMS and (count > 1 or _is_ours(family))
+        if named or count >= max(_LEAST_FAMILY, _FAMILY_SHARE * len(plain)):
+            return family, "a numbered family of columns"
+    return plain, "numbers"
+
+
+def _is_ours(features: list[str]) -> bool:
+    """Named as `write` names the columns of a vector. The columns beside those are metadata."""
+    return features[:1] == ["dim_0"]
+
+
+def likely_key(
+    where: object,
+    names: Sequence[str],
+    serves: Callable[[str], bool],
+    index: Sequence[str],
+    first: bool,
+) -> tuple[str | None, str]:
+    named = [name for wanted in KEY_NAMES for name in names if plain_name(name) == wanted]
+    if named:
+        return next(filter(serves, named), named[0]), "named like keys"
+    identifiers = [name for name in names if is_identifier(name) and serves(name)]
+    if len(identifiers) > 1:
+        raise InputError(
+            f"{where}: any of {listing(identifiers)} could be the keys. Name one with key (--key)."
+        )
+    for some, why in (
+        (identifiers, "the one identifier whose values are distinct"),
+        ([name for name in names if name in index or is_frame_index(name)], "the rows' names"),
+        (names[:1] if first else [], "the first column, of distinct text"),
+        ([name for name in names[:1] if is_counter(name)], "it counts the rows"),
+    ):
+        if (name := next(filter(serves, some), None)) is not None:
+            return name, why
+    return None, ""

@@ -1,0 +1,86 @@
+"""What a column holds, judged by its type and its first cells."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+import pyarrow as pa
+
+from ..roles import Kind
+from .cells import is_vector
+from .encoded import as_bytes, is_encoded, likely_type
+from .nested import Path, is_bytes, is_list, is_numeric, is_text, lengths
+from .spelling import is_missing, is_number
+
+_JUDGED_CELLS = 20  # of a column that may hold vectors: more is surer, and slower
+# Values from which a column is a vector whatever it is called and however deep it lies. Fewer take
+# boxes and hashes for vectors, and more pass over short embeddings.
+_PLAINLY_A_VECTOR = 8
+
+
+def kind_of_cells(cells: Iterable[str]) -> Kind:
+    """What most cells are. A stray word in a column of numbers is then an error, and not a reason
+    to drop the column."""
+    present = [cell.strip() for cell in cells if not is_missing(cell)]
+    if not present:
+        return "empty"
+    first = present[:_JUDGED_CELLS]
+    tuples = all(re.fullmatch(r"\([-\d.]+,[-\d.]+\)", cell) for cell in present)
+    if not tuples and 2 * sum(map(is_number, present)) >= len(present):
+        return "number"
+    if 2 * sum(map(is_vector, first)) >= len(first):
+        return "vector"
+    if 2 * sum(map(is_encoded, first)) > len(first):
+        return _kind_of_bytes(first)
+    odd = sum(bool(re.match(r"[\[{(]|b['\"]|[-\d.]+[ ,;]+[-\d.]", cell)) for cell in first)
+    return "opaque" if 2 * odd > len(first) else "other"
+
+
+def _kind_of_bytes(cells: list[str] | list[bytes]) -> Kind:
+    try:
+        rows = [as_bytes(cell) for cell in cells]
+    except ValueError:
+        return "opaque"
+    alike = len(set(map(len, rows))) == 1 and len(rows[0]) >= 4 * _PLAINLY_A_VECTOR
+    # Text, and so the base64 of hexadecimal digits, can pass for numbers of one size.
+    is_data = alike and not any(row.isascii() for row in rows if any(row))
+    spelled = all(isinstance(cell, str) and re.fullmatch(r"[\da-fA-F-]+", cell) for cell in cells)
+    return "vector" if is_data and not spelled and likely_type(rows) else "opaque"
+
+
+def first_values(column: pa.Array, count: int = _JUDGED_CELLS) -> pa.Array:
+    return (column.drop_null() if column.null_count else column)[:count]
+
+
+def kind_of_column(path: Path, column: pa.Array, quoted_numbers: bool) -> Kind:
+    """Of a column with a type. In JSON, `quoted_numbers` are numbers that came as text."""
+    if is_numeric(column.type):
+        return "number" if len(path) == 1 else "other"
+    if not len(first := first_values(column)):
+        return "vector" if _is_numbers(column.type) and len(path) == 1 else "empty"
+    if is_bytes(column.type):
+        return _kind_of_bytes(first.to_pylist())
+    if is_text(column.type):
+        cells = first.to_pylist()
+        if (kind := kind_of_cells(cells)) != "number":
+            return kind
+        if len(path) > 1 or any(re.match(r"0\d|\+\d+$", cell) for cell in cells):
+            return "other"
+        fractions = any(re.search(r"[.,%]", cell) for cell in cells)
+        return "number" if quoted_numbers and fractions else "numeral"
+    while is_list(first.type) and is_list(first.type.value_type) and lengths(first).max() == 1:
+        first = first.flatten()
+    if is_list(first.type) and is_text(first.type.value_type):
+        cells = first_values(first.flatten()).to_pylist()
+        return "list" if kind_of_cells(cells) == "number" else "opaque"
+    if not _is_numbers(first.type):
+        return "opaque" if pa.types.is_nested(column.type) else "other"
+    wide = not pa.types.is_integer(first.type.value_type) and (
+        lengths(first).max() >= _PLAINLY_A_VECTOR
+    )
+    return "vector" if wide or (len(path) == 1 and first.type == column.type) else "list"
+
+
+def _is_numbers(kind: pa.DataType) -> bool:
+    return is_list(kind) and is_numeric(kind.value_type)

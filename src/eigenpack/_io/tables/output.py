@@ -1,0 +1,90 @@
+"""From vectors, keys and metadata to the columns that a table's writer takes."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from ..._core.accepted import Json
+from ..._core.errors import InputError, listing, notify
+from ..._core.files import PathLike
+from ..._core.model import model_record
+from ..._core.vectors import Vectors
+from ..naming import unused_name
+from ..roles import Kinds, Notes, Roles
+from ..source import Options, row_blocks
+from .keys import serves
+from .nested import is_numeric
+from .spelling import is_number
+
+NOTE = b"eigenpack"  # in the schema of a table that we wrote: which column is what, and the model
+
+
+def labels_of(vectors: Vectors) -> tuple[pa.Table, dict[str, Json]]:
+    """The keys and metadata as one table, and the note that says which is which."""
+    names = [] if vectors.metadata is None else vectors.metadata.column_names
+    columns = [] if vectors.metadata is None else vectors.metadata.columns
+    key = vectors.labels.keys is not None and unused_name(vectors.origin.key_name or "key", names)
+    if key:
+        names, columns = [key, *names], [pa.array(vectors.keys), *columns]
+    note = {"key": key, "model": model_record(vectors.model), "lossy": vectors.origin.lossy}
+    return pa.table(columns, names=names), note
+
+
+def to_tables(vectors: Vectors) -> Iterator[pa.Table]:
+    """A column a feature where the features have names, or else one column of vectors."""
+    labels, note = labels_of(vectors)
+    names = [
+        unused_name(name, labels.column_names) for name in vectors.origin.features or ["vector"]
+    ]
+    notes = {NOTE: json.dumps({**note, "columns": names})}
+    for span, block in row_blocks(vectors):
+        values = (
+            list(block.T)
+            if vectors.origin.features
+            else [pa.FixedSizeListArray.from_arrays(block.ravel(), block.shape[1])]
+        )
+        columns = [column[span] for column in labels.columns]
+        yield pa.table([*columns, *values], names=[*labels.column_names, *names], metadata=notes)
+
+
+def flat_layout(vectors: Vectors, path: PathLike) -> tuple[pa.Table, list[str]]:
+    """The labels and the header, for a format in which only its names say which column is what.
+
+    Keys go under `key` where their own name would not read back as theirs.
+    """
+    labels = labels_of(vectors)[0]
+    names, keyed = labels.column_names, vectors.labels.keys is not None
+    if keyed and vectors.keys.dtype == object and (vectors.keys == "").any():
+        raise InputError(f"{path} cannot hold an empty key. Replace it, or write Parquet.")
+    features = vectors.origin.features or [f"dim_{i}" for i in range(vectors.matrix.shape[1])]
+    if not keyed and any(map(is_number, features)) and "key" not in names:
+        # Without a name among them, these would pass for a row of data.
+        labels = pa.table([vectors.keys, *labels.columns], names=["key", *names])
+        names, keyed = labels.column_names, True
+    features = [unused_name(name, names) for name in features]
+    kinds: Kinds = {c: "number" if is_numeric(labels[c].type) else "other" for c in names}
+    kinds |= dict.fromkeys(features, "number")
+    wanted = (names[0] if keyed else None, features)
+    if keyed and _read_back(labels, kinds)[0] != wanted[0] and "key" not in kinds:
+        kinds = {"key" if name == names[0] else name: kind for name, kind in kinds.items()}
+        labels, wanted = labels.rename_columns(["key", *names[1:]]), ("key", features)
+    if (found := _read_back(labels, kinds))[1] != features or (keyed and found[0] != wanted[0]):
+        notify(
+            f"{path} cannot say which columns are the keys and the vectors; Parquet can. Read it "
+            f"with columns (--columns) {listing(features)}"
+            + (f" and key (--key) {wanted[0]!r}." if keyed else ".")
+        )
+    return labels, list(kinds)
+
+
+def _read_back(labels: pa.Table, kinds: Kinds) -> tuple[str | bool | None, list[str]]:
+    try:
+        roles = Roles("", kinds, Options(), Notes())
+        rest = labels.select([name for name in labels.column_names if name not in roles.vectors])
+        roles.settle_key(rest.column_names, lambda name: serves(rest, name), True)
+    except InputError:
+        return None, []
+    return roles.key, roles.vectors

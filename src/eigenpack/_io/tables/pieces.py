@@ -1,0 +1,78 @@
+"""A text file in pieces of whole lines, which several threads parse at once."""
+
+from __future__ import annotations
+
+import codecs
+import io
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import IO, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from ..._core.threads import thread_count
+from ..source import Source
+
+T = TypeVar("T")
+PIECE_BYTES = 2**23  # more spreads the cost of each column over more rows, and takes memory
+_MOST_THREADS = 8  # each holds a piece, and more outrun the thread that gathers their rows
+
+
+@dataclass(frozen=True)
+class Piece:
+    line: int  # the number of its first
+    data: bytes  # UTF-8
+
+    def lines(self) -> Iterator[str]:
+        return io.StringIO(self.data.decode(), newline="")
+
+
+def open_utf8(source: Source) -> IO[bytes]:
+    if source.encoding not in ("utf-8", "utf-8-sig"):
+        recoded = pa.transcoding_input_stream(
+            pa.PythonFile(source.open(), "r"), source.encoding, "utf-8"
+        )
+        return io.BufferedReader(recoded)
+    stream = source.open()
+    if stream.read(3) != codecs.BOM_UTF8:
+        stream.seek(0)
+    return stream
+
+
+def count(data: bytes, character: bytes) -> int:
+    """Several times as fast as the method of bytes."""
+    found = character in data and np.count_nonzero(np.frombuffer(data, np.uint8) == character[0])
+    return int(found)
+
+
+def line_ends(data: bytes) -> int:
+    returns = count(data, b"\r")
+    return count(data, b"\n") + (returns and returns - data.count(b"\r\n"))
+
+
+def pieces(stream: IO[bytes], line: int = 1, quoted: bool = False) -> Iterator[Piece]:
+    """With `quoted`, a piece goes on for a while to end outside quotes."""
+    while data := stream.read(PIECE_BYTES):
+        ends = [stream.readline()]
+        inside, room = quoted and (count(data, b'"') + ends[0].count(b'"')) % 2, PIECE_BYTES
+        while inside and room > 0 and (more := stream.readline()):
+            ends.append(more)
+            inside, room = (inside + more.count(b'"')) % 2, room - len(more)
+        yield Piece(line, data := b"".join([data, *ends]))
+        line += line_ends(data)
+
+
+def parsed(parse: Callable[[Piece], T], each: Iterable[Piece]) -> Iterator[tuple[Piece, T]]:
+    """In order, and never far ahead of the caller."""
+    threads = min(thread_count(), _MOST_THREADS)
+    waiting: deque[tuple[Piece, Future[T]]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for piece in each:
+            waiting.append((piece, pool.submit(parse, piece)))
+            if len(waiting) > threads:
+                yield (done := waiting.popleft())[0], done[1].result()
+        for piece, future in waiting:
+            yield piece, future.result()

@@ -1,0 +1,150 @@
+"""Numbers as people spell them: with either decimal mark, grouping, and a unit."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..._core.errors import InputError, one_of
+
+Place = Callable[[int], str]  # names a row of the column, for a message
+
+MISSING = ("", "na", "n/a", "nan", "null", "none", "#n/a", "-", "?", ".")
+_MARKS = (".", ",")
+_PLAIN = {m: rf"(\d+[{m}]?\d*|[{m}]\d+)([eE][-+]?\d+)?|(?i:inf|infinity)" for m in _MARKS}
+# By threes, or as in India. Whichever mark is not the decimal one may group, and so may spaces.
+_DIGITS = {
+    mark: re.compile(
+        rf"{_PLAIN[mark]}|[1-9]\d{{0,2}}(([{other} '\u2019\u00a0\u202f]\d{{3}})+"
+        rf"|([{other}]\d\d)+[{other}]\d{{3}})([{mark}]\d+)?",
+        re.ASCII,
+    )
+    for mark, other in (_MARKS, _MARKS[::-1])
+}
+_DRESSED = re.compile(
+    r"(?P<sign>[-+]?)(?:(?P<before>[$€£¥])\s?(?P<inner>-?))?(?P<digits>.+?)\s?(?P<after>[%$€£¥]?)"
+)
+_LONGEST = 400  # characters of a number: enough for any float64 written out
+
+
+@dataclass(frozen=True)
+class Spelling:
+    mark: str | None = None  # None where nothing has shown it, so that a comma is refused
+    unit: str = ""
+
+
+def is_missing(cell: str) -> bool:
+    return cell.strip().lower() in MISSING
+
+
+def is_number(cell: str) -> bool:
+    return bool(_marks(_undressed(cell)[1]))
+
+
+def is_plain_number(cell: str) -> bool:
+    return any(re.fullmatch(f"[-+\u2212]?({_PLAIN[mark]})", cell.strip()) for mark in _MARKS)
+
+
+def _undressed(cell: str) -> tuple[bool, str, str]:
+    """Whether it is negative, its digits, and its unit. Accounts put a debt in parentheses."""
+    text = cell.strip().replace("\u2212", "-")
+    if text.startswith("(") and text.endswith(")"):
+        text = f"-{text[1:-1]}"
+    if len(text) > _LONGEST or not (parts := _DRESSED.fullmatch(text)):
+        return False, "", ""
+    negative = "-" in (parts["sign"], parts["inner"])
+    return negative, parts["digits"], (parts["before"] or "") + parts["after"]
+
+
+def _marks(digits: str) -> list[str]:
+    """The decimal marks under which these are a number."""
+    return [mark for mark in _MARKS if _DIGITS[mark].fullmatch(digits)]
+
+
+def spellings(
+    where: object, samples: Mapping[str, list[str]], decimal: str | None
+) -> dict[str, Spelling]:
+    """Of each column, from its first cells. 1,200 fits both marks, and so follows its column, or
+    else the rest of its table."""
+    asked = None if decimal is None else one_of("decimal", decimal, _MARKS)
+    numbers = {
+        name: [parts for parts in map(_undressed, dict.fromkeys(cells)) if _marks(parts[1])]
+        for name, cells in samples.items()
+    }
+    shown = {name: _shown_mark([digits for _, digits, _ in numbers[name]]) for name in numbers}
+    others = set(shown.values()) - {None}
+    common = others.pop() if len(others) == 1 else None
+    return {
+        name: Spelling(
+            asked or shown[name] or common or _likely_mark(where, name, [c[1] for c in cells]),
+            next((unit for *_, unit in cells if unit), ""),
+        )
+        for name, cells in numbers.items()
+    }
+
+
+def _shown_mark(cells: list[str]) -> str | None:
+    """That of most cells which fit only one. Any of the other are then errors."""
+    sure = [marks[0] for marks in map(_marks, cells) if len(marks) == 1]
+    return max(_MARKS, key=sure.count) if sure else None
+
+
+def _likely_mark(where: object, name: str, cells: list[str]) -> str | None:
+    """1.250 alone is a fraction. Beside 850 it is not plainly one: what pads one pads both."""
+    padded = [cell for cell in cells if "." in cell and cell.endswith("0")]
+    whole = any(cell.isdecimal() and int(cell) for cell in cells)
+    if doubtful := [cell for cell in cells if "," in cell] or (padded if whole else []):
+        raise InputError(
+            f"{where}: in the column {name!r}, the mark in numbers such as {doubtful[0]!r} could "
+            "set off decimals or thousands. Set decimal (--decimal) to '.' or ','."
+        )
+    return "." if any("." in cell for cell in cells) else None
+
+
+def parse_numbers(cells: pa.Array, spelling: Spelling, place: Place) -> np.ndarray:
+    """Text as float64, with NaN for a missing value. 12% is 0.12."""
+    if spelling.mark != "," and not spelling.unit:
+        try:
+            return np.asarray(cells.cast(pa.float64()).to_numpy(zero_copy_only=False))
+        except pa.ArrowInvalid:
+            pass
+    text = pc.utf8_trim_whitespace(cells).fill_null("")
+    plain = pc.match_substring_regex(text, f"^[-+]?({_PLAIN[spelling.mark or '.']})$")
+    plain = pc.and_(plain, not spelling.unit)
+    known = pc.if_else(plain, pc.replace_substring(text, ",", "."), pa.scalar(None, text.type))
+    values = np.array(known.cast(pa.float64()).to_numpy(zero_copy_only=False))
+    rest = pc.invert(pc.or_(plain, pc.is_in(pc.utf8_lower(text), pa.array(MISSING))))
+    for row, cell in zip(np.flatnonzero(rest).tolist(), text.filter(rest).to_pylist(), strict=True):
+        try:
+            values[row] = _value(cell, spelling)
+        except ValueError as expected:
+            raise InputError(f"{place(row)} holds {cell[:60]!r}; expected {expected}.") from None
+    return values
+
+
+def _value(cell: str, spelling: Spelling) -> float:
+    negative, digits, unit = _undressed(cell)
+    mark = spelling.mark or "."
+    if not _marks(digits):
+        raise ValueError("a number. Mend it, or leave the column out with exclude (--exclude)")
+    if mark not in _marks(digits) or (spelling.mark is None and "," in digits):
+        raise ValueError(
+            f"a number with the decimal mark {mark!r}, and any grouping by threes. "
+            "Mend it, or set decimal (--decimal)"
+        )
+    if not re.fullmatch(_PLAIN[mark], digits):
+        digits = re.sub(rf"[^\d{mark}]", "", digits)
+    digits = digits.replace(",", ".")
+    value = float(digits)
+    if unit == "%":  # by way of its digits, so that 1.1% is the number nearest to 0.011
+        value = float(Decimal(repr(value)) / 100)
+    if unit != spelling.unit and value:
+        sign = f"the sign {spelling.unit!r}" if spelling.unit else "none"
+        raise ValueError(f"the currency or percent sign of the column's first rows: {sign}")
+    return -value if negative else value

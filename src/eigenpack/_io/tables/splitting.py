@@ -1,0 +1,130 @@
+"""Delimited text as rows of cells, by the csv module. It takes the opening of a file, and any part
+that is too untidy for pyarrow: uneven rows, padded cells and stray quotes."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from ..._core.errors import InputError
+from ..naming import TEXT_NAMES, plain_name
+from ..source import Source
+from .cells import is_vector
+from .grid import Row
+from .spelling import is_missing, is_number
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+_SEPARATORS = "\t;|, "  # where two fit equally well, the earlier is less likely to be by chance
+NO_SEPARATOR = "\x1f"
+_LONGEST_CELL = 2**26  # characters: room for a wide vector, but a bound on an unclosed quote
+# What the separator is judged on. More is surer of an odd file, and slower to open every file.
+_OPENING_CHARACTERS, _OPENING_LINES, _JUDGED_ROWS, _JUDGED_CELLS = 2**18, 300, 20, 200
+
+
+def rows(source: Source, separator: str | None = None) -> Iterator[Row]:
+    with source.open_text() as stream:
+        yield from split(source, stream, separator or separator_of(source))
+
+
+def split(source: Source, lines: Iterable[str], separator: str, line: int = 1) -> Iterator[Row]:
+    """Many files of tabs quote nothing, so there a stray quote is text, and no error."""
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    lines, again, taken, width = iter(lines), deque[str](), list[str](), None
+
+    def feed() -> Iterator[str]:
+        while (text := again.popleft() if again else next(lines, None)) is not None:
+            taken.append(text)
+            yield text
+
+    reader = _reader(feed(), separator, strict=True)
+    while True:
+        try:
+            if (cells := next(reader, None)) is None:
+                return
+            swallows = len(taken) > 1 and are_rows(taken, separator, width)
+            fault = "it takes in lines that look like rows" if swallows else ""
+        except csv.Error as error:
+            cells, fault = [], str(error)
+        if fault:
+            if separator not in ("\t", NO_SEPARATOR):
+                raise InputError(
+                    f"{source}, line {line:,}: a quoted cell is not closed properly ({fault}). "
+                    'Put the cell in quotes, and write each quote within it as "".'
+                )
+            cells = taken[0].rstrip("\r\n").split(separator)
+            again.extendleft(reversed(taken[1:]))
+            del taken[1:]
+            reader = _reader(feed(), separator, strict=True)
+        yield line, cells
+        line, width = line + len(taken), len(cells) or width
+        taken.clear()
+
+
+def are_rows(lines: list[str], separator: str, width: int | None) -> bool:
+    """Whether each of the lines that one quoted cell spans is a whole row by itself."""
+    each = [line.strip("\r\n").split(separator) for line in lines if line.strip()]
+    if len(each) < 2 or {len(cells) for cells in each} != {width or len(each[0])}:
+        return False
+    numeric = [[is_number(cell) or is_vector(cell) for cell in cells] for cells in each]
+    only_text = separator == "\t" and len(each[0]) > 1 and not any(map(any, numeric))
+    return only_text or any(map(all, zip(*numeric, strict=True)))
+
+
+def separator_of(source: Source) -> str:
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    with source.open_text() as stream:
+        opening = stream.readlines(_OPENING_CHARACTERS)[:_OPENING_LINES]
+    if "\0" in "".join(opening[:1]):
+        raise UnicodeError("it holds zero bytes")
+    lines = [line.strip() for line in opening if line.strip()]
+    if lines and plain_name(lines[0].strip('"')) in TEXT_NAMES:
+        return NO_SEPARATOR
+    single = [bool(re.fullmatch(r"[-+]?\d+(,\d+)?", line)) for line in lines]
+    if all(single[1:]) and (pairs := [line for line in lines[1:] if "," in line]):
+        one_name = "," not in lines[0] and not single[0]
+        if source.options.decimal == "," and (one_name or single[0]):
+            return ";"
+        if source.options.decimal is None and one_name:
+            raise InputError(
+                f"{source}: {pairs[0]!r} could be one number or two. Set decimal (--decimal) to "
+                "',' if it is one, and to '.' if it is two."
+            )
+    fits = {each: _fit(_reader(opening, each), each) for each in _SEPARATORS}
+    fits["\t"] = max(fits["\t"], _fit((line.split("\t") for line in opening), "\t"))
+    return max(_SEPARATORS, key=fits.__getitem__)
+
+
+def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Reader:
+    if separator == " ":
+        lines = (line.strip() for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _fit(rows: Iterable[list[str]], separator: str) -> tuple[bool, float]:
+    """Whether the separator gives rows of one length with values in them, and how much of their
+    text those values make up."""
+    sample = [cells for cells in rows if any(cell.strip() for cell in cells)]
+    sample = sample[len(sample) // 2 :][:_JUDGED_ROWS]
+    if not sample:
+        return False, 0
+    width, alike = Counter(map(len, sample)).most_common(1)[0]
+    cells = [cell for row in sample if len(row) == width for cell in row[:_JUDGED_CELLS]]
+    share = sum(len(cell) + 1 for cell in cells if _is_value(cell)) / sum(
+        len(cell) + 1 for cell in cells
+    )
+    torn = any(
+        cell.count("[") != cell.count("]") and is_number(cell.strip("[] ")) for cell in cells
+    )
+    score = round(share, 1) * alike / len(sample)
+    return (share > 0 or width > 1) and not torn and 2 * alike > len(sample) and (
+        separator != " " or share > 0.5
+    ), score + 0.01 * (width > 1)
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or is_vector(cell) or is_missing(cell)
