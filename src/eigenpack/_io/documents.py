@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 # A batch ends at this many texts, or characters. More sort into more even lengths, and take memory.
 _TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE = 2048, 2**22
-_TABLES = ("csv", "tsv", "xlsx", "parquet", "arrow", "jsonl")
+_TABLES = ("csv", "tsv", "xlsx", "parquet", "arrow", "jsonl", "json")
 _TEXT_SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst", ".html", ".htm")
 _NOT_PROSE = (".pdf", ".svg", ".eps", ".ps")  # which can be plain text all the same
 
@@ -55,7 +55,7 @@ def text_batches(
     metadata. With `whole`, a lone file is one text too, and no text is trimmed."""
     paths, is_file = files_of(name), os.path.isfile(os.path.expanduser(name))
     has_prose = not format and any(suffix_of(path) in _TEXT_SUFFIXES for path in paths)
-    if paths and not has_prose and (format or known_format(paths[0])) in _TABLES:
+    if paths and not has_prose and (format or known_format(paths[0], is_file)) in _TABLES:
         yield from table_batches(name, *_read_table(name, options, format), options)
         return
     root = os.path.dirname(name) if is_file else name if os.path.isdir(name) else "."
@@ -128,7 +128,7 @@ def _read_table(name: str, options: Options, format: str | None) -> tuple[pa.Tab
         source = Source(
             path, Options(header=options.header, encoding=options.encoding, sheet=options.sheet)
         )
-        module = module_of(format or known_format(path) or "csv")
+        module = module_of(format or known_format(path, asked=True) or "csv")
         with reading(source):
             from_text = isinstance(module, CellFormat)
             if isinstance(module, CellFormat):

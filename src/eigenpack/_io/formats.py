@@ -23,6 +23,9 @@ class Format(NamedTuple):
     module: str
     suffixes: tuple[str, ...]
     writes: bool = True
+    # Whether a file of this suffix is taken for vectors unasked: among those of a folder, or as an
+    # output's name. Settings end in .json too, and an index may be saved as a.index.
+    unasked: bool = True
 
 
 @runtime_checkable
@@ -51,6 +54,7 @@ FORMATS = {
     "tsv": Format("tables.delimited", (".tsv", ".tab")),
     "jsonl": Format("tables.jsonl", (".jsonl", ".ndjson")),
     "xlsx": Format("tables.xlsx", (".xlsx", ".xlsm", ".xls", ".ods"), writes=False),
+    "json": Format("tables.json", (".json",), writes=False, unasked=False),
     "glove": Format("words.text", (".txt", ".glove")),
     "word2vec": Format("words.text", (".vec", ".w2v", ".emb")),
     "word2vec-binary": Format("words.binary", (".bin",)),
@@ -63,10 +67,14 @@ def suffix_of(path: PathLike) -> str:
     return Path(name.stem).suffix if name.suffix in COMPRESSIONS else name.suffix
 
 
-def known_format(path: PathLike) -> str | None:
+def known_format(path: PathLike, asked: bool = False) -> str | None:
     if re.search(r"idx\d-\w+(\.gz|\.bz2)?$", Path(path).name.lower()):
         return "idx"
-    return next((name for name, each in FORMATS.items() if suffix_of(path) in each.suffixes), None)
+    suffix = suffix_of(path)
+    found = (
+        n for n, each in FORMATS.items() if suffix in each.suffixes and (asked or each.unasked)
+    )
+    return next(found, None)
 
 
 def format_of(path: PathLike, given: str | None, writing: bool = False) -> str:
@@ -75,7 +83,7 @@ def format_of(path: PathLike, given: str | None, writing: bool = False) -> str:
         raise InputError(f"{path} is a saved index or model. Open it with load.")
     if given is not None:
         return one_of("format", given, usable)
-    found = known_format(path)
+    found = known_format(path, asked=True)
     if found in usable:
         return found
     if suffix_of(path) == ".epk":

@@ -110,8 +110,11 @@ def _files_in(folder: Path, format: str | None) -> list[Path]:
         for p in folder.rglob("*")
         if not any(part[0] in "._" for part in p.relative_to(folder).parts)
     ]
-    found = [path for path in inside if known_format(path) and format in (None, known_format(path))]
-    return found or (inside if format else [])
+    for asked in (False, True):
+        kinds = {path: known_format(path, asked) for path in inside}
+        if found := [path for path, kind in kinds.items() if kind and format in (None, kind)]:
+            return found
+    return inside if format else []
 
 
 def _joined(name: str, sources: list[Source], parts: Iterator[Vectors]) -> Vectors:
