@@ -47,6 +47,9 @@ FORMATS = {
     "npz": Format("arrays.npz", (".npz",), writes=False),
     "safetensors": Format("arrays.safetensors", (".safetensors",), writes=False),
     "fvecs": Format("arrays.fvecs", (".fvecs", ".ivecs", ".bvecs"), writes=False),
+    "bigann": Format(
+        "arrays.bigann", (".fbin", ".u8bin", ".i8bin", ".f16bin"), writes=False, unasked=False
+    ),
     "idx": Format("arrays.idx", (".idx",), writes=False),
     "parquet": Format("tables.parquet", (".parquet", ".pq")),
     "arrow": Format("tables.arrow", (".arrow", ".feather", ".ipc", ".arrows")),

@@ -7,6 +7,7 @@ import codecs
 import gzip
 import io
 import logging
+import math
 import tempfile
 import zipfile
 import zlib
@@ -160,6 +161,21 @@ def read_rows(
     if stream.read(1):
         raise InputError(f"{name} holds more than the {count:,} rows that its header says.")
     return sink.matrix()
+
+
+def mapped_rows(
+    source: Source, start: int, dtype: np.dtype, shape: tuple[int, ...], fortran: bool = False
+) -> np.ndarray:
+    """Raw rows that fill a file from `start` on. An item of several dimensions is one row."""
+    count, width = shape[0], math.prod(shape[1:])
+    check_shape(count, width, str(source))
+    held = (source.path.stat().st_size - start) // (width * dtype.itemsize)
+    if held != count:
+        raise cut_short(source, count, held)
+    if not count:
+        return np.empty((0, width), dtype)
+    rows = np.memmap(source.path, dtype, "r", start, shape, "F" if fortran else "C")
+    return rows.reshape(count, width)
 
 
 def cut_short(name: object, claimed: int, found: int) -> InputError:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import tokenize
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO
 
 import numpy as np
 import xxhash
@@ -16,7 +16,7 @@ from ..._core.files import PathLike, replacing
 from ..._core.limits import check_shape
 from ..._core.matrix import native_rows
 from ..._core.vectors import Vectors
-from ..source import Source, cut_short, log, read_rows, row_blocks, writing
+from ..source import Source, log, mapped_rows, read_rows, row_blocks, writing
 
 _FINGERPRINT_ROWS = 64  # more would notice smaller edits; it is saved, so it cannot change
 BESIDE = ".rows.parquet"
@@ -82,14 +82,8 @@ def of_items(matrix: np.ndarray, shape: tuple[int, ...]) -> Vectors:
 
 def _mapped(stream: IO[bytes], source: Source) -> np.ndarray:
     shape, fortran, dtype = read_header(stream, source)
-    count, width = matrix_shape(shape, dtype, source)
-    held = (source.path.stat().st_size - stream.tell()) // (width * dtype.itemsize)
-    if held != count:
-        raise cut_short(source, count, held)
-    if not count:
-        return np.empty((0, width), dtype)
-    order: Literal["F", "C"] = "F" if fortran else "C"
-    return np.memmap(source.path, dtype, "r", stream.tell(), shape, order).reshape(count, width)
+    matrix_shape(shape, dtype, source)
+    return mapped_rows(source, stream.tell(), dtype, shape, fortran)
 
 
 def write(vectors: Vectors, path: PathLike, kind: str) -> None:
