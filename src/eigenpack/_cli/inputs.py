@@ -21,7 +21,7 @@ from .._core.files import destination, existing
 from .._core.keys import Key
 from .._core.vectors import Vectors, same_rows
 from .._index.searchable import Searchable
-from .._io import as_vectors, read
+from .._io import as_vectors, read_with
 from .._io.documents import Texts, read_texts
 from .._io.formats import known_format
 from .._io.source import Options, Source, reading
@@ -102,7 +102,7 @@ class Reader:
         """An index is decoded, and a model of words gives its vectors."""
         if is_saved(source):
             return as_vectors(source)
-        vectors = read(source, format=self.format, **vars(self.options))
+        vectors = read_with(source, self.format, self.options)
         return as_vectors(
             vectors, keys=None if self.keys is None else read_lines(self.keys, self.encoding)
         )

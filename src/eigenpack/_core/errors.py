@@ -79,6 +79,13 @@ def require_extra(extra: str, *modules: str) -> None:
             )
 
 
+def require_package(module: str, package: str, what: object) -> None:
+    if importlib.util.find_spec(module) is None:
+        raise ModuleNotFoundError(
+            f"Reading {what} needs {module}. Install it with: pip install {package}", name=module
+        )
+
+
 def one_of(name: str, value: object, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} is {value!r}; expected one of {listing(choices, 30)}.")

@@ -10,7 +10,7 @@ from .._core.features import in_order_of
 from .._core.matrix import as_array, native_rows
 from .._core.model import check_same_documents, check_same_model
 from .._core.vectors import Vectors
-from .._io import as_vectors
+from .._io import as_query_vectors, as_vectors
 from .moment import Moment
 
 
@@ -21,7 +21,7 @@ def as_queries(moment: Moment, queries: VectorsLike) -> tuple[np.ndarray, bool]:
         and not isinstance(queries, list | tuple)
         and np.ndim(queries) != 1
     ):
-        vectors = in_order_of(moment.features, as_vectors(queries))
+        vectors = in_order_of(moment.features, as_query_vectors(queries))
         check_same_model(vectors.model, moment.model, "The queries")
         queries = vectors.matrix
     array = as_array(queries, "The queries")

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._codec.space import METRICS, fit_space, survey
 from .._core.accepted import KeysLike, MetadataLike, VectorsLike
-from .._core.blocks import sample_rows
+from .._core.blocks import sample_rows, take
 from .._core.errors import InputError, notify, one_of, whole_number
 from .._core.features import in_order_of
 from .._core.limits import MAX_INDEX_WIDTH, MAX_MEASURED_K, check_shape
@@ -18,7 +18,7 @@ from .._core.results import byte_size
 from .._core.vectors import Vectors
 from .._engines.engine import Engine, Rows
 from .._engines.sketching import plan_exact
-from .._io import as_vectors
+from .._io import as_query_vectors, as_vectors
 from .._planning.job import Job, Unpackable
 from .._planning.measurement import Measurement
 from .._planning.planner import plan_for_budget, plan_for_recall, plan_for_speed
@@ -35,6 +35,8 @@ _DEFAULT_RECALL = 0.95
 # The rows, and the values, from which the frame's centre and scale are taken. More are slower to
 # read, and neither number has to be exact.
 _FRAME_ROWS, _FRAME_VALUES = 2048, 2**24
+# Rows whose lengths are compared, and the share by which half precision makes equal ones differ.
+_LENGTH_ROWS, _SAME_LENGTH = 256, 0.01
 
 
 def pack(
@@ -100,6 +102,7 @@ def pack(
     labels = Metadata.of(source.metadata)
     asked = None if queries is None else _sample_queries(source, queries)
     survey(source, metric)
+    _notify_of_metric(source, metric)
 
     rng = np.random.default_rng(random_state)
     sample = sample_rows(count, min(_FRAME_ROWS, _FRAME_VALUES // width), rng)
@@ -130,6 +133,19 @@ def pack_quickly(matrix: np.ndarray, metric: str, k: int, target: float) -> Inde
         return None
     contents = Contents(plan[0], (Segment(*plan, numbered(0, count), None),))
     return Index(_first_state(source, contents, Measurement(target, (0.0, 1.0), k)))
+
+
+def _notify_of_metric(source: Vectors, metric: str) -> None:
+    """Cosine may be only the default. Among rows of one length, all three metrics agree."""
+    if metric != "cosine" or (own := source.origin.metric) in (None, metric):
+        return
+    rows = take(source.matrix, sample_rows(len(source), _LENGTH_ROWS))
+    lengths = np.linalg.norm(rows.astype(np.float64), axis=1)
+    if np.ptp(lengths) > _SAME_LENGTH * lengths.max():
+        notify(
+            f"These vectors were made for the metric {own!r}, and are packed for cosine. "
+            f"If that is not meant, set metric={own!r} (--metric {own})."
+        )
 
 
 def _first_state(source: Vectors, contents: Contents, measured: Measurement) -> State:
@@ -171,7 +187,7 @@ def as_recall(recall: object) -> float:
 
 
 def _sample_queries(source: Vectors, queries: VectorsLike) -> np.ndarray:
-    sample = in_order_of(source.origin.features, as_vectors(queries))
+    sample = in_order_of(source.origin.features, as_query_vectors(queries))
     check_same_model(sample.model, source.model, "The queries")
     if sample.matrix.shape[1] != source.matrix.shape[1] or not len(sample):
         raise InputError(

@@ -83,6 +83,10 @@ def read(
     options = Options(
         key, _names(columns), header, decimal, encoding, sheet, _names(exclude), binary
     )
+    return read_with(source, format, options)
+
+
+def read_with(source: VectorsLike, format: str | None, options: Options) -> Vectors:
     if isinstance(source, Vectors):
         return source
     if any(is_instance(source, *kind) for kind in _TABLES):
@@ -138,6 +142,12 @@ def write(vectors: VectorsLike, path: PathLike, *, format: str | None = None) ->
 def opened(source: VectorsLike) -> VectorsLike:
     """The index or model in a saved file. Anything else passes through."""
     return hooks.load(source) if is_saved(source) else source
+
+
+def as_query_vectors(source: VectorsLike) -> Vectors:
+    """As `as_vectors`; but of a benchmark's file, its queries."""
+    is_file = isinstance(source, str | os.PathLike) and not is_saved(source)
+    return read_with(source, None, Options(queries=True)) if is_file else as_vectors(source)
 
 
 def as_vectors(

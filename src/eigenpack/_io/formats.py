@@ -50,6 +50,7 @@ FORMATS = {
     "bigann": Format(
         "arrays.bigann", (".fbin", ".u8bin", ".i8bin", ".f16bin"), writes=False, unasked=False
     ),
+    "hdf5": Format("arrays.hdf5", (".hdf5", ".h5", ".hdf"), writes=False, unasked=False),
     "idx": Format("arrays.idx", (".idx",), writes=False),
     "parquet": Format("tables.parquet", (".parquet", ".pq")),
     "arrow": Format("tables.arrow", (".arrow", ".feather", ".ipc", ".arrows")),

@@ -46,6 +46,7 @@ class Options:
     sheet: str | None = None
     exclude: list[str] | None = None
     binary: str | None = None
+    queries: bool = False  # whether those are wanted, of a file that has them beside its rows
 
 
 @dataclass(frozen=True)

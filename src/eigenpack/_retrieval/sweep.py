@@ -21,7 +21,7 @@ from .._core.vectors import Vectors
 from .._index.index import Index
 from .._index.pack import pack
 from .._index.searchable import metric_for
-from .._io import as_vectors, opened
+from .._io import as_query_vectors, as_vectors, opened
 from .._io.relevance import Judgements, read_judgements
 
 Interval = tuple[float, float]
@@ -147,7 +147,9 @@ def sweep(
     source = opened(vectors)
     metric = metric_for(source, metric)
     rows = as_vectors(source)
-    asked = None if queries is None else in_order_of(rows.origin.features, as_vectors(queries))
+    asked = (
+        None if queries is None else in_order_of(rows.origin.features, as_query_vectors(queries))
+    )
     judge = None if judgements is None else _Judge(_as_judgements(judgements), rows, asked, k)
     width = rows.matrix.shape[1]
     raw = width * rows.matrix.dtype.itemsize
