@@ -51,6 +51,9 @@ FORMATS = {
         "arrays.bigann", (".fbin", ".u8bin", ".i8bin", ".f16bin"), writes=False, unasked=False
     ),
     "hdf5": Format("arrays.hdf5", (".hdf5", ".h5", ".hdf"), writes=False, unasked=False),
+    "faiss": Format(
+        "arrays.faiss", (".faiss", ".index", ".faissindex"), writes=False, unasked=False
+    ),
     "idx": Format("arrays.idx", (".idx",), writes=False),
     "parquet": Format("tables.parquet", (".parquet", ".pq")),
     "arrow": Format("tables.arrow", (".arrow", ".feather", ".ipc", ".arrows")),
@@ -88,6 +91,8 @@ def format_of(path: PathLike, given: str | None, writing: bool = False) -> str:
     if given is not None:
         return one_of("format", given, usable)
     found = known_format(path, asked=True)
+    if not writing and found in (None, "idx", "word2vec-binary") and _starts_as_faiss(path):
+        return "faiss"
     if found in usable:
         return found
     if suffix_of(path) == ".epk":
@@ -98,6 +103,14 @@ def format_of(path: PathLike, given: str | None, writing: bool = False) -> str:
         f"expected one of {suffixes}. Rename the file, or set format "
         f"({'`eigenpack convert --to`' if writing else '--format'})."
     )
+
+
+def _starts_as_faiss(path: PathLike) -> bool:
+    """faiss has no suffix of its own. Its files start with four letters, such as IxF2."""
+    if not Path(path).is_file():
+        return False
+    with open(path, "rb") as stream:
+        return bool(re.match(rb"I[xwvHNB]\w\w...\0", stream.read(8), re.DOTALL))
 
 
 def module_of(name: str) -> ModuleType:
