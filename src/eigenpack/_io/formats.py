@@ -60,7 +60,7 @@ FORMATS = {
     "csv": Format("tables.delimited", (".csv",)),
     "tsv": Format("tables.delimited", (".tsv", ".tab")),
     "jsonl": Format("tables.jsonl", (".jsonl", ".ndjson")),
-    "xlsx": Format("tables.xlsx", (".xlsx", ".xlsm", ".xls", ".ods"), writes=False),
+    "xlsx": Format("tables.xlsx", (".xlsx", ".xlsm", ".xls", ".ods")),
     "json": Format("tables.json", (".json",), writes=False, unasked=False),
     "glove": Format("words.text", (".txt", ".glove")),
     "word2vec": Format("words.text", (".vec", ".w2v", ".emb")),
@@ -93,6 +93,8 @@ def format_of(path: PathLike, given: str | None, writing: bool = False) -> str:
     found = known_format(path, asked=True)
     if not writing and found in (None, "idx", "word2vec-binary") and _starts_as_faiss(path):
         return "faiss"
+    if writing and found == "xlsx" and Path(path).suffix.lower() != ".xlsx":
+        raise InputError(f"{path}: cannot write that kind of workbook. End its name in .xlsx.")
     if found in usable:
         return found
     if suffix_of(path) == ".epk":

@@ -1,16 +1,26 @@
-"""Workbooks: xlsx, xls and ods."""
+"""Workbooks: xlsx, xls and ods are read, and xlsx is written."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
+import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook
 
 from ..._core.errors import InputError, listing
+from ..._core.files import PathLike, replacing
 from ..._core.vectors import Vectors
-from ..source import Source
+from ..source import Source, row_blocks
 from .grid import Row, read_grid
+from .output import flat_layout
 from .table import Table, to_vectors
+
+if TYPE_CHECKING:
+    from xlsxwriter.worksheet import Worksheet
+
+_MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT, _MOST_WHOLE = 2**20, 2**14, 2**15 - 1, 10**15  # Excel's
 
 
 def read(source: Source) -> Vectors:
@@ -48,3 +58,47 @@ def _rows(source: Source) -> Iterator[Row]:
                 )
     except CalamineError as error:
         raise InputError(f"{source} is not a workbook that can be read: {error}") from None
+
+
+def write(vectors: Vectors, path: PathLike, kind: str) -> None:
+    import xlsxwriter
+
+    labels, header = flat_layout(vectors, path)
+    if len(vectors) >= _MOST_ROWS or len(header) > _MOST_COLUMNS:
+        raise InputError(
+            f"{path}: there are {len(vectors):,} rows and {len(header):,} columns; a sheet holds "
+            f"{_MOST_ROWS - 1:,} and {_MOST_COLUMNS:,}. Write Parquet or CSV."
+        )
+    settings = {"constant_memory": True, "use_zip64": True}
+    with replacing(path) as stream, xlsxwriter.Workbook(stream, settings) as book:
+        sheet = book.add_worksheet("vectors")
+        sheet.freeze_panes(1, 0)
+        for column, name in enumerate(header):
+            _put(path, sheet, 0, column, name)
+        for span, block in row_blocks(vectors):
+            others = [column[span].to_pylist() for column in labels.columns]
+            if block.dtype.kind == "f" and block.dtype != np.float64:
+                block = block.astype(np.float32).astype(str).astype(np.float64)  # 0.1 shows as 0.1
+            for at, values in enumerate(block.tolist()):
+                for column, value in enumerate([*(cells[at] for cells in others), *values]):
+                    _put(path, sheet, 1 + span.start + at, column, value)
+
+
+def _put(path: PathLike, sheet: Worksheet, row: int, column: int, value: object) -> None:
+    """Text is written as text, so that it is never a formula or a link."""
+    if isinstance(value, bool):
+        sheet.write_boolean(row, column, value)
+    elif (isinstance(value, float) and math.isfinite(value)) or (
+        isinstance(value, int) and abs(value) < _MOST_WHOLE
+    ):
+        sheet.write_number(row, column, value)
+    elif value is not None and value == value:
+        if len(text := str(value)) > _LONGEST_TEXT:
+            raise InputError(
+                f"{path}: the text {text[:30]!r}... has {len(text):,} characters; a cell holds "
+                f"{_LONGEST_TEXT:,}. Leave its column out, or write Parquet."
+            )
+        if text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would take it for markup
+            sheet.write_rich_string(row, column, text[0], text[1], text[2:])
+        else:
+            sheet.write_string(row, column, text)
