@@ -62,6 +62,7 @@ FORMATS = {
     "jsonl": Format("tables.jsonl", (".jsonl", ".ndjson")),
     "xlsx": Format("tables.xlsx", (".xlsx", ".xlsm", ".xls", ".ods")),
     "json": Format("tables.json", (".json",), writes=False, unasked=False),
+    "pgvector": Format("tables.pgvector", (".copy", ".pgcopy"), unasked=False),
     "glove": Format("words.text", (".txt", ".glove")),
     "word2vec": Format("words.text", (".vec", ".w2v", ".emb")),
     "word2vec-binary": Format("words.binary", (".bin",)),

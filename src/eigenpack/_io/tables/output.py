@@ -22,11 +22,13 @@ from .spelling import is_number
 NOTE = b"eigenpack"  # in the schema of a table that we wrote: which column is what, and the model
 
 
-def labels_of(vectors: Vectors) -> tuple[pa.Table, dict[str, Json]]:
-    """The keys and metadata as one table, and the note that says which is which."""
+def labels_of(vectors: Vectors, numbered: bool = False) -> tuple[pa.Table, dict[str, Json]]:
+    """The keys and metadata as one table, and the note that says which is which. With
+    `numbered`, rows without keys have their numbers."""
     names = [] if vectors.metadata is None else vectors.metadata.column_names
     columns = [] if vectors.metadata is None else vectors.metadata.columns
-    key = vectors.labels.keys is not None and unused_name(vectors.origin.key_name or "key", names)
+    keyed = numbered or vectors.labels.keys is not None
+    key = keyed and unused_name(vectors.origin.key_name or "key", names)
     if key:
         names, columns = [key, *names], [pa.array(vectors.keys), *columns]
     note = {"key": key, "model": model_record(vectors.model), "lossy": vectors.origin.lossy}
@@ -55,15 +57,13 @@ def flat_layout(vectors: Vectors, path: PathLike) -> tuple[pa.Table, list[str]]:
 
     Keys go under `key` where their own name would not read back as theirs.
     """
-    labels = labels_of(vectors)[0]
-    names, keyed = labels.column_names, vectors.labels.keys is not None
-    if keyed and vectors.keys.dtype == object and (vectors.keys == "").any():
-        raise InputError(f"{path} cannot hold an empty key. Replace it, or write Parquet.")
     features = vectors.origin.features or [f"dim_{i}" for i in range(vectors.matrix.shape[1])]
-    if not keyed and any(map(is_number, features)) and "key" not in names:
-        # Without a name among them, these would pass for a row of data.
-        labels = pa.table([vectors.keys, *labels.columns], names=["key", *names])
-        names, keyed = labels.column_names, True
+    # A header of nothing but numbers would pass for a row of data.
+    keyed = vectors.labels.keys is not None or any(map(is_number, features))
+    labels = labels_of(vectors, keyed)[0]
+    names = labels.column_names
+    if vectors.keys.dtype == object and (vectors.keys == "").any():
+        raise InputError(f"{path} cannot hold an empty key. Replace it, or write Parquet.")
     features = [unused_name(name, names) for name in features]
     kinds: Kinds = {c: "number" if is_numeric(labels[c].type) else "other" for c in names}
     kinds |= dict.fromkeys(features, "number")

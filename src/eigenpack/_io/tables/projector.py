@@ -75,12 +75,7 @@ def read(source: Source) -> Vectors:
 
 
 def write(vectors: Vectors, path: PathLike, kind: str) -> None:
-    named = (
-        vectors
-        if vectors.labels.keys is not None
-        else Vectors(vectors.matrix, keys=vectors.keys, metadata=vectors.metadata)
-    )
-    labels = labels_of(named)[0]
+    labels = labels_of(vectors, numbered=True)[0]
     rows = [labels.column_names] if labels.num_columns > 1 else []
     rows += zip(*(column.to_pylist() for column in labels.columns), strict=True)
     cells = [
