@@ -49,6 +49,7 @@ def test_json_fields(cli, tmp_path):
         "search a.epk --queries more.parquet",
         "remove a.epk x",
         "info a.epk",
+        "info a.parquet",
         "duplicates a.parquet",
         "sweep b.parquet --sizes 4",
         "convert b.parquet b.npy",

@@ -1,22 +1,32 @@
+from itertools import groupby
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from .._core.errors import InputError
+from .._core.container import is_saved
+from .._core.errors import InputError, listing
 from .._core.kinds import Summarised
 from .._core.model import as_model
-from .._core.results import byte_size, printable
+from .._core.results import Table, byte_size, printable, short
+from .._core.vectors import Vectors
 from .._index.index import Index
 from .._index.searchable import Searchable
+from .._io.formats import suffix_of
 from .._load import edit, load
-from .inputs import IndexPath, Queries, Reader, reads_input
+from .inputs import Queries, Reader, reads_input
 from .output import Json, show
+
+_MOST_LISTED = 50  # features in a row: a longer run is a vector, and takes one line
 
 
 @reads_input
 def run(
     reader: Reader,
-    path: IndexPath,
+    path: Annotated[
+        Path,
+        typer.Argument(metavar="INDEX", help="A saved index or model, a collection, or vectors."),
+    ],
     measure: Annotated[
         str | None,
         typer.Option(
@@ -26,7 +36,12 @@ def run(
     queries: Queries = None,
     as_json: Json = False,
 ) -> None:
-    """Say what a saved file or a collection holds: its size, and what was kept and lost."""
+    """Say what a saved file or a collection holds: its size, and what was kept and lost.
+
+    Of a file of vectors, say what each column is taken for, and why.
+    """
+    if not is_saved(path) and suffix_of(path) != ".epk" and not (measure or queries):
+        return _show_columns(reader(str(path).replace("hf:/", "hf://", 1)), as_json)
     if path.is_dir() and (measure or queries):
         raise InputError("A collection measures itself, on its own rows: give only its folder.")
     if measure is not None:
@@ -48,3 +63,25 @@ def run(
     elif (metadata := thing.state.contents.metadata) is not None:
         lines.append(f"columns {printable(', '.join(metadata.schema.names))}")
     show(quality, as_json, "\n".join(lines))
+
+
+def _show_columns(vectors: Vectors, as_json: bool) -> None:
+    (count, width), columns = vectors.matrix.shape, vectors.origin.columns
+    keys = "row numbers" if vectors.labels.keys is None else f"such as {listing(vectors.keys, 3)}"
+    lines = [f"{count:,} x {width:,} {vectors.matrix.dtype}; keys are {printable(keys)}"]
+    if model := as_model(vectors.model):
+        lines.append(f"model   {printable(model.describe())}")
+    if vectors.origin.metric:
+        lines.append(f"metric  {vectors.origin.metric}")
+    rows = []
+    for (role, why), each in groupby(columns, lambda column: (column.role, column.why)):
+        if len(run := list(each)) > _MOST_LISTED and role == "feature":
+            names = f"{short(run[0].name, 20)} to {short(run[-1].name, 20)} ({len(run):,})"
+            rows.append((names, role, why, "--exclude NAME"))
+        else:
+            rows += [(column.name or "(no name)", role, why, column.flag) for column in run]
+    if rows:
+        lines += ["", str(Table(("column", "role", "why", "to change it"), rows))]
+    elif vectors.metadata is not None:
+        lines.append(f"columns {printable(', '.join(vectors.metadata.column_names))}")
+    show({"count": count, "width": width, "columns": columns}, as_json, "\n".join(lines))

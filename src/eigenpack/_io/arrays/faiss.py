@@ -142,7 +142,8 @@ def _listed_ids(source: Source, index: faiss.IndexIVF) -> np.ndarray:
     ids = np.sort(np.concatenate([np.empty(0, np.int64), *each]))
     if len(again := repeats(ids)):
         raise InputError(
-            f"{source}: its ids repeat, so faiss cannot tell their rows apart: {listing(ids[again])}."
+            f"{source}: its ids repeat, so faiss cannot tell their rows apart: "
+            f"{listing(ids[again])}."
         )
     index.set_direct_map_type(faiss.DirectMap.Hashtable)
     return ids

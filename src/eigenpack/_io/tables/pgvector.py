@@ -1,4 +1,4 @@
-"""The text that PostgreSQL's COPY loads: keys, metadata, and a pgvector column. It has no header."""
+"""The text that PostgreSQL's COPY loads: keys, metadata and a pgvector column, with no header."""
 
 from __future__ import annotations
 
