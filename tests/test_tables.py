@@ -258,3 +258,57 @@ def test_one_column_of_decimal_commas_is_not_split_silently(read):
         assert read(top + "1,5\n2\n-3,75\n", decimal=",").matrix.tolist() == [[1.5], [2], [-3.75]]
     assert read("x,y\n1,5\n2,25\n", decimal=",").matrix.tolist() == [[1, 5], [2, 25]]
     assert read("Points\n1,5\n2,25\n", decimal=".").matrix.tolist() == [[1, 5], [2, 25]]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1,200.50", "3", "1,000"], [1200.5, 3, 1000]),
+        (["1.200,50", "3", "1.000"], [1200.5, 3, 1000]),
+        (["1,200,000", "850", "1,000"], [1_200_000, 850, 1000]),
+        (["1 200,5", "12'000", "1\u00a0000"], [1200.5, 12_000, 1000]),
+        (["1,20,000.5", "2", "\u22123"], [120_000.5, 2, -3]),
+        (["12%", "1.1 %", "0"], [0.12, 0.011, 0]),
+        (["$1,200.50", "-$3", "($4.25)"], [1200.5, -3, -4.25]),
+        (["1.250", "2.500", "3.125"], [1.25, 2.5, 3.125]),
+    ],
+)
+def test_numbers_that_only_one_reading_fits(read, cells, values):
+    found = read("name,x,y\n" + "".join(f'n{n},"{c}",{n}\n' for n, c in enumerate(cells)))
+    assert found.matrix[:, 0].tolist() == values
+
+
+def test_a_doubtful_mark_follows_the_table_or_is_asked_about(read):
+    assert read("x;y\n1.200;2,5\n850;3\n").matrix.tolist() == [[1200, 2.5], [850, 3]]
+    assert read('x,y\n"1,200",2.5\n850,3\n').matrix.tolist() == [[1200, 2.5], [850, 3]]
+    assert read('x,y\n"1,200",2\n850,3\n', decimal=".").matrix.tolist() == [[1200, 2], [850, 3]]
+    for text in ("x;y\n1.200;2\n850;3\n", "x;y\n" + "7;3\n" * 1500 + "1,200;2\n"):
+        with pytest.raises(ep.InputError, match="--decimal"):
+            read(text)
+    with pytest.raises(ep.InputError, match=r"line 3.*percent"):
+        read("x,y\n12%,1\n15,2\n")
+
+
+@pytest.mark.parametrize("closing", ['shut"', "plain", '"both"more'])
+def test_a_stray_quote_takes_no_rows_with_it(read, closing):
+    text = f'id\ttitle\tx\ty\na\t"open\t1\t2\nb\tplain\t3\t4\nc\t{closing}\t5\t6\nd\tlast\t7\t8\n'
+    found = read(text, "a.tsv")
+    assert found.matrix.tolist() == [[1, 2], [3, 4], [5, 6], [7, 8]]
+    assert found.metadata["title"].to_pylist() == ['"open', "plain", closing, "last"]
+    with pytest.raises(ep.InputError, match="line 2: a quoted cell"):
+        read(text.replace("\t", ","))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_late_fault_is_placed_whatever_the_pieces(read, monkeypatch, encoding):
+    rows = [f'{n},"é\r\n{n}",{n}.5\r\n\r\n' for n in range(1200)]
+    text = "Títle\r\nid,note,x\r\n" + "".join(rows)
+    for size in (700, 2**20):
+        monkeypatch.setattr("eigenpack._io.tables.pieces.PIECE_BYTES", size)
+        found = read(f'{text}1200,5" disk,1\r\n'.encode(encoding), encoding=encoding)
+        assert found.matrix[:, 0].tolist() == [*np.arange(1200) + 0.5, 1]
+        for last in ("1200,a,heavy", "1200,a", '1200,"a,1'):
+            with pytest.raises(ep.InputError, match="line 3,603"):
+                read(f"{text}{last}\r\n".encode(encoding), encoding=encoding)
+        with pytest.warns(ep.Notice, match="line 3,603"):
+            read(f"{text}1200,a,\r\n".encode(encoding), encoding=encoding)

@@ -51,14 +51,16 @@ def is_identifier(name: str) -> bool:
 
 
 def find_column(where: object, wanted: object, names: Sequence[str]) -> str:
-    """By its exact name, or else without regard to letter case, spacing, and the `[0]` of a list
-    with one item."""
+    """By its exact name; or else without regard to letter case and spacing, to the `[0]` of a list
+    with one item, and to what a service's response wraps its rows in."""
     if str(wanted) in names:
         return str(wanted)
     spelled = plain_name(str(wanted))
-    close = [name for name in names if plain_name(name) == spelled] or [
-        name for name in names if plain_name(name) == re.sub(r"\[0\]|\.0(?=\.|$)", "", spelled)
-    ]
+    listless = re.sub(r"\[0\]|\.0(?=\.|$)", "", spelled)
+    bare = re.sub(r"^((response|body|modeloutput|result|data|predictions)\.)+", "", listless)
+    for form in (spelled, listless, bare):
+        if close := [name for name in names if plain_name(name) == form]:
+            break
     if len(close) != 1:
         raise InputError(f"{where} has no column {wanted!r}; it has {listing(names, 12)}.")
     return close[0]

@@ -142,9 +142,17 @@ class Roles:
         text."""
         if self.key is None:
             usable = [name for name in names if name not in self._notes.aside]
+            first = first and any(n in usable and self._may_name_rows(n) for n in names[:1])
             self.key, self._key_why = likely_key(
-                self._where, usable, serves, self._notes.index, first and usable[:1] == names[:1]
+                self._where, usable, serves, self._notes.index, first
             )
+
+    def _may_name_rows(self, name: str) -> bool:
+        """Distinct ages beside a survey's answers are no keys."""
+        if self._kinds.get(name) != "number":
+            return True
+        leads = name == next(iter(self._kinds))
+        return leads and (self.in_one_cell or not self.guessed or bool(_why_no_feature(name)))
 
     def name_key(self, name: str | None) -> None:
         """Where only a name marks the keys."""
@@ -271,7 +279,7 @@ def likely_key(
     for some, why in (
         (identifiers, "the one identifier whose values are distinct"),
         ([name for name in names if name in index or is_frame_index(name)], "the rows' names"),
-        (names[:1] if first else [], "the first column, of distinct text"),
+        (names[:1] if first else [], "distinct, and the first of the other columns"),
         ([name for name in names[:1] if is_counter(name)], "it counts the rows"),
     ):
         if (name := next(filter(serves, some), None)) is not None:

@@ -59,7 +59,7 @@ def _undefused_name(cell: str) -> str:
 def _batches(grid: Grid, separator: str, numbers: Sequence[str], mark: str) -> Iterator[Batch]:
     """pyarrow splits and types each piece. One that it would read otherwise than `split` does goes
     to that; and so does all that follows a stray quote, which hides where rows end."""
-    source = grid.source
+    source, width = grid.source, len(grid.kinds)
     with source.open_text() as text:
         above = list(islice(text, (grid.line or 1) - 1))
         old_line_ends = text.readline().endswith("\r")
@@ -74,17 +74,17 @@ def _batches(grid: Grid, separator: str, numbers: Sequence[str], mark: str) -> I
             if not sound:
                 with source.open_text() as text:
                     rest = islice(text, piece.line - 1, None)
-                    yield from grid.batches(split(source, rest, separator, piece.line))
+                    yield from grid.batches(split(source, rest, separator, piece.line, width))
                 return
             if cells is None:
-                yield from grid.batches(split(source, piece.lines(), separator, piece.line))
+                yield from grid.batches(split(source, piece.lines(), separator, piece.line, width))
             elif len(cells):
-                yield Batch(cells, partial(_place, source, piece, separator))
+                yield Batch(cells, partial(_place, grid, piece, separator))
 
 
-def _place(source: Source, piece: Piece, separator: str, row: int) -> str:
-    lines = (line for line, cells in split(source, piece.lines(), separator, piece.line) if cells)
-    return f"{source}, line {next(islice(lines, row, None)):,}"
+def _place(grid: Grid, piece: Piece, separator: str, row: int) -> str:
+    each = split(grid.source, piece.lines(), separator, piece.line, len(grid.kinds))
+    return f"{grid.source}, line {[line for line, cells in each if cells][row]:,}"
 
 
 def _parse(

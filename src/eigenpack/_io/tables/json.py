@@ -130,6 +130,9 @@ def _rows_within(source: Source, whole: dict[str, Json]) -> list[Json]:
             source, [*whole], [[part.get(key) for part in parts] for key in inner], inner
         )
     lists = [part for part in parts if isinstance(part, list) and part]
+    by_columns = len(lists) == len(parts) and len(set(map(len, lists))) == 1
+    if by_columns and len(parts) > 1 and any(isinstance(part[0], list) for part in lists):
+        return _zipped(source, [*whole], list(zip(*lists, strict=True)), None)
     if len(lists) == 1 and all(isinstance(item, dict) for item in lists[0]):
         return list(lists[0])
     return [whole]

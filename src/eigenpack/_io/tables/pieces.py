@@ -18,6 +18,7 @@ from ..source import Source
 
 T = TypeVar("T")
 PIECE_BYTES = 2**23  # more spreads the cost of each column over more rows, and takes memory
+_IN_CACHE = 2**18  # bytes
 _MOST_THREADS = 8  # each holds a piece, and more outrun the thread that gathers their rows
 
 
@@ -44,8 +45,9 @@ def open_utf8(source: Source) -> IO[bytes]:
 
 def count(data: bytes, character: bytes) -> int:
     """Several times as fast as the method of bytes."""
-    found = character in data and np.count_nonzero(np.frombuffer(data, np.uint8) == character[0])
-    return int(found)
+    values = np.frombuffer(data, np.uint8)
+    starts = range(0, len(data) if character in data else 0, _IN_CACHE)
+    return sum(int(np.count_nonzero(values[at : at + _IN_CACHE] == character[0])) for at in starts)
 
 
 def line_ends(data: bytes) -> int:

@@ -30,6 +30,10 @@ _DIGITS = {
 _DRESSED = re.compile(
     r"(?P<sign>[-+]?)(?:(?P<before>[$€£¥])\s?(?P<inner>-?))?(?P<digits>.+?)\s?(?P<after>[%$€£¥]?)"
 )
+_USUAL = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?", re.ASCII)
+_POINTED = re.compile(
+    r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))(e[-+]?\d+)?", re.ASCII
+)  # and in no other way
 _LONGEST = 400  # characters of a number: enough for any float64 written out
 
 
@@ -44,7 +48,7 @@ def is_missing(cell: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    return bool(_marks(_undressed(cell)[1]))
+    return bool(_USUAL.fullmatch(cell) or _marks(_undressed(cell)[1]))
 
 
 def is_plain_number(cell: str) -> bool:
@@ -74,7 +78,7 @@ def spellings(
     else the rest of its table."""
     asked = None if decimal is None else one_of("decimal", decimal, _MARKS)
     numbers = {
-        name: [parts for parts in map(_undressed, dict.fromkeys(cells)) if _marks(parts[1])]
+        name: [parts for parts in map(_undressed, _telling(cells)) if _marks(parts[1])]
         for name, cells in samples.items()
     }
     shown = {name: _shown_mark([digits for _, digits, _ in numbers[name]]) for name in numbers}
@@ -87,6 +91,11 @@ def spellings(
         )
         for name, cells in numbers.items()
     }
+
+
+def _telling(cells: list[str]) -> list[str]:
+    """One stands for all, where all plainly have a decimal point."""
+    return cells[:1] if all(map(_POINTED.fullmatch, cells)) else list(dict.fromkeys(cells))
 
 
 def _shown_mark(cells: list[str]) -> str | None:

@@ -31,10 +31,12 @@ def rows(source: Source, separator: str | None = None) -> Iterator[Row]:
         yield from split(source, stream, separator or separator_of(source))
 
 
-def split(source: Source, lines: Iterable[str], separator: str, line: int = 1) -> Iterator[Row]:
+def split(
+    source: Source, lines: Iterable[str], separator: str, line: int = 1, width: int | None = None
+) -> Iterator[Row]:
     """Many files of tabs quote nothing, so there a stray quote is text, and no error."""
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-    lines, again, taken, width = iter(lines), deque[str](), list[str](), None
+    lines, again, taken = iter(lines), deque[str](), list[str]()
 
     def feed() -> Iterator[str]:
         while (text := again.popleft() if again else next(lines, None)) is not None:
@@ -46,7 +48,7 @@ def split(source: Source, lines: Iterable[str], separator: str, line: int = 1) -
         try:
             if (cells := next(reader, None)) is None:
                 return
-            swallows = len(taken) > 1 and are_rows(taken, separator, width)
+            swallows = len(taken) > 1 and _are_rows(taken, separator, width)
             fault = "it takes in lines that look like rows" if swallows else ""
         except csv.Error as error:
             cells, fault = [], str(error)
@@ -65,14 +67,21 @@ def split(source: Source, lines: Iterable[str], separator: str, line: int = 1) -
         taken.clear()
 
 
-def are_rows(lines: list[str], separator: str, width: int | None) -> bool:
+def _are_rows(lines: list[str], separator: str, width: int | None) -> bool:
     """Whether each of the lines that one quoted cell spans is a whole row by itself."""
     each = [line.strip("\r\n").split(separator) for line in lines if line.strip()]
     if len(each) < 2 or {len(cells) for cells in each} != {width or len(each[0])}:
         return False
     numeric = [[is_number(cell) or is_vector(cell) for cell in cells] for cells in each]
-    only_text = separator == "\t" and len(each[0]) > 1 and not any(map(any, numeric))
-    return only_text or any(map(all, zip(*numeric, strict=True)))
+    if not any(map(any, numeric)):
+        return separator == "\t" and len(each[0]) > 1
+    alike = all(
+        first == last or is_missing(above) or is_missing(below)
+        for first, last, above, below in zip(
+            numeric[0], numeric[-1], each[0], each[-1], strict=True
+        )
+    )
+    return alike and any(map(all, zip(numeric[0], numeric[-1], strict=True)))
 
 
 def separator_of(source: Source) -> str:

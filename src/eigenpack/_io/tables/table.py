@@ -125,6 +125,7 @@ def _gather(
         )
     matrix, kept = sink.matrix(), np.concatenate(present)
     rest = joined_tables(table.name, others)
+    pa.default_memory_pool().release_unused()
     _check_late_columns(table, roles, rest)
     labels = np.arange(len(kept))
     if all(each is not None for each in numbers):

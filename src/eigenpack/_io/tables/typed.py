@@ -134,4 +134,7 @@ def _judged(
                     kinds[".".join(path[:-1])] = "sparse"
             if is_text(column.type) and kinds[name] in ("number", "numeral"):
                 samples[name] = first_values(column, _SAMPLE_CELLS).to_pylist()
+    quoted = [name in samples and name not in mixed for name in kinds if kinds[name] == "number"]
+    if quoted and all(quoted):  # its writer puts every number in quotes
+        kinds |= {name: "number" for name in kinds if kinds[name] == "numeral"}
     return kinds, paths, samples
