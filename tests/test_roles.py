@@ -69,6 +69,7 @@ def test_an_embedding_in_any_form_wins_over_a_year(name, cell):
     pq.write_table(table, "a.parquet")
     found = [ep.read("a.parquet"), lines(table.to_pylist())]
     found.append(text(json.dumps(table.to_pylist(), indent=1), "a.json"))
+    found.append(text(json.dumps(table.to_pylist()), "a.jsonl"))
     if table[name].type == pa.string():
         found.append(text(table.to_pandas().to_csv(index=False)))
     for vectors in found:
@@ -229,6 +230,8 @@ def test_a_family_of_columns_hides_no_other_silently():
     with pytest.warns(ep.Notice, match="'age', 'income' are left out"):
         assert text(survey.to_csv(index=False)).matrix.shape == (9, 40)
     assert ep.read(survey, exclude=["Age", "income"]).metadata is None
+    with pytest.warns(ep.Notice, match="'day' may be dates"):
+        text("price,day\n1.5,45322\n2.5,45323\n")
     with pytest.warns(ep.Notice, match="'index' are left out.*like a label"):
         text("price,index\n1.5,101.5\n2.5,99.5\n")
 

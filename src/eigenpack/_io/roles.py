@@ -39,6 +39,7 @@ _FEATURE_STEMS = ("dim", "emb", "embedding", "vec", "vector", "pc")
 # A family of any name is the vector from this many columns, and this share of the numeric ones.
 # Lower bounds drop more of a survey's other columns, and higher ones mix more years into vectors.
 _LEAST_FAMILY, _FAMILY_SHARE = 32, 0.9
+_FIRST_DAY, _LAST_DAY = 18_000, 73_000  # about 1950 and 2100
 
 
 @dataclass(frozen=True)
@@ -201,6 +202,15 @@ class Roles:
             )
         places = {name: place for place, name in enumerate(order)}
         return tuple(sorted(roles.values(), key=lambda role: places.get(role.name, len(places))))
+
+    def check_dates(self, first_row: Sequence[float]) -> None:
+        """A spreadsheet saves a date without its format as a count of days since 1900."""
+        for name, value in zip(self.vectors, first_row, strict=True) if self.guessed else ():
+            if _FIRST_DAY < value < _LAST_DAY and re.search(r"(^|_)(date|day)$", plain_name(name)):
+                notify(
+                    f"{self._where}: the feature {name!r} may be dates, as a spreadsheet counts "
+                    "them. If so, leave it out with exclude (--exclude)."
+                )
 
     def _why_metadata(self, name: str) -> str:
         kind = self._kinds.get(name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain, islice
@@ -18,6 +19,7 @@ from ..._core.files import PathLike
 from ..._core.results import plain
 from ..._core.vectors import Vectors
 from ..source import Source, writing
+from .json import batches as listed_batches
 from .nested import is_list
 from .output import to_tables
 from .pieces import Piece, open_utf8, parsed, pieces
@@ -35,6 +37,9 @@ def batches(source: Source) -> Iterator[Batch]:
     with open_utf8(source) as stream:
         each = pieces(stream)
         if (first := next(each, None)) is None:
+            return
+        if re.match(rb"\s*\[\s*\{", first.data):  # one list of records, under this name
+            yield from listed_batches(source)
             return
         opening = [record for _, record, _ in islice(_records(source, first), _JUDGED_LINES)]
         each, names = chain([first], each), dict[str, None]()

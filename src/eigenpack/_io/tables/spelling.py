@@ -34,6 +34,8 @@ _USUAL = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?", re.ASCII)
 _POINTED = re.compile(
     r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))(e[-+]?\d+)?", re.ASCII
 )  # and in no other way
+# The full-width forms of East Asian text, and the minus sign of print.
+_PLAIN_CHARACTERS = {0xFEE0 + code: code for code in range(0x21, 0x7F)} | {0x2212: ord("-")}
 _LONGEST = 400  # characters of a number: enough for any float64 written out
 
 
@@ -56,10 +58,12 @@ def is_plain_number(cell: str) -> bool:
 
 
 def _undressed(cell: str) -> tuple[bool, str, str]:
-    """Whether it is negative, its digits, and its unit. Accounts put a debt in parentheses."""
-    text = cell.strip().replace("\u2212", "-")
+    """Whether it is negative, its digits, and its unit. Accounts write -5 as (5) or 5-."""
+    text = cell.strip().translate(_PLAIN_CHARACTERS)
     if text.startswith("(") and text.endswith(")"):
         text = f"-{text[1:-1]}"
+    elif text.endswith("-"):
+        text = f"-{text[:-1]}"
     if len(text) > _LONGEST or not (parts := _DRESSED.fullmatch(text)):
         return False, "", ""
     negative = "-" in (parts["sign"], parts["inner"])

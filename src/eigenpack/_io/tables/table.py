@@ -58,6 +58,8 @@ class _Gathered:
 
 
 def to_vectors(table: Table, options: Options) -> Vectors:
+    if table.all_text and set(table.kinds.values()) == {"empty"}:
+        raise InputError(f"{table.name} has a header, but no rows below it.")
     name, roles = table.name, Roles(table.name, table.kinds, options, table.notes)
     wanted = [] if roles.in_one_cell else [c for c in roles.vectors if c in table.samples]
     spelled = spellings(name, {c: table.samples[c] for c in wanted}, options.decimal)
@@ -65,6 +67,7 @@ def to_vectors(table: Table, options: Options) -> Vectors:
     gathered = _gather(table, roles, spelled, mark, Decoder(options.binary))
     matrix, rest = gathered.matrix, gathered.rest
     if table.all_text and not roles.in_one_cell:
+        roles.check_dates(matrix[0].tolist())
         count = without_totals(name, matrix, rest)
         matrix, rest = matrix[:count], rest.slice(0, count)
 
