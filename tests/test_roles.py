@@ -297,3 +297,62 @@ def test_info_gives_each_columns_role(cli):
     assert "the first of the other columns" in shown
     assert "--exclude age" in shown
     assert "no column 'agee'" in cli("info", "a.csv", "--exclude", "agee", fails=True).err
+
+
+WIDE = np.random.default_rng(1).normal(size=(3, 64)).astype("f4")
+
+
+@pytest.mark.parametrize("cell", [lambda row: [row.tolist()], lambda row: list(map(str, row))])
+def test_a_wrapped_vector_under_any_name(cell):
+    check(ep.read(beside_a_year([cell(row) for row in WIDE], "ada")), rows=WIDE)
+
+
+@pytest.mark.parametrize(
+    ("name", "column"),
+    [
+        ("colbert", [WIDE.tolist()] * 3),
+        ("ada", [b64(row.astype("f2")) for row in WIDE]),
+        ("embedding_ada", [b"\x01\x02\x03"] * 3),
+        ("vector", ["System.Single[]"] * 3),
+        ("doc", ['{"embedding": [0.1, 0.2]}'] * 3),
+    ],
+)
+def test_what_is_plainly_an_embedding_is_named_whatever_it_is_called(name, column):
+    with pytest.raises(ep.InputError, match=f"column '{name}'"):
+        ep.read(beside_a_year(column, name))
+
+
+def test_odd_rows_and_cells_of_text():
+    with pytest.raises(ep.InputError, match="'ada' looks like vectors"):
+        text("year,ada\n" + "2020,\n" * 1100 + '2021,"[1.5,2]"\n')
+    with pytest.raises(ep.InputError, match="column 'embedding'"):
+        text("id,year,embedding\na,2020,0.1|0.2\nb,2021,0.3|0.4\n")
+    check(text("id,x,y\na,1.5,2,\nb,3.5,4,\n"), "ab", [[1.5, 2], [3.5, 4]])
+    with pytest.warns(ep.Notice, match="'ip' are left out"):
+        check(text("id,ip,x\na,192.168.100.200,2.5\nb,192.168.100.201,4\n"), "ab", [[2.5], [4]])
+    with pytest.warns(ep.Notice, match="'x' holds numbers as text"):
+        lines([{"x": "15", "y": 2}, {"x": "16", "y": 3}])
+    ep.write(ep.Vectors(ROWS, keys=KEYS, metadata={"key": [*"uvw"]}), "b.jsonl")
+    check(ep.read("b.jsonl"))
+
+
+def test_a_response_keeps_what_ties_it_to_its_input():
+    saved = [[{"input": k}, answer([row]), {"id": k}] for k, row in zip(KEYS, ROWS, strict=True)]
+    with pytest.warns(ep.Notice, match="line 4.*rate limit"):
+        check(found := lines([*saved, [{"input": "d"}, ["rate limit"], {"id": "d"}]]))
+    assert found.metadata["input"].to_pylist() == KEYS
+    jobs = [
+        {"instance": {"content": key}, "predictions": [{"embeddings": {"values": v}}], "status": ""}
+        for key, v in BY_KEY.items()
+    ]
+    with pytest.warns(ep.Notice, match="1 request.*Bad"):
+        check(
+            lines([*jobs, {"instance": {"content": "d"}, "status": "Bad"}], key="instance.content")
+        )
+    assert lines([{"embeddings": {"ubinary": [[129]]}}]).matrix.tolist() == [[1, *[0] * 6, 1]]
+
+
+def test_a_frame_of_odd_cells_and_names():
+    check(ep.read(pd.DataFrame({"year": 1, "v": list(ROWS[:, None])}, index=KEYS)))
+    frame = pd.DataFrame({0: [7, 8], 1: pd.arrays.SparseArray([1.5, 0]), 2: [3, 4]})
+    check(ep.read(frame, key=0, exclude=2), [7, 8], [[1.5], [0]])

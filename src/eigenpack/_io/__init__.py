@@ -80,6 +80,7 @@ def read(
     FileNotFoundError
         If nothing is at the path.
     """
+    key = key if key is None or isinstance(key, bool) else str(key)
     options = Options(
         key, _names(columns), header, decimal, encoding, sheet, _names(exclude), binary
     )
@@ -114,7 +115,9 @@ def read_with(source: VectorsLike, format: str | None, options: Options) -> Vect
 
 
 def _names(given: str | Sequence[str] | None) -> list[str] | None:
-    return None if given is None else [given] if isinstance(given, str) else list(given)
+    if given is None:
+        return None
+    return [str(given)] if isinstance(given, str | int) else list(given)
 
 
 def write(vectors: VectorsLike, path: PathLike, *, format: str | None = None) -> None:

@@ -34,11 +34,11 @@ def is_counter(name: str) -> bool:
 
 @functools.lru_cache(4096)
 def vector_rank(name: str) -> int:
-    """3 for `embedding`, 2 for `titleVector` or `embedding_b64`, 1 for `values`, or else 0."""
+    """3 for `embedding`, 2 for `titleVector` or `embedding_ada`, 1 for `values`, or else 0."""
     parts = [plain_name(re.sub("(?<=[a-z])(?=[A-Z])", "_", part)) for part in name.split(".")]
     if any(re.fullmatch(_EMBEDDING, part) for part in parts):
         return 3
-    ending = r"(_(b64|base64|bytes|blob|json|data|v?\d+))?"
+    ending = r"(_(?!(id|key|model|name|type|version|hash|error|status|source|text)s?$).+)?"
     if any(re.fullmatch(f"(.*_)?{_EMBEDDING}{ending}", part) for part in parts):
         return 2
     return int(bool(re.fullmatch("(value|feature)s?", parts[-1])))

@@ -34,7 +34,9 @@ Kind = Literal[
 ]
 Kinds = dict[str, Kind]
 
-_LABEL_NAMES = ("label", "target", "class", "category", "split", "index", "idx")
+_FIRST = "distinct, and the first of the other columns"
+_SELF_EVIDENT = ("label", "reconstruction_error")  # no features, and that needs no notice
+_LABEL_NAMES = (*_SELF_EVIDENT, "target", "class", "category", "split", "index", "idx")
 _FEATURE_STEMS = ("dim", "emb", "embedding", "vec", "vector", "pc")
 # A family of any name is the vector from this many columns, and this share of the numeric ones.
 # Lower bounds drop more of a survey's other columns, and higher ones mix more years into vectors.
@@ -150,10 +152,9 @@ class Roles:
 
     def _may_name_rows(self, name: str) -> bool:
         """Distinct ages beside a survey's answers are no keys."""
-        if self._kinds.get(name) != "number":
+        if self._kinds.get(name) != "number" or self.in_one_cell or not self.guessed:
             return True
-        leads = name == next(iter(self._kinds))
-        return leads and (self.in_one_cell or not self.guessed or bool(_why_no_feature(name)))
+        return name == next(iter(self._kinds)) and bool(_why_no_feature(name))
 
     def name_key(self, name: str | None) -> None:
         """Where only a name marks the keys."""
@@ -178,6 +179,7 @@ class Roles:
             )
         if isinstance(self.key, str):
             roles[self.key] = Column(self.key, "key", self._key_why, "--key OTHER, or --no-key")
+        chosen = self.guessed and not self.in_one_cell and not _is_ours(self.vectors)
         log.info(
             "%s: vectors are from %s; keys are %s%s",
             self._where,
@@ -191,10 +193,15 @@ class Roles:
             else "from the unnamed first column",
             f"; metadata is {listing(metadata, 8)}" if metadata else "",
         )
+        if self._key_why == _FIRST and self._kinds.get(str(self.key)) == "numeral" and chosen:
+            notify(
+                f"{self._where}: the column {self.key!r} holds numbers as text, and is taken for "
+                "the keys. If it is a feature, name the features with columns (--columns)."
+            )
         expected = {*self._notes.index, *self._notes.aside}
-        expected |= {name for name in numeric if plain_name(name) == "label"}
+        expected |= {name for name in numeric if plain_name(name) in _SELF_EVIDENT}
         passed = [name for name in numeric if name not in expected and not is_frame_index(name)]
-        if passed and self.guessed and not self.in_one_cell and not _is_ours(self.vectors):
+        if passed and chosen:
             notify(
                 f"{self._where}: the numeric column(s) {listing(passed, 12)} are left out of the "
                 f"vectors, and kept as metadata ({'; '.join({roles[n].why: 0 for n in passed})}). "
@@ -279,6 +286,8 @@ def likely_key(
     first: bool,
 ) -> tuple[str | None, str]:
     named = [name for wanted in KEY_NAMES for name in names if plain_name(name) == wanted]
+    if names[:1] == ["_key"] and "key" in names:  # as `write` sets keys beside such metadata
+        named.insert(0, "_key")
     if named:
         return next(filter(serves, named), named[0]), "named like keys"
     identifiers = [name for name in names if is_identifier(name) and serves(name)]
@@ -289,7 +298,7 @@ def likely_key(
     for some, why in (
         (identifiers, "the one identifier whose values are distinct"),
         ([name for name in names if name in index or is_frame_index(name)], "the rows' names"),
-        (names[:1] if first else [], "distinct, and the first of the other columns"),
+        (names[:1] if first else [], _FIRST),
         ([name for name in names[:1] if is_counter(name)], "it counts the rows"),
     ):
         if (name := next(filter(serves, some), None)) is not None:

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import chain
 
+import numpy as np
 import pyarrow as pa
 
 from ..._core.accepted import VectorsLike
 from ..._core.errors import InputError
 from ..._core.files import PathLike
-from ..._core.matrix import is_instance
+from ..._core.matrix import as_array, is_instance
 from ..._core.vectors import Vectors
 from ..source import Options, Source, writing
 from .output import to_tables
@@ -42,12 +43,31 @@ def read_object(table: VectorsLike, options: Options) -> Vectors:
             numbered = table.index.name is None and table.index.equals(
                 type(table)(index=range(len(table))).index
             )
-            table = pa.Table.from_pandas(table.rename(columns=str), preserve_index=not numbered)
+            table = pa.Table.from_pandas(_plain_frame(table), preserve_index=not numbered)
         streamed = isinstance(table, pa.RecordBatchReader)
         parts, count = (table, None) if streamed else ([table], len(table))
         return from_typed("The table", numbered_batches("The table", parts, count), options)
     except pa.ArrowException as error:
         raise InputError(f"The table cannot be read: {error}") from None
+
+
+def _plain_frame(frame: VectorsLike) -> VectorsLike:
+    """Arrow takes no sparse column, and no cell that is a tensor or a matrix of one row."""
+    frame = frame.rename(columns=str)
+    for place, kind in enumerate(frame.dtypes):
+        if str(kind).startswith("Sparse"):
+            frame.isetitem(place, frame.iloc[:, place].sparse.to_dense())
+        elif str(kind) == "object" and any(map(_is_wrapped, frame.iloc[:, place].dropna()[:1])):
+            frame.isetitem(place, frame.iloc[:, place].map(_as_list, na_action="ignore"))
+    return frame
+
+
+def _is_wrapped(cell: object) -> bool:
+    return is_instance(cell, "torch", "Tensor") or (isinstance(cell, np.ndarray) and cell.ndim > 1)
+
+
+def _as_list(cell: VectorsLike) -> object:
+    return as_array(cell, "The cells").tolist()
 
 
 def write(vectors: Vectors, path: PathLike, kind: str) -> None:

@@ -35,12 +35,13 @@ def as_bytes(cell: str | bytes) -> bytes:
     return base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
 
 
-def likely_type(rows: list[bytes]) -> str | None:
-    """The type under which these bytes are believable vectors, if there is one."""
+def likely_type(rows: list[bytes], *others: str) -> str | None:
+    """The type under which these bytes are believable vectors, if there is one. Bytes of any
+    kind pass for some `others` too easily to be read so unasked."""
     if rows[0].startswith(b"\x93NUMPY"):
         return "npy"
     data = b"".join(rows[: max(1, _JUDGED_VALUES // len(rows[0]))])
-    for name in ("float32", "float64"):
+    for name in ("float32", "float64", *others):
         if len(rows[0]) % np.dtype(name).itemsize:
             continue
         values = np.frombuffer(data, name)

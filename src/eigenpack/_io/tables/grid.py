@@ -62,6 +62,8 @@ def read_grid(source: Source, lines: Iterable[Row], name: Callable[[str], str] =
             sample[start - (header is not None)][0],
         )
     body = [cells for _, cells in sample[start:] if cells != header]
+    if header and len(header) == width - 1 and not any(row[-1].strip() for row in body):
+        width -= 1  # a separator ends each row, and there are no row names
     names = _names(header and list(map(name, header)), width)
     cells = {column: [row[i] for row in body if i < len(row)] for i, column in enumerate(names)}
     kinds = {column: _kind(column, cells[column]) for column in names}

@@ -24,7 +24,7 @@ from .nested import is_list
 from .output import to_tables
 from .pieces import Piece, open_utf8, parsed, pieces
 from .records import Numbered, as_batches
-from .responses import is_response
+from .responses import is_exchange, is_response
 from .table import Batch
 from .typed import QUOTED, from_typed
 
@@ -38,7 +38,7 @@ def batches(source: Source) -> Iterator[Batch]:
         each = pieces(stream)
         if (first := next(each, None)) is None:
             return
-        if re.match(rb"\s*\[\s*\{", first.data):  # one list of records, under this name
+        if re.match(rb"\s*\[\s*\{", first.data) and not _starts_with_exchange(source, first):
             yield from listed_batches(source)
             return
         opening = [record for _, record, _ in islice(_records(source, first), _JUDGED_LINES)]
@@ -58,6 +58,14 @@ def batches(source: Source) -> Iterator[Batch]:
                 yield Batch(
                     pa.table(columns, metadata={QUOTED: "{}"}), partial(_place, source, piece)
                 )
+
+
+def _starts_with_exchange(source: Source, first: Piece) -> bool:
+    """Or else the file is one list of records, under the name of JSON Lines."""
+    try:
+        return is_exchange(next(_records(source, first))[1])
+    except InputError:
+        return False
 
 
 def _records(source: Source, piece: Piece) -> Iterator[Numbered]:

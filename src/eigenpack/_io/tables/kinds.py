@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..roles import Kind
 from .cells import is_vector
@@ -17,6 +18,8 @@ _JUDGED_CELLS = 20  # of a column that may hold vectors: more is surer, and slow
 # Values from which a column is a vector whatever it is called and however deep it lies. Fewer take
 # boxes and hashes for vectors, and more pass over short embeddings.
 _PLAINLY_A_VECTOR = 8
+_IN_JSON = re.compile(r'\{.*"(embedding|vector)s?"\s*:\s*\[', re.DOTALL)
+_DIALLED = re.compile(r"([12]\d\d\.){3}[12]\d\d|\+?\d{3} \d{3} \d{3}")  # an address, or a telephone
 
 
 def kind_of_cells(cells: Iterable[str]) -> Kind:
@@ -28,12 +31,12 @@ def kind_of_cells(cells: Iterable[str]) -> Kind:
     first = present[:_JUDGED_CELLS]
     tuples = all(re.fullmatch(r"\([-\d.]+,[-\d.]+\)", cell) for cell in present)
     if not tuples and 2 * sum(map(is_number, present)) >= len(present):
-        return "number"
-    if 2 * sum(map(is_vector, first)) >= len(first):
+        return "numeral" if all(map(_DIALLED.fullmatch, present)) else "number"
+    if 2 * sum(bool(is_vector(cell) or _IN_JSON.match(cell)) for cell in first) >= len(first):
         return "vector"
     if 2 * sum(map(is_encoded, first)) > len(first):
         return _kind_of_bytes(first)
-    odd = sum(bool(re.match(r"[\[{(]|b['\"]|[-\d.]+[ ,;]+[-\d.]", cell)) for cell in first)
+    odd = sum(bool(re.match(r"[\[{(<]|.*\[\]$|b['\"]|[-\d.]+[ ,;]+[-\d.]", cell)) for cell in first)
     return "opaque" if 2 * odd > len(first) else "other"
 
 
@@ -46,10 +49,12 @@ def _kind_of_bytes(cells: list[str] | list[bytes]) -> Kind:
     # Text, and so the base64 of hexadecimal digits, can pass for numbers of one size.
     is_data = alike and not any(row.isascii() for row in rows if any(row))
     spelled = all(isinstance(cell, str) and re.fullmatch(r"[\da-fA-F-]+", cell) for cell in cells)
-    return "vector" if is_data and not spelled and likely_type(rows) else "opaque"
+    return "vector" if is_data and not spelled and likely_type(rows, "float16") else "opaque"
 
 
 def first_values(column: pa.Array, count: int = _JUDGED_CELLS) -> pa.Array:
+    if is_text(column.type):
+        column = column.filter(pc.not_equal(column, ""))
     return (column.drop_null() if column.null_count else column)[:count]
 
 
@@ -69,17 +74,26 @@ def kind_of_column(path: Path, column: pa.Array, quoted_numbers: bool) -> Kind:
             return "other"
         fractions = any(re.search(r"[.,%]", cell) for cell in cells)
         return "number" if quoted_numbers and fractions else "numeral"
-    while is_list(first.type) and is_list(first.type.value_type) and lengths(first).max() == 1:
-        first = first.flatten()
-    if is_list(first.type) and is_text(first.type.value_type):
-        cells = first_values(first.flatten()).to_pylist()
-        return "list" if kind_of_cells(cells) == "number" else "opaque"
-    if not _is_numbers(first.type):
-        return "opaque" if pa.types.is_nested(column.type) else "other"
-    wide = not pa.types.is_integer(first.type.value_type) and (
-        lengths(first).max() >= _PLAINLY_A_VECTOR
-    )
-    return "vector" if wide or (len(path) == 1 and first.type == column.type) else "list"
+    return _kind_of_lists(first, len(path) == 1) if pa.types.is_nested(column.type) else "other"
+
+
+def _kind_of_lists(cells: pa.Array, at_top: bool) -> Kind:
+    single = True
+    while is_list(cells.type) and is_list(cells.type.value_type):
+        single, cells = single and lengths(cells).max(initial=0) == 1, cells.flatten()
+    if not is_list(cells.type):
+        return "opaque"
+    wide = lengths(cells).max(initial=0) >= _PLAINLY_A_VECTOR
+    if is_text(cells.type.value_type):
+        texts = first_values(cells.flatten()).to_pylist()
+        if kind_of_cells(texts) != "number":
+            return "opaque"
+        return "vector" if wide and any("." in text for text in texts) else "list"
+    if not _is_numbers(cells.type):
+        return "opaque"
+    if (wide and not pa.types.is_integer(cells.type.value_type)) or (at_top and single):
+        return "vector"
+    return "list" if single else "opaque"
 
 
 def _is_numbers(kind: pa.DataType) -> bool:

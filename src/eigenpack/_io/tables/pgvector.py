@@ -42,10 +42,12 @@ _TYPES = (
 
 
 def read(source: Source) -> Vectors:
-    """The first column is the keys, if it can be."""
+    """The first column is the keys and the last the vectors, if they can be."""
     bare = replace(source, options=replace(source.options, header=bool(source.options.header)))
     table = read_grid(bare, _rows(source)).table()
-    return to_vectors(replace(table, notes=Notes(index=list(table.kinds)[:-1][:1])), source.options)
+    *others, last = table.kinds
+    notes = Notes(vectors=[last] if table.kinds[last] == "vector" else None, index=others[:1])
+    return to_vectors(replace(table, notes=notes), source.options)
 
 
 def _rows(source: Source) -> Iterator[Row]:

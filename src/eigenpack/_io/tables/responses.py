@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from ..._core.accepted import Json
 from ..._core.errors import InputError, listing, notify
 from ..naming import is_identifier, vector_rank
@@ -24,6 +26,9 @@ _BESIDE = {
     "documents": "text",
     "metadatas": "metadata",
 }
+_INPUTS = ("instance", "request", "modelInput")  # a request, which a batch job repeats
+_VERTEX = {"instance", "status"}  # the fields of each of its lines
+_TYPES = ("float", "base64", "int8", "uint8")
 _FAILURES_SHOWN = 5
 
 
@@ -37,7 +42,7 @@ class Failures:
         self.count += 1
         if len(self.requests) <= _FAILURES_SHOWN:
             self.requests.append(request)
-        errors = (each.get("error") for each in _layers(record))
+        errors = (each.get("error") or each.get("status") for each in _layers(record))
         if not self.reason and (error := next(filter(None, errors), None)):
             self.reason = f" The first error is {json.dumps(error):.300}."
 
@@ -56,26 +61,45 @@ def is_response(value: Json) -> bool:
     return isinstance(value, dict) and (_request(value) is not None or _items(value) is not None)
 
 
+def is_exchange(value: Json) -> bool:
+    """A request, its response or errors, and perhaps metadata, as OpenAI's cookbook saves them."""
+    if not isinstance(value, list) or len(value) not in (2, 3) or not isinstance(value[0], dict):
+        return False
+    rest_fits = all(isinstance(more, dict) for more in value[2:])
+    return "input" in value[0] and rest_fits and (is_response(value[1]) or type(value[1]) is list)
+
+
 def rows_of(value: Json, failures: Failures, place: str) -> list[Record]:
     """Any other record is one row, as it is. Where a request has several vectors, their keys are
     its own with :0, :1 and so on."""
+    if is_exchange(value):
+        asked, answer, *more = value
+        if not is_response(answer):
+            failures.add(place, {"error": answer})
+            return []
+        value = {"input": asked.get("input"), **(more[0] if more else {}), **answer}
     if not isinstance(value, dict):
         return [{"vector": value}]
     request, body = _request(value), _layers(value)[-1]
+    shared = {name: value[name] for name in (request, *_INPUTS) if name and name in value}
     if (found := _items(body)) is None:
         if request is not None and _holds_vector(body):
             return [
                 {
-                    request: value[request],
+                    **shared,
                     **{n: v for n, v in body.items() if n != "embeddingsByType"},
                 }
             ]
-        if request is not None or (value.keys() == {"error"}):
+        refused = value.keys() >= _VERTEX and not _holds_vector(value) and value["status"]
+        if (
+            request is not None
+            or value.keys() == {"error"}
+            or (refused and type(value["instance"]) is dict)
+        ):
             failures.add(value[request] if request else place, value)
             return []
         return [value]
     name, items = found
-    shared = {request: value[request]} if request else {}
     beside: dict[str, list[Json]] = {}
     for other, content in body.items():
         if other == name or other == "object" or (request and is_identifier(other)):
@@ -119,7 +143,7 @@ def _items(record: Record) -> tuple[str, list[Json]] | None:
     for name in _LISTS:
         items = body.get(name)
         if isinstance(items, dict) and vector_rank(name):  # by the type of number
-            items = items.get("float") or items.get("base64") or items.get("int8")
+            items = next(filter(None, map(items.get, _TYPES)), None) or _bits(items.get("ubinary"))
         if not items or not isinstance(items, list):
             continue
         if all(isinstance(item, dict) and any(map(vector_rank, item)) for item in items):
@@ -143,3 +167,10 @@ def _holds_vector(record: Record, but: str | None = None) -> bool:
         for name, value in record.items()
         if name != but
     )
+
+
+def _bits(rows: Json) -> list[Json] | None:
+    try:
+        return list(np.unpackbits(np.array(rows, np.uint8), axis=1).tolist())
+    except (TypeError, ValueError, OverflowError):
+        return None

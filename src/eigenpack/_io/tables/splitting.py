@@ -105,6 +105,9 @@ def separator_of(source: Source) -> str:
             )
     fits = {each: _fit(_reader(opening, each), each) for each in _SEPARATORS}
     fits["\t"] = max(fits["\t"], _fit((line.split("\t") for line in opening), "\t"))
+    commas = {len(cells) for cells in _reader(lines, ",")}
+    if len(commas) == 1 and commas != {1} and "|" not in lines[0]:
+        fits["|"] = False, 0  # any bars are within cells
     return max(_SEPARATORS, key=fits.__getitem__)
 
 

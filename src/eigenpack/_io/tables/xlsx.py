@@ -80,6 +80,8 @@ def write(vectors: Vectors, path: PathLike, kind: str) -> None:
             if block.dtype.kind == "f" and block.dtype != np.float64:
                 block = block.astype(np.float32).astype(str).astype(np.float64)  # 0.1 shows as 0.1
             for at, values in enumerate(block.tolist()):
+                if not others and all(value != value for value in values):
+                    values[0] = "NaN"  # an empty row would not read back
                 for column, value in enumerate([*(cells[at] for cells in others), *values]):
                     _put(path, sheet, 1 + span.start + at, column, value)
 
