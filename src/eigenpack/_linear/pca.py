@@ -23,7 +23,18 @@ from .factor import Factor, State, merged
 from .missing import filled, noise_square, solve_with_gaps, tail_energies
 from .rank import as_wanted
 from .rows import Matrix, Rows, rows_of
-from .solvers import DIRECT, SOLVERS, TOLERANCE, Request, Solution, from_state, notify_lost, solve
+from .settings import check_settings
+from .solvers import (
+    DIRECT,
+    FINEST_TOLERANCE,
+    SOLVERS,
+    TOLERANCE,
+    Request,
+    Solution,
+    from_state,
+    notify_lost,
+    solve,
+)
 from .summary import PCASummary, main_features, varimax
 
 _EXPAND_VALUES = 2**22  # rebuilt at once: more saves calls, and costs float64 memory
@@ -46,7 +57,7 @@ class PCA(Estimator):
         For tall data, wide data, data large both ways or sparse, and tiny components.
         "arpack" and "randomized" mean "krylov".
     tol : float
-        The relative tolerance of "krylov"; 0 means 1e-5.
+        The relative tolerance of "krylov"; 0 means 1e-5, or 1e-14 under the name "arpack".
     standardize : bool
         Divide each column by its standard deviation (with n - 1).
     missing : "error" or "impute"
@@ -190,6 +201,8 @@ class PCA(Estimator):
         finite.
         """
         check_is_fitted(self)
+        if not self.n_components_ and np.shape(X)[1:] == (0,):
+            return np.tile(self.mean_, (len(X), 1))
         codes = as_matrix(X.matrix if isinstance(X, Vectors) else X, "The codes")
         if codes.shape[1] != self.n_components_:
             raise InputError(
@@ -289,12 +302,14 @@ class PCA(Estimator):
         return self.decomposition_.solution
 
     def _request(self, count: int | None, width: int) -> Request:
-        one_of("missing", self.missing, ("error", "impute"))
+        check_settings(self.get_params(deep=False))
+        solver = one_of("svd_solver", self.svd_solver, SOLVERS)
+        usual = FINEST_TOLERANCE if solver == "arpack" else TOLERANCE
         return Request(
-            as_wanted(self.n_components, count, width),
-            one_of("svd_solver", self.svd_solver, SOLVERS),
+            as_wanted(self.n_components, count, width, int(solver in ("arpack", "randomized"))),
+            solver,
             standardize=bool(self.standardize),
-            tolerance=positive("tol", self.tol) if self.tol else TOLERANCE,
+            tolerance=positive("tol", self.tol) if self.tol else usual,
             seed=0 if self.random_state is None else seed_from(self.random_state),
         )
 

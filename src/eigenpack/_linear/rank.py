@@ -12,7 +12,7 @@ from .._core.errors import InputError
 Wanted = int | float | str | None  # a count, a share of the variance, "mle", or all
 
 
-def as_wanted(value: object, count: int | None, width: int) -> Wanted:
+def as_wanted(value: object, count: int | None, width: int, least: int = 0) -> Wanted:
     """A count of None is for rows that are still arriving."""
     most = width if count is None else min(count, width)
     if value is None or (isinstance(value, str) and value == "mle"):
@@ -25,15 +25,15 @@ def as_wanted(value: object, count: int | None, width: int) -> Wanted:
     if (
         isinstance(value, numbers.Integral)
         and not isinstance(value, bool)
-        and 1 <= int(value) <= most
+        and least <= int(value) <= most
     ):
         return int(value)
     if isinstance(value, numbers.Real) and 0 < float(value) < 1:
         return float(value)
     raise InputError(
-        f"n_components is {value!r}; expected a count from 1 to {most:,} (the lesser of "
-        "the rows and "
-        f"n_features = {width:,}), a share of the variance between 0 and 1, 'mle' or None."
+        f"n_components is {value!r}. A count must be between {least} and min(n_samples, "
+        f"n_features)={most:,}, where n_features = {width:,}. Or give a share of the variance "
+        "between 0 and 1, 'mle' or None."
     )
 
 
@@ -44,7 +44,7 @@ def rank_for(wanted: Wanted, squares: np.ndarray, total: float, count: int) -> i
         )
     if isinstance(wanted, str):
         return most_likely_rank(squares / max(count - 1, 1), count)
-    return min(len(squares), wanted or len(squares))
+    return len(squares) if wanted is None else min(len(squares), wanted)
 
 
 def most_likely_rank(variances: np.ndarray, count: int) -> int:

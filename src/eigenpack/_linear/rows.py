@@ -222,7 +222,8 @@ def _sparse_times(
     rows: sparse.csr_array, dense: np.ndarray, left: np.ndarray, right: np.ndarray
 ) -> np.ndarray:
     """rows @ dense - outer(left, right)"""
-    width = len(right)
+    if not (width := len(right)):
+        return np.empty((rows.shape[0], 0))
     if spare := -width % 8:
         dense, right = np.pad(dense, ((0, 0), (0, spare))), np.pad(right, (0, spare))
     out = np.empty((rows.shape[0], len(right)))

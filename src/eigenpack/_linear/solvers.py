@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
@@ -22,6 +22,7 @@ from .rows import DenseRows, Frame, Rows, SparseRows
 SOLVERS = {name: name for name in ("auto", "covariance_eigh", "gram", "full", "krylov")}
 SOLVERS |= {"arpack": "krylov", "randomized": "krylov"}
 TOLERANCE = 1e-5  # of the iteration, by default: digits against passes over the rows
+FINEST_TOLERANCE = 1e-14  # by default for "arpack", whose users count on all the digits
 DIRECT = 4096  # the widest square matrix that is decomposed whole by choice
 _WIDEST_SQUARE = 32768  # or when asked; that is 8.6 GB of float64
 _NARROW = 1000  # up to this width, the covariance is quicker than iterating at any rank
@@ -67,6 +68,9 @@ class Solution:
 
 
 def solve(rows: Rows, request: Request) -> Solution:
+    if request.wanted == 0:
+        first = solve(rows, replace(request, wanted=1))
+        return replace(first, directions=first.directions[:0])
     solver = SOLVERS[request.solver]
     route = _choose(rows, request.wanted) if solver == "auto" else solver
     side = (
