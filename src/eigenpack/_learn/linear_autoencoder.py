@@ -16,7 +16,7 @@ from .._core.container import Arrays, prefixed, section
 from .._core.files import PathLike
 from .._linear import fitted
 from .._linear.estimator import copy_features
-from .._linear.missing import tail_energies
+from .._linear.fitted import tail_energies
 from .._linear.pca import PCA, adopt
 from .._linear.rows import DenseRows
 from .._linear.solvers import Request, signed, solve

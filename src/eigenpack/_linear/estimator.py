@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from typing import ClassVar, Self
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -20,6 +22,11 @@ from .._core.matrix import as_matrix, is_dask, is_instance
 from .._core.results import plain
 from .._core.vectors import Vectors
 from .._io import as_vectors
+
+_TEXT_HINT = (
+    ". Pass eigenpack.read(frame), which keeps columns of text as metadata. A PCA can also take "
+    "them as categorical."
+)
 
 
 def seed_from(random_state: SeedLike) -> int:
@@ -36,6 +43,12 @@ def fitted_names(estimator: Estimator) -> list[str] | None:
 def feature_names(estimator: Estimator) -> list[str]:
     """The same, or x0, x1 and so on."""
     return fitted_names(estimator) or [f"x{i}" for i in range(estimator.n_features_in_)]
+
+
+def transformed(estimator: Estimator, data: DataLike) -> DataLike:
+    """What `transform` gives, whatever kind of output scikit-learn has been set to wrap it in."""
+    with config_context(transform_output="default"):
+        return inspect.unwrap(type(estimator).transform)(estimator, data)
 
 
 def copy_features(source: Estimator, target: Estimator) -> None:
@@ -65,9 +78,12 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         }
         for name in ("device", "checkpoint"):  # they belong to the machine, not to the model
             info["parameters"].pop(name, None)
+        if info["parameters"].get("categorical", ...) is None:  # so that release 0.1.0 opens it
+            del info["parameters"]["categorical"]
         info["width"] = vars(self).get("n_features_in_")
         names = names_to_arrays(fitted_names(self))
-        save_file(path, self._kind, info, {**arrays, **names})
+        version = info.pop("version", 1)
+        save_file(path, self._kind, info, {**arrays, **names}, version)
 
     @classmethod
     def __eigenpack_restore__(cls, saved: Saved, module: object = None) -> Self:
@@ -106,7 +122,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             )
         except ValueError as error:
             mixed = isinstance(data, Columnar) and "convert" in str(error)
-            hint = ". Pass eigenpack.read(frame), which keeps columns of text as metadata." * mixed
+            hint = _TEXT_HINT * mixed
             raise InputError(f"{error}{hint}") from None
         return (as_matrix(matrix, "The rows") if isinstance(matrix, np.ndarray) else matrix), None
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._core.accepted import Json
 from .._core.container import Arrays
+from .._core.keys import Key
 from .factor import Factor, State
-from .missing import noise_square
+from .imputer import Imputer
+from .mixed import Coding
 from .moments import Moments
 from .rows import Frame, Rows
 from .solvers import Solution
@@ -23,11 +26,42 @@ class Decomposition:
     dtype: np.dtype  # of the rows
     variances: np.ndarray  # along each direction
     empty: np.ndarray  # whether each direction holds only rounding
+    coding: Coding | None = None  # if some columns are categories
+    imputer: Imputer | None = None
+    dropped: tuple[Key, ...] = ()
 
     @classmethod
     def of(cls, solution: Solution, dtype: np.dtype) -> Decomposition:
         variances = solution.squares[: len(solution.directions)] / max(solution.count - 1, 1)
         return cls(solution, dtype, variances, _empty_directions(solution, dtype))
+
+
+def noise_square(solution: Solution) -> float:
+    """The mean squared singular value of the directions that are left out."""
+    rank, width = solution.directions.shape
+    rest = min(solution.count, width) - rank
+    return tail_energies(solution)[rank] / rest if rest else 0.0
+
+
+def tail_energies(solution: Solution) -> np.ndarray:
+    """For each rank from 0, the sum of the squared singular values past it."""
+    complete = len(solution.squares) == min(solution.count, len(solution.column_squares))
+    unknown = 0 if complete else max(0, solution.column_squares.sum() - solution.squares.sum())
+    return np.asarray(np.append(np.cumsum(solution.squares[::-1])[::-1], 0) + unknown)
+
+
+def correlations(solution: Solution) -> np.ndarray:
+    """Of each column with each component; 0 for a constant column."""
+    squares = np.where(solution.column_squares > 0, solution.column_squares, np.inf)
+    shares = solution.squares[: len(solution.directions)] / squares[:, None]
+    return np.asarray(solution.directions.T * np.sqrt(shares))
+
+
+def own_imputer(solution: Solution) -> Imputer:
+    """For a fit that has no model of its gaps: the components themselves."""
+    noise = max(noise_square(solution), 1e-12 * solution.squares[0], 1e-300)
+    lengths = np.maximum(solution.squares[: len(solution.directions)] - noise, 1e-6 * noise)
+    return Imputer(solution.frame, solution.directions.T * np.sqrt(lengths), noise)
 
 
 def _empty_directions(solution: Solution, dtype: np.dtype) -> np.ndarray:
@@ -39,7 +73,7 @@ def _empty_directions(solution: Solution, dtype: np.dtype) -> np.ndarray:
     rounding = float(np.finfo(dtype if dtype.kind == "f" else float).eps) ** 2 * (
         solution.directions**2 @ sizes
     )
-    floor = squares[0] * (1e-28 if solution.solver == "full" else 1e-14)
+    floor = solution.squares[0] * (1e-28 if solution.solver == "full" else 1e-14)
     return np.asarray(squares <= np.maximum(rounding, floor))
 
 
@@ -84,6 +118,30 @@ def to_file(solution: Solution) -> tuple[dict[str, Json], Arrays]:
     elif solution.state is not None:
         arrays["scatter"] = solution.state.scatter
     return {"solver": solution.solver, "count": solution.count}, arrays
+
+
+def whole_to_file(fit: Decomposition) -> tuple[dict[str, Json], Arrays]:
+    info, arrays = to_file(fit.solution)
+    on_gaps, more = fit.imputer.to_file() if fit.imputer else ({}, {})
+    info |= {"dtype": fit.dtype.name, **on_gaps}
+    if fit.coding or fit.dropped:  # an array, since the header is small
+        labels = {"levels": fit.coding and list(fit.coding.levels.items()), "dropped": fit.dropped}
+        arrays["labels"] = np.frombuffer(json.dumps(labels).encode(), np.uint8)
+    return info, {**arrays, **more}
+
+
+def whole_from_file(info: dict[str, Json], arrays: Arrays, width: int) -> Decomposition:
+    labels = json.loads(arrays["labels"].tobytes()) if "labels" in arrays else {}
+    coding = Coding(dict(labels["levels"])) if labels.get("levels") else None
+    solution = from_file(info, arrays, len(coding.names) if coding else width)
+    return replace(
+        Decomposition.of(solution, np.dtype(info["dtype"])),
+        coding=coding,
+        imputer=Imputer.from_file(info["imputer"], arrays["imputer"])
+        if "imputer" in info
+        else None,
+        dropped=tuple(labels.get("dropped", ())),
+    )
 
 
 def from_file(info: dict[str, Json], arrays: Arrays, width: int) -> Solution:

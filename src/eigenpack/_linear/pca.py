@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -15,14 +17,19 @@ from .._core.accepted import DataLike, DeviceLike, Json, SeedLike
 from .._core.blocks import map_rows
 from .._core.container import Arrays
 from .._core.errors import InputError, listing, notify, one_of, positive
-from .._core.matrix import as_matrix, check_values, is_dask, working_type
+from .._core.keys import Key
+from .._core.matrix import as_matrix, check_values, is_instance, working_type
 from .._core.vectors import Vectors, same_rows
 from . import fitted
+from .advice import Advice, advise
 from .estimator import Estimator, copy_features, feature_names, seed_from
 from .factor import Factor, State, merged
-from .missing import filled, noise_square, solve_with_gaps, tail_energies
+from .fitted import noise_square, tail_energies
+from .gaps import Given, dropped_keys, gappy_rows, refuse_empty_columns, refuse_gaps
+from .imputer import Imputer, fit_imputer
+from .mixed import Cells, Coding
 from .rank import as_wanted
-from .rows import Matrix, Rows, rows_of
+from .rows import Matrix, rows_of
 from .settings import check_settings
 from .solvers import (
     DIRECT,
@@ -60,7 +67,11 @@ class PCA(Estimator):
         The relative tolerance of "krylov"; 0 means 1e-5, or 1e-14 under the name "arpack".
     standardize : bool
         Divide each column by its standard deviation (with n - 1).
-    missing : "error" or "impute"
+    missing : "error", "impute" or "drop"
+        Gaps are filled from a regularised model, whose rank is chosen on hidden cells. Or their
+        rows are dropped: left out of `Vectors` that are returned, and NaN in arrays.
+    categorical : list of names or places of columns, optional
+        Factor analysis of mixed data: each level becomes a column, and numbers are standardised.
     device : "cpu", or a device of PyTorch's such as "cuda"
     copy, iterated_power, n_oversamples, power_iteration_normalizer
         Accepted for scikit-learn's sake. The input is never changed, and iteration runs to `tol`.
@@ -73,10 +84,15 @@ class PCA(Estimator):
     n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
     loadings_ : (d, k)
         Components scaled by their standard deviations; correlations, if standardised.
+    contributions_, cos2_ : (d, k)
+        Each column's share in a component, and the share of the column that a component holds.
+    columns_ : list of d str
+        With `categorical`, d counts a column for each level, named such as "island=Dream".
     tail_energy_ : (at least k + 1,)
         At each rank from 0, the least total squared error of any linear map of that rank.
     solver_ : str
     summary_ : PCASummary
+        With the rows that were `dropped`, and the errors of the `imputation`.
     """
 
     _kind = "pca"
@@ -97,6 +113,7 @@ class PCA(Estimator):
         standardize: bool = False,
         missing: str = "error",
         device: DeviceLike = "cpu",
+        categorical: Sequence[str | int] | None = None,
     ) -> None:
         self.n_components = n_components
         self.copy = copy
@@ -110,11 +127,12 @@ class PCA(Estimator):
         self.standardize = standardize
         self.missing = missing
         self.device = device
+        self.categorical = categorical
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.missing == "impute"
+        tags.input_tags.allow_nan = self.missing != "error"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -124,20 +142,33 @@ class PCA(Estimator):
     def fit(self, X: DataLike, y: object = None) -> Self:
         """Find the components of X, of shape (n, d), and return self. `y` is ignored.
 
-        Raises `InputError` for under 2 rows, a value that is not finite (NaN is allowed with
-        missing="impute"), or a parameter that does not suit the shape.
+        Raises `InputError` for under 2 rows, a value that is not finite (NaN is allowed as
+        `missing` says), a column without values, a category of over 1,000 levels, or a parameter
+        that does not suit the shape.
         """
-        matrix, _ = self._rows(X, reset=True, sparse=True)
+        check_settings(self.get_params(deep=False))
+        matrix, vectors, coding = self._first_rows(X)
         if matrix.shape[0] < 2:
             raise InputError("There is 1 sample; a variance needs at least 2 rows.")
+        dropped, imputer, groups = tuple[Key, ...](), None, _groups(coding, matrix.shape[1])
+        if (gappy := gappy_rows(matrix, self.missing)) is not None:
+            refuse_empty_columns(matrix, coding.names if coding else feature_names(self))
+            if self.missing == "drop":
+                dropped, matrix = dropped_keys(gappy, X, vectors), matrix[~gappy]
+                if coding:
+                    coding, matrix = coding.without_unused(matrix)
         request = self._request(*matrix.shape)
-        gappy = self._has_gaps(matrix)
-        solution = (
-            solve_with_gaps(matrix, request)
-            if gappy
-            else solve(rows_of(matrix, self.device), request)
+        if coding:
+            request = replace(request, standardize=True, indicators=coding.indicators)
+        request = replace(request, precisions=_precisions(X, matrix, coding))
+        if self.missing == "impute" and isinstance(matrix, np.ndarray):
+            check_values(np.nan_to_num(matrix, nan=0, posinf=np.inf, neginf=-np.inf), "The rows")
+            imputer = fit_imputer(matrix, groups, request.seed)
+            matrix = imputer.filled(matrix)
+        adopt(self, solve(rows_of(matrix, self.device), request), matrix.dtype)
+        self.decomposition_ = replace(
+            self.decomposition_, coding=coding, imputer=imputer, dropped=dropped
         )
-        adopt(self, solution, matrix.dtype)
         _notify_degenerate(self)
         return self
 
@@ -149,9 +180,15 @@ class PCA(Estimator):
         the columns differ from the earlier ones, a value is not finite, or the earlier fit was by
         "gram" or "krylov", which keep too little.
         """
+        if self._is_mixed:
+            raise InputError("A fit with categorical needs all its rows at once. Use fit.")
         first = not self.__sklearn_is_fitted__()
-        matrix, _ = self._rows(X, reset=first, sparse=True)
+        matrix, vectors = self._rows(X, reset=first, sparse=True)
+        if self.missing == "drop" and (gappy := gappy_rows(matrix, self.missing)) is not None:
+            dropped_keys(gappy, X, vectors)
+            matrix = matrix[~gappy]
         request = self._request(None, matrix.shape[1])
+        request = replace(request, precisions=_precisions(X, matrix, None))
         earlier = None if first else _state_of(self)
         rows = rows_of(matrix, self.device)
         unsquared = (
@@ -180,7 +217,9 @@ class PCA(Estimator):
                 )
         copy_features(self, whole)
         state = functools.reduce(merged, map(_state_of, (self, *others)))
-        _adopt_state(whole, state, self._request(None, len(state.mean)), self.decomposition_.dtype)
+        dtype = self.decomposition_.dtype
+        request = replace(self._request(None, len(state.mean)), precisions=_precision(dtype))
+        _adopt_state(whole, state, request, dtype)
         return whole
 
     def transform(self, X: DataLike) -> DataLike:
@@ -188,15 +227,15 @@ class PCA(Estimator):
 
         They are `Vectors` for `Vectors` or a path, and lazy for a Dask array. Raises
         `NotFittedError` before `fit`, and `InputError` if X lacks the fitted columns or holds a
-        value that is not finite (NaN is allowed with missing="impute").
+        value that is not finite or a level that is new (both are allowed as `missing` says).
         """
-        rows, vectors = self._known_rows(X)
-        codes = rows.project(self._solution.frame, self._solution.directions * self._gains[:, None])
-        return codes if vectors is None else same_rows(vectors, codes)
+        given, weights = self._given(X), self._solution.directions * self._gains[:, None]
+        return given.like_input(given.rows.project(self._solution.frame, weights))
 
     def inverse_transform(self, X: DataLike) -> DataLike:
         """The rows, of shape (n, d), that codes of shape (n, k) stand for; `Vectors` for `Vectors`.
 
+        A category gets its likeliest level, in an array of objects or in the metadata.
         Raises `NotFittedError` before `fit`, and `InputError` if the codes are not k wide or not
         finite.
         """
@@ -213,32 +252,52 @@ class PCA(Estimator):
         )
         weights = self._solution.directions * lengths[:, None] * self.scale_
         work = functools.partial(_expand, weights, self.mean_)
-        rows = map_rows(
-            codes,
-            work,
-            self.n_features_in_,
-            working_type(codes.dtype),
-            _EXPAND_VALUES // self.n_features_in_ * self.n_components_,
-        )
-        return same_rows(X, rows) if isinstance(X, Vectors) else rows
+        width = len(self.mean_)
+        values = _EXPAND_VALUES // width * self.n_components_
+        rows = map_rows(codes, work, width, working_type(codes.dtype), values)
+        return self._as_table(rows, X if isinstance(X, Vectors) else None)
 
     def reconstruction_error(self, X: DataLike) -> np.ndarray:
         """Each row's squared distance from its reconstruction: (n,) for X of shape (n, d).
 
         It is in standard units if standardised. Raises as `transform` does.
         """
-        return self._known_rows(X)[0].squared_residuals(
-            self._solution.frame, self._solution.directions
+        given, solution = self._given(X), self._solution
+        return given.aligned(given.rows.squared_residuals(solution.frame, solution.directions))
+
+    def cos2(self, X: DataLike) -> np.ndarray:
+        """The share of each row's squared distance from the mean that each component holds: (n, k)
+        for X of shape (n, d). Raises as `transform` does."""
+        given, solution = self._given(X), self._solution
+        squares = _squared_codes(given, solution)
+        total = squares.sum(axis=1) + given.rows.squared_residuals(
+            solution.frame, solution.directions
         )
+        return np.asarray(squares / np.where(total > 0, total, 1)[:, None])
+
+    def contributions(self, X: DataLike) -> np.ndarray:
+        """Each row's share in each component's variance: (n, k) for X of shape (n, d). Over the
+        fitted rows they sum to 1. Raises as `transform` does."""
+        squares, solution = _squared_codes(self._given(X), self._solution), self._solution
+        totals = np.where(self.decomposition_.empty, np.inf, solution.squares[: self.n_components_])
+        return np.asarray(squares / totals)
+
+    def advice(self, X: DataLike) -> Advice:
+        """How many components of these rows, of shape (n, d), stand out from noise, whatever
+        `n_components` is. Raises as `transform` does, and `InputError` for sparse rows."""
+        matrix, coding = self._later_rows(X, sparse=False)[0], self.decomposition_.coding
+        indicators = coding is not None and coding.indicators
+        return advise(matrix, _groups(coding, matrix.shape[1]), indicators, 0)
 
     def impute(self, X: DataLike) -> DataLike:
-        """A copy of the rows, of shape (n, d), with each NaN filled from the components.
+        """A copy of the rows, of shape (n, d), with each gap filled: by the model that
+        missing="impute" chose, or else from the components. Categories are as in
+        `inverse_transform`.
 
         Raises `NotFittedError` before `fit`, and `InputError` if X lacks the fitted columns.
         """
-        matrix, vectors = self._rows(X, reset=False)
-        whole = filled(self._solution, matrix)
-        return whole if vectors is None else same_rows(vectors, whole)
+        matrix, vectors = self._later_rows(X, sparse=False, with_gaps=True)
+        return self._as_table(self._imputer.filled(matrix), vectors)
 
     def varimax(self, *, normalize: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """Loadings of shape (d, k), turned so that each has few large entries; and the turn.
@@ -254,11 +313,12 @@ class PCA(Estimator):
 
         Raises as `transform` does.
         """
-        return fitted.log_likelihoods(self._solution, self._known_rows(X)[0])
+        given = self._given(X)
+        return given.aligned(fitted.log_likelihoods(self._solution, given.rows))
 
     def score(self, X: DataLike, y: object = None) -> float:
         """The mean of `score_samples`, which says what is raised. `y` is ignored."""
-        return float(self.score_samples(X).mean())
+        return float(np.nanmean(self.score_samples(X)))
 
     def get_covariance(self) -> np.ndarray:
         """Probabilistic PCA's covariance, of shape (d, d). Raises `NotFittedError` before `fit`."""
@@ -276,21 +336,40 @@ class PCA(Estimator):
         return np.asarray(self._solution.directions.T * np.sqrt(self.decomposition_.variances))
 
     @property
+    def contributions_(self) -> np.ndarray:
+        """Each column's share in each component, of shape (d, k), once fitted. They sum to 1."""
+        return np.asarray(self._solution.directions.T**2)
+
+    @property
+    def cos2_(self) -> np.ndarray:
+        """Each column's squared correlation with each component, of shape (d, k), once fitted."""
+        return fitted.correlations(self._solution) ** 2
+
+    @property
+    def columns_(self) -> list[str]:
+        """The names of the d columns that the components are made of, once fitted."""
+        coding = self.decomposition_.coding
+        return coding.names if coding else feature_names(self)
+
+    @property
     def summary_(self) -> PCASummary:
         """What the fit keeps, loses and stores, once fitted."""
-        count, width, rank = self.n_samples_, self.n_features_in_, self.n_components_
-        stored = rank * (count + width) + width * (1 + bool(self.standardize))
+        fit, count, rank = self.decomposition_, self.n_samples_, self.n_components_
+        width = len(self.mean_)
+        stored = rank * (count + width) + width * (1 + bool(self.standardize or fit.coding))
         return PCASummary(
             count,
             width,
             self.decomposition_.variances.tolist(),
             self.explained_variance_ratio_.tolist(),
-            main_features(self.loadings_, feature_names(self)),
+            main_features(self.loadings_, self.columns_),
             float(1 - self.tail_energy_[rank] / (self.tail_energy_[0] or 1)),
             float(self.tail_energy_[rank]),
             stored,
             count * width,
             stored < count * width,
+            list(fit.dropped),
+            fit.imputer.tested if fit.imputer else None,
         )
 
     @property
@@ -313,18 +392,44 @@ class PCA(Estimator):
             seed=0 if self.random_state is None else seed_from(self.random_state),
         )
 
-    def _has_gaps(self, matrix: Matrix) -> bool:
-        if self.missing != "impute" or matrix.dtype.kind != "f":
-            return False
-        if is_dask(matrix):
-            raise InputError("missing='impute' works on rows in memory, and not on a Dask array.")
-        return isinstance(matrix, np.ndarray) and bool(np.isnan(matrix).any())
+    @property
+    def _is_mixed(self) -> bool:
+        return self.categorical is not None and np.size(self.categorical) > 0
 
-    def _known_rows(self, X: DataLike) -> tuple[Rows, Vectors | None]:
-        matrix, vectors = self._rows(X, reset=False, sparse=True)
-        return rows_of(
-            filled(self._solution, matrix) if self._has_gaps(matrix) else matrix, self.device
-        ), vectors
+    @property
+    def _imputer(self) -> Imputer:
+        return self.decomposition_.imputer or fitted.own_imputer(self._solution)
+
+    def _first_rows(self, X: DataLike) -> tuple[Matrix, Vectors | None, Coding | None]:
+        if self.categorical is None or not self._is_mixed:
+            return *self._rows(X, reset=True, sparse=True), None
+        coding = Coding.of(cells := Cells.of(X), self.categorical)
+        self.n_features_in_ = len(coding.levels)
+        self.__dict__.pop("feature_names_in_", None)
+        if cells.named:
+            self.feature_names_in_ = np.array(list(coding.levels), object)
+        return _encoded(coding, cells, self.missing != "error"), cells.vectors, coding
+
+    def _later_rows(
+        self, X: DataLike, sparse: bool, with_gaps: bool = False
+    ) -> tuple[Matrix, Vectors | None]:
+        if not self.__sklearn_is_fitted__() or (coding := self.decomposition_.coding) is None:
+            return self._rows(X, reset=False, sparse=sparse)
+        cells = Cells.of(X)
+        return _encoded(coding, cells, with_gaps or self.missing != "error"), cells.vectors
+
+    def _given(self, X: DataLike) -> Given:
+        matrix, vectors = self._later_rows(X, sparse=True)
+        if (gappy := gappy_rows(matrix, self.missing)) is not None:
+            matrix = self._imputer.filled(matrix)
+        return Given(
+            rows_of(matrix, self.device), vectors, gappy if self.missing == "drop" else None
+        )
+
+    def _as_table(self, rows: np.ndarray, like: Vectors | None) -> DataLike:
+        if coding := self.decomposition_.coding:
+            return coding.decode(rows, like)
+        return rows if like is None else same_rows(like, rows)
 
     @property
     def _gains(self) -> np.ndarray:
@@ -334,11 +439,41 @@ class PCA(Estimator):
         return np.asarray(~empty / np.sqrt(np.where(empty, 1, self.decomposition_.variances)))
 
     def _to_file(self) -> tuple[dict[str, Json], Arrays]:
-        info, arrays = fitted.to_file(self._solution)
-        return {**info, "dtype": self.decomposition_.dtype.name}, arrays
+        info, arrays = fitted.whole_to_file(self.decomposition_)
+        return info | ({"version": 2} if self._is_mixed or self.missing == "drop" else {}), arrays
 
     def _from_file(self, info: dict[str, Json], arrays: Arrays) -> None:
-        adopt(self, fitted.from_file(info, arrays, self.n_features_in_), np.dtype(info["dtype"]))
+        fit = fitted.whole_from_file(info, arrays, self.n_features_in_)
+        adopt(self, fit.solution, fit.dtype)
+        self.decomposition_ = fit
+
+
+def _encoded(coding: Coding, cells: Cells, with_gaps: bool) -> np.ndarray:
+    matrix = coding.encode(cells, with_gaps)
+    if not with_gaps:
+        refuse_gaps(matrix, np.array(list(coding.levels))[coding.groups].tolist(), cells.vectors)
+    return matrix
+
+
+def _groups(coding: Coding | None, width: int) -> np.ndarray:
+    return coding.groups if coding else np.arange(width)
+
+
+def _precision(dtype: object) -> float:
+    return float(np.finfo(dtype).eps) if isinstance(dtype, np.dtype) and dtype.kind == "f" else 0.0
+
+
+def _precisions(X: DataLike, matrix: Matrix, coding: Coding | None) -> np.ndarray | float:
+    """A frame's columns have types of their own, which its matrix has lost."""
+    if not is_instance(X, "pandas", "DataFrame"):
+        return _precision(matrix.dtype)
+    each = np.array([_precision(kind) for kind in X.dtypes])[_groups(coding, X.shape[1])]
+    return np.where(coding is not None and coding.indicators, 0, each)
+
+
+def _squared_codes(given: Given, solution: Solution) -> np.ndarray:
+    codes = given.rows.project(solution.frame, solution.directions)
+    return given.aligned(np.asarray(codes, np.float64) ** 2)
 
 
 def adopt(pca: PCA, solution: Solution, dtype: np.dtype) -> None:
@@ -366,6 +501,8 @@ def _adopt_state(pca: PCA, state: State, request: Request, dtype: np.dtype) -> N
 
 
 def _state_of(pca: PCA) -> State:
+    if pca.decomposition_.coding:
+        raise InputError("A fit with categorical cannot be continued or merged. Fit all the rows.")
     if (state := pca.decomposition_.solution.state) is None:
         raise InputError(
             f"A fit by the solver {pca.solver_!r} keeps too little to be continued or merged. "
@@ -376,13 +513,13 @@ def _state_of(pca: PCA) -> State:
 
 def _notify_degenerate(pca: PCA) -> None:
     constant = np.flatnonzero(pca.decomposition_.solution.column_squares == 0)
-    if len(constant) == pca.n_features_in_:
+    if len(constant) == len(pca.mean_):
         notify("All rows are equal, so there is no variance: every code is 0.")
         return
-    if pca.standardize and len(constant):
+    if (pca.standardize or pca.decomposition_.coding) and len(constant):
         notify(
-            f"The column(s) {listing(np.array(feature_names(pca))[constant])} are "
-            "constant, and are left unscaled."
+            f"The column(s) {listing(np.array(pca.columns_)[constant])} are "
+            "constant, but for any rounding, and count for nothing."
         )
     if pca.whiten and len(empty := np.flatnonzero(pca.decomposition_.empty)):
         notify(f"Component(s) {listing(empty + 1)} hold no variance; whitened, they give zeros.")

@@ -31,6 +31,8 @@ _WHOLE_GRAM = 500  # up to this many rows, finding only some eigenpairs saves no
 _FELT_PRODUCTS = 1e9  # under this much work, float32 saves too little to risk a second pass
 _LEAST_COLUMNS, _GRAM_VALUES = 2048, 2**21  # centred at once: BLAS's speed against memory
 _FIRST_RANK = 16  # tried for a share of the variance, then doubled: restarts against spare work
+_ROUNDING_STEPS = 0.75  # a column that spreads over fewer of its type's steps is constant
+_NEGLIGIBLE = 1e-12  # a variance, beside standardised ones
 _SIGN_TIE = 1e-4  # entries this close tie, so that rounding cannot flip a sign
 # Below this share of the first, a squared singular value has lost its digits in float64.
 _SQUARED_FLOOR = 1e-9
@@ -44,6 +46,8 @@ class Request:
     standardize: bool = False
     tolerance: float = TOLERANCE
     seed: int = 0
+    precisions: np.ndarray | float = 0.0  # of each column's type, as a share of a power of two
+    indicators: np.ndarray | bool = False  # whether each column marks a level of a category
 
 
 @dataclass(frozen=True)
@@ -129,9 +133,17 @@ def _frame(
     if not request.centre:
         return Frame(0 * mean, np.ones(len(mean))), squares + count * mean**2
     squares = np.where(squares > count * (1e-15 * mean) ** 2, squares, 0)
-    varies = (squares > 0) & request.standardize
-    scale = np.sqrt(np.where(varies, squares / max(count - 1, 1), 1))
-    return Frame(mean, scale), squares / scale**2
+    if not request.standardize:
+        return Frame(mean, np.ones(len(mean))), squares
+    variances = squares / max(count - 1, 1)
+    step = request.precisions * 2.0 ** (np.frexp(mean)[1] - 1)
+    varies = variances > (_ROUNDING_STEPS * step) ** 2
+    # A level is weighed by its share of the rows, so that a category has as much say as a number.
+    variances = np.where(request.indicators, np.abs(mean) * count / max(count - 1, 1), variances)
+    # Far from zero, one step of rounding is itself large.
+    unscaled = np.where(squares > count * _NEGLIGIBLE, mean**2, 1)
+    scale = np.sqrt(np.where(varies & (variances > 0), variances, np.maximum(unscaled, 1)))
+    return Frame(mean, scale), np.where(varies, squares, 0) / scale**2
 
 
 def from_state(state: State, request: Request) -> Solution:

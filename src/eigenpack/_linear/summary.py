@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from .._core.errors import listing
+from .._core.keys import Key
 from .._core.results import Result, Table, printable
+from .imputer import Imputation
 from .solvers import signed
 
 _MOST_ROWS, _FIRST_ROWS = 30, 25  # a longer table prints only its first rows and its last
@@ -25,6 +28,10 @@ class PCASummary(Result):
         The share of the variance that is kept, and the total squared error that is left.
     numbers_stored, numbers_original, saves
         k(n + d) + d for codes, components and mean (and d more for scales), against nd.
+    dropped : list
+        The keys, index labels or numbers of the rows that missing="drop" left out.
+    imputation
+        With missing="impute": its `rank`, and its `error` beside the `error_of_means`.
     """
 
     count: int
@@ -37,12 +44,11 @@ class PCASummary(Result):
     numbers_stored: int
     numbers_original: int
     saves: bool
+    dropped: list[Key] = field(default_factory=list)
+    imputation: Imputation | None = None
 
     def _parts(self) -> list[str | Table]:
-        features = [
-            ", ".join(f"{printable(n)} {v:+.3g}" for n, v in main.items())
-            for main in self.main_features
-        ]
+        features = map(signed_names, self.main_features)
         rows = zip(self.variances, self.shares, np.cumsum(self.shares), features, strict=True)
         cells = [
             (f"pc{i}", f"{v:.5g}", f"{s:.1%}", f"{c:.1%}", f)
@@ -63,7 +69,18 @@ class PCASummary(Result):
             f"{self.count:,} rows of "
             f"{self.width:,} features; the total squared error is {self.error:.5g}.",
             f"That is {self.numbers_stored:,} numbers for {self.numbers_original:,}: {verdict}.",
+            *self._on_gaps(),
         ]
+
+    def _on_gaps(self) -> list[str]:
+        if self.dropped:
+            keys = printable(listing(self.dropped, 10))
+            return [f"{len(self.dropped):,} row(s) with missing values were dropped: {keys}."]
+        return [str(self.imputation)] if self.imputation and self.imputation.cells else []
+
+
+def signed_names(main: dict[str, float]) -> str:
+    return ", ".join(f"{printable(name)} {value:+.3g}" for name, value in main.items())
 
 
 def main_features(loadings: np.ndarray, names: list[str], most: int = 4) -> list[dict[str, float]]:

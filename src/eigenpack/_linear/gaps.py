@@ -1,0 +1,92 @@
+"""Finding a table's missing values, and the rows that are dropped for them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._core.accepted import DataLike
+from .._core.errors import InputError, listing, notify
+from .._core.keys import Key
+from .._core.matrix import is_dask, is_instance
+from .._core.vectors import Vectors, same_rows
+from .rows import Matrix, Rows
+
+
+@dataclass(frozen=True)
+class Given:
+    """Rows for a fitted PCA, with their gaps filled."""
+
+    rows: Rows
+    vectors: Vectors | None
+    dropped: np.ndarray | None  # whether each one is, if any is
+
+    def aligned(self, values: np.ndarray) -> np.ndarray:
+        """NaN for a dropped row."""
+        if self.dropped is not None:
+            values[self.dropped] = np.nan
+        return values
+
+    def like_input(self, values: np.ndarray) -> np.ndarray | Vectors:
+        """Vectors have keys to tell which rows are left. Arrays have only their places."""
+        if self.vectors is None:
+            return self.aligned(values)
+        vectors = same_rows(self.vectors, values)
+        return vectors if self.dropped is None else only_rows(vectors, ~self.dropped)
+
+
+def only_rows(vectors: Vectors, kept: np.ndarray) -> Vectors:
+    if kept.all():
+        return vectors
+    metadata = None if vectors.metadata is None else vectors.metadata.filter(kept)
+    some = Vectors(vectors.matrix[kept], keys=vectors.keys[kept], metadata=metadata)
+    some.model, some.origin = vectors.model, vectors.origin
+    return some
+
+
+def gappy_rows(matrix: Matrix, missing: str) -> np.ndarray | None:
+    """Whether each row has a NaN, if any has and that is allowed."""
+    if missing == "error" or matrix.dtype.kind != "f":
+        return None
+    if is_dask(matrix):
+        raise InputError(f"missing={missing!r} works on rows in memory, and not on a Dask array.")
+    rows = np.isnan(matrix).any(axis=1) if isinstance(matrix, np.ndarray) else np.zeros(0)
+    return np.asarray(rows) if rows.any() else None
+
+
+def refuse_gaps(matrix: np.ndarray, names: Sequence[str], vectors: Vectors | None) -> None:
+    """In a table's own terms. `names` has that of each column's variable."""
+    if len(gaps := np.argwhere(np.isnan(matrix))):
+        row, column = gaps[0]
+        key = "" if vectors is None or vectors.labels.keys is None else f" ({vectors.keys[row]})"
+        raise InputError(
+            f"{len(np.unique(gaps[:, 0])):,} row(s) have missing values (NaN), the first in data "
+            f"row {row + 1:,}{key}, column {names[column]!r}. Fill them in, or set missing "
+            "(--missing) to 'impute' or 'drop'."
+        )
+
+
+def refuse_empty_columns(matrix: np.ndarray, names: Sequence[str]) -> None:
+    if len(empty := np.flatnonzero(np.isnan(matrix).all(axis=0))):
+        raise InputError(
+            f"The column(s) {listing(names[i] for i in empty.tolist())} have no values. Leave them out."
+        )
+
+
+def dropped_keys(gappy: np.ndarray, data: DataLike, vectors: Vectors | None) -> tuple[Key, ...]:
+    """With a notice. They are keys, the labels of a frame's index, or row numbers."""
+    if vectors is not None:
+        keys = vectors.keys[gappy].tolist()
+    elif is_instance(data, "pandas", "DataFrame"):
+        keys = [key if type(key) is int else str(key) for key in data.index[gappy].tolist()]
+    else:
+        keys = np.flatnonzero(gappy).tolist()
+    if len(gappy) - len(keys) < 2:
+        raise InputError(
+            f"Only {len(gappy) - len(keys)} of the {len(gappy):,} rows have no missing value; a "
+            "variance needs 2. Impute them, or leave out the emptiest columns."
+        )
+    notify(f"{len(keys):,} row(s) have missing values, and are dropped: {listing(keys, 10)}.")
+    return tuple(keys)

@@ -1,0 +1,232 @@
+"""Filling gaps from a regularised model of low rank, which is chosen on cells hidden from it.
+
+The model is probabilistic PCA of the standardised columns, fitted by expectation-maximisation.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._core.accepted import Json
+from .._core.blocks import sample_rows, spans
+from .._core.container import Arrays
+from .._core.progress import track
+from .._core.results import Result
+from .rows import Frame
+
+_RANKS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
+_PRIORS = (8.0, 2.0, 0.0)  # uncorrelated rows that are counted in: they steady a short table
+_SHORT = 1000  # rows, past which the priors differ too little to try them all
+_PATIENCE, _LEAST_GAIN = 2, 0.002  # ranks in a row that gain less than this share end the search
+_FOLDS, _ENOUGH_HIDDEN = 6, 3000  # known cells are hidden a fold at a time, until so many were
+_SURE = 1.5  # standard errors by which a freer model must do better: less lets noise pass for one
+_TRIAL_ROUNDS, _MOST_ROUNDS, _SETTLED = 8, 150, 1e-5  # time against the last digits
+# The rows, and values, that the model is fitted on. More steady it, and take longer.
+_MOST_ROWS, _FEWEST_ROWS, _MOST_VALUES = 10_000, 200, 2**20
+_HELD_VALUES = 2**22  # of a rank squared for each row or column: more saves calls, and takes memory
+_LEAST_NOISE = 1e-12
+
+
+@dataclass(frozen=True)
+class Imputation(Result):
+    """How gaps are filled, and how well known cells were when they were hidden.
+
+    Attributes
+    ----------
+    cells, hidden : int
+        Those that were missing, and those hidden for the test.
+    rank : int
+        Of the model that did best. 0 means the columns' means.
+    error, error_of_means : float
+        The mean squared error on the hidden cells, in standard units.
+    """
+
+    cells: int
+    hidden: int
+    rank: int
+    error: float
+    error_of_means: float
+
+    def _parts(self) -> list[str]:  # type: ignore[override]
+        if not self.rank:
+            return [
+                f"{self.cells:,} missing cell(s) are filled with their columns' means: on "
+                f"{self.hidden:,} hidden cells, no model did clearly better than their squared "
+                f"error of {self.error_of_means:.2f}."
+            ]
+        return [
+            f"{self.cells:,} missing cell(s) are filled from a model of rank {self.rank}. On "
+            f"{self.hidden:,} hidden cells its squared error is {self.error:.2f}, against "
+            f"{self.error_of_means:.2f} for the columns' means."
+        ]
+
+
+@dataclass(frozen=True)
+class Imputer:
+    """In its frame, a row is `weights @ codes` for standard normal codes, and noise."""
+
+    frame: Frame
+    weights: np.ndarray  # (d, rank)
+    noise: float
+    tested: Imputation | None = None
+
+    def filled(self, matrix: np.ndarray) -> np.ndarray:
+        """A copy with each NaN replaced by its expected value, given the rest of its row."""
+        out = np.array(matrix, np.result_type(matrix.dtype, np.float32))
+        gappy, (width, rank) = np.flatnonzero(np.isnan(out).any(axis=1)), self.weights.shape
+        mean, scale = self.frame.mean, self.frame.scale
+        for span in spans(len(gappy), max(width, rank**2), _HELD_VALUES):
+            rows = out[gappy[span]]
+            gaps = np.isnan(rows)
+            centred = np.where(gaps, 0, (rows - mean) / scale)
+            expected = _expected(self.weights, self.noise, centred, gaps)[0]
+            out[gappy[span]] = np.where(gaps, expected * scale + mean, rows)
+        return out
+
+    def to_file(self) -> tuple[dict[str, Json], Arrays]:
+        table = np.column_stack([self.frame.mean, self.frame.scale, self.weights])
+        tested = self.tested and self.tested.to_dict()
+        return {"imputer": {"noise": self.noise, "tested": tested}}, {"imputer": table}
+
+    @classmethod
+    def from_file(cls, info: dict[str, Json], table: np.ndarray) -> Imputer:
+        tested = info["tested"] and Imputation(**info["tested"])
+        return cls(Frame(table[:, 0], table[:, 1]), table[:, 2:], float(info["noise"]), tested)
+
+
+def _masked_products(mask: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """For each row of the mask, left.T @ diag(row) @ right."""
+    rank, total = left.shape[1], np.zeros((len(mask), left.shape[1] ** 2))
+    for span in spans(len(left), max(rank, 1) ** 2, _HELD_VALUES):
+        outer = left[span, :, None] * right[span, None, :]
+        total += mask[:, span] @ outer.reshape(len(outer), -1)
+    return total.reshape(len(mask), rank, rank)
+
+
+def _expected(
+    weights: np.ndarray, noise: float, centred: np.ndarray, gaps: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows as the model expects them, and the covariance of each one's codes over the noise.
+    `centred` is 0 in its gaps."""
+    seen = _masked_products(~gaps, weights, weights)
+    doubt = np.linalg.inv(seen + noise * np.eye(weights.shape[1]))
+    return (doubt @ (centred @ weights)[..., None])[..., 0] @ weights.T, doubt
+
+
+class _Fit:
+    """Each round fills the gaps, and takes one step toward the leading directions of the expected
+    covariance. That counts what is not known of the gaps too, or they would invent correlations."""
+
+    def __init__(self, rows: np.ndarray, prior: float) -> None:
+        self.gaps, self.prior = np.isnan(rows), prior
+        known = np.maximum((~self.gaps).sum(axis=0), 1)
+        self.mean = np.nansum(rows, axis=0) / known
+        self.rows = np.where(self.gaps, self.mean, rows)
+        self.noise, self.weights = 1.0, np.empty((rows.shape[1], 0))
+        self._axes = self.weights
+
+    def run(self, rank: int, rounds: int) -> None:
+        """Going on from any lower rank."""
+        centred, width = self.rows - self.mean, self.rows.shape[1]
+        new = np.random.default_rng(rank).normal(size=(width, rank - self._axes.shape[1]))
+        axes = np.hstack([self._axes, new])
+        for _ in range(3):
+            axes = np.linalg.qr(centred.T @ (centred @ axes) + 1e-9 * axes)[0]
+        self._axes, self.weights = axes, np.hstack([self.weights, 0 * new])
+        for _ in range(rounds):
+            if self._round() < _SETTLED * self.noise:
+                break
+
+    def _round(self) -> float:
+        """How far the filled values and the noise moved."""
+        gaps, weights, axes, noise = self.gaps, self.weights, self._axes, self.noise
+        (count, width), rank = gaps.shape, axes.shape[1]
+        expected, doubt = _expected(weights, noise, np.where(gaps, 0, self.rows - self.mean), gaps)
+        before, self.rows = self.rows, np.where(gaps, expected + self.mean, self.rows)
+        self.mean = self.rows.mean(axis=0)
+        centred, missing = self.rows - self.mean, gaps.sum(axis=0)
+
+        def through_gaps(matrices: np.ndarray) -> np.ndarray:
+            summed = gaps.T @ matrices.reshape(count, -1)
+            return np.asarray(np.einsum("dk,dkl->dl", weights, summed.reshape(width, rank, rank)))
+
+        unknown = through_gaps(doubt @ _masked_products(gaps, weights, axes))
+        image = centred.T @ (centred @ axes) + noise * (unknown + missing[:, None] * axes)
+        total = (centred**2).sum() + noise * ((through_gaps(doubt) * weights).sum() + missing.sum())
+        image = (image + self.prior * axes) / (count + self.prior)
+        total = (total + self.prior * width) / (count + self.prior)
+        variances, turn = (part[..., ::-1] for part in np.linalg.eigh(axes.T @ image))
+        self.noise = max((total - variances.sum()) / (width - rank), _LEAST_NOISE)
+        self._axes = np.linalg.qr(image @ turn)[0]
+        self.weights = self._axes * np.sqrt(np.maximum(variances - self.noise, 0))
+        moved = ((self.rows - before) ** 2).sum() / max(missing.sum(), 1)
+        return float(moved + abs(self.noise - noise) / 100)
+
+
+def _hidden_cells(
+    rows: np.ndarray, groups: np.ndarray, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """Masks of known cells. The columns of one group are hidden together."""
+    size = len(rows) * (groups.max() + 1)
+    folds = (rng.permutation(size) % _FOLDS).reshape(len(rows), -1)[:, groups]
+    known = ~np.isnan(rows)
+    needed = min(_FOLDS, -(-_ENOUGH_HIDDEN * _FOLDS // max(int(known.sum()), 1)))
+    return [(folds == fold) & known for fold in range(needed)]
+
+
+def _trials(
+    rows: np.ndarray, hidden: list[np.ndarray]
+) -> Iterator[tuple[tuple[int, float], np.ndarray]]:
+    """Each rank and prior that is tried, with its squared error on each hidden cell."""
+    most = min(rows.shape[1] - 1, len(rows) - 2, int((_HELD_VALUES * 2 / max(rows.shape)) ** 0.5))
+    for prior in _PRIORS if len(rows) < _SHORT else _PRIORS[::2]:
+        fits = [_Fit(np.where(mask, np.nan, rows), prior) for mask in hidden]
+        best, idle = np.inf, 0
+        for rank in track([0, *(rank for rank in _RANKS if rank <= most)], "Imputing"):
+            for fit in fits if rank else ():
+                fit.run(rank, _TRIAL_ROUNDS)
+            pairs = zip(fits, hidden, strict=True)
+            errors = np.concatenate([(fit.rows[mask] - rows[mask]) ** 2 for fit, mask in pairs])
+            yield (rank, prior), errors
+            idle = 0 if errors.mean() < (1 - _LEAST_GAIN) * best else idle + 1
+            best = min(best, errors.mean())
+            if idle == _PATIENCE:
+                break
+
+
+def _chosen(trials: dict[tuple[int, float], np.ndarray]) -> tuple[int, float]:
+    """From the means on, the best under each prior replaces the last only if it is surely better."""
+    chosen = 0, _PRIORS[0]
+    for prior in dict.fromkeys(prior for _, prior in trials):
+        errors = {each: trials[each].mean() for each in trials if each[1] == prior}
+        enough = (1 + _LEAST_GAIN) * min(errors.values())
+        best = next(each for each, error in errors.items() if error <= enough)
+        gains = trials[chosen] - trials[best]
+        if gains.mean() > _SURE * gains.std() / np.sqrt(len(gains)):
+            chosen = best
+    return chosen
+
+
+def fit_imputer(matrix: np.ndarray, groups: np.ndarray, seed: int) -> Imputer:
+    """`groups` numbers the variable of each column. Every column has a value."""
+    rng, width = np.random.default_rng(seed), matrix.shape[1]
+    mean = np.nanmean(matrix, axis=0, dtype=np.float64)
+    spread = np.nanstd(matrix, axis=0, dtype=np.float64)
+    scale = np.where(spread > 1e-15 * np.abs(mean), spread, 0)
+    some = sample_rows(len(matrix), min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_VALUES // width)), rng)
+    rows = (matrix[some] - mean) / np.where(scale > 0, scale, np.inf)
+
+    trials = dict(_trials(rows, _hidden_cells(rows, groups, rng)))
+    rank, prior = _chosen(trials)
+    of_means = trials[0, _PRIORS[0]]
+    fit = _Fit(rows, prior)
+    for step in (each for each in _RANKS if each <= rank):
+        fit.run(step, _MOST_ROUNDS if step == rank else _TRIAL_ROUNDS)
+    firsts = np.unique(groups, return_index=True)[1]
+    errors = float(trials[rank, prior].mean()), float(of_means.mean())
+    tested = Imputation(int(np.isnan(matrix[:, firsts]).sum()), len(of_means), rank, *errors)
+    frame = Frame(mean + fit.mean * scale, np.where(scale > 0, scale, 1))
+    return Imputer(frame, fit.weights * (scale > 0)[:, None], fit.noise, tested)

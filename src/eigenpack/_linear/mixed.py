@@ -1,0 +1,197 @@
+"""Tables of numbers and categories, with a column of 0 and 1 for each level of a category."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import compress
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._core.accepted import DataLike
+from .._core.errors import InputError, listing, notify
+from .._core.kinds import Columnar
+from .._core.matrix import as_array, is_instance
+from .._core.vectors import Vectors, same_rows
+from .._io import as_vectors
+from .._io.naming import find_column
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_MOST_LEVELS = 1000  # each is a column, and counts for as much as a whole feature
+_MANY_LEVELS = 50  # from where a category outweighs most tables' numbers
+_UNKNOWN = ("", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "#N/A")  # as files spell it
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A table's columns by name, whatever it came as."""
+
+    columns: dict[str, np.ndarray | pa.ChunkedArray]
+    features: list[str]  # those that take part unasked
+    vectors: Vectors | None
+    named: bool = True
+
+    @classmethod
+    def of(cls, data: DataLike) -> Cells:
+        if isinstance(data, Vectors | str | os.PathLike) or is_instance(data, "pyarrow", "Table"):
+            vectors = as_vectors(data)
+            own = vectors.origin.features
+            names = own or [f"x{i}" for i in range(vectors.matrix.shape[1])]
+            columns = dict(zip(names, np.asarray(vectors.matrix).T, strict=True))
+            if (table := vectors.metadata) is not None:
+                columns |= dict(zip(table.column_names, table.columns, strict=True))
+            return cls(columns, names, vectors)
+        if isinstance(data, Columnar):
+            columns = _columns_of(data)
+            return cls(columns, list(columns), None)
+        if (array := np.asarray(data, object)).ndim != 2:
+            raise InputError("categorical goes with a table, or a dense array of rows.")
+        columns = {f"x{i}": column for i, column in enumerate(array.T)}
+        return cls(columns, list(columns), None, named=False)
+
+    def numbers(self, name: str) -> np.ndarray:
+        try:
+            return as_array(np.asarray(self.columns[name]), "").astype(np.float64)
+        except InputError:
+            raise InputError(
+                f"The column {name!r} is not numbers. Name it in categorical, or leave it out."
+            ) from None
+
+    def texts(self, name: str) -> list[str | None]:
+        """2007 and 2007.0 are one level, and so are True and true."""
+        column = self.columns[name]
+        values = column.tolist() if isinstance(column, np.ndarray) else column.to_pylist()
+        unknown = () if self.vectors is None else _UNKNOWN
+        texts = [None if value is None or value != value else _text(value) for value in values]
+        return [None if text in unknown else text for text in texts]
+
+
+def _columns_of(frame: DataLike) -> dict[str, np.ndarray]:
+    return {str(name): _values(frame[name]) for name in frame.columns}
+
+
+def _values(column: DataLike) -> np.ndarray:
+    if is_instance(column, "pandas", "Series") and not isinstance(column.dtype, np.dtype):
+        return np.asarray(column.astype(object).where(column.notna(), None))
+    return np.asarray(column)
+
+
+def _text(value: object) -> str:
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+@dataclass(frozen=True)
+class Coding:
+    levels: dict[str, list[str] | None]  # of each variable in order; None for a number
+
+    @classmethod
+    def of(cls, cells: Cells, categorical: str | int | Iterable[str | int]) -> Coding:
+        asked = [categorical] if isinstance(categorical, str | int) else list(categorical)
+        chosen = [_column(cells, wanted) for wanted in asked]
+        names = dict.fromkeys([*cells.features, *chosen])
+        return cls({n: _levels(n, cells.texts(n)) if n in chosen else None for n in names})
+
+    @property
+    def names(self) -> list[str]:
+        """Of the columns that it gives."""
+        return [
+            column
+            for name, levels in self.levels.items()
+            for column in ([name] if levels is None else [f"{name}={each}" for each in levels])
+        ]
+
+    @property
+    def groups(self) -> np.ndarray:
+        """The number of each column's variable."""
+        return np.repeat(np.arange(len(self.levels)), [len(v or "x") for v in self.levels.values()])
+
+    @property
+    def indicators(self) -> np.ndarray:
+        return np.array([levels is not None for levels in self.levels.values()])[self.groups]
+
+    def without_unused(self, matrix: np.ndarray) -> tuple[Coding, np.ndarray]:
+        """For when the only rows of some levels have been dropped."""
+        used, groups = ~self.indicators | matrix.any(axis=0), self.groups
+        levels = {
+            name: each and list(compress(each, used[groups == group]))
+            for group, (name, each) in enumerate(self.levels.items())
+        }
+        return Coding(levels), matrix[:, used]
+
+    def encode(self, cells: Cells, unseen_is_missing: bool) -> np.ndarray:
+        """With NaN across a category whose level is not known."""
+        if not cells.named and len(cells.columns) == len(self.levels):
+            cells = Cells(dict(zip(self.levels, cells.columns.values(), strict=True)), [], None)
+        if lacking := [name for name in self.levels if name not in cells.columns]:
+            raise InputError(
+                f"The rows lack the column(s) {listing(lacking)}, which the model was fitted on."
+            )
+        return np.hstack(
+            [
+                cells.numbers(name)[:, None]
+                if levels is None
+                else _indicators(name, cells.texts(name), levels, unseen_is_missing)
+                for name, levels in self.levels.items()
+            ]
+        )
+
+    def decode(self, matrix: np.ndarray, like: Vectors | None) -> np.ndarray | Vectors:
+        """With the likeliest level of each category: as objects, or in the metadata of vectors."""
+        import pyarrow as pa
+
+        groups, columns = self.groups, {}
+        for group, (name, levels) in enumerate(self.levels.items()):
+            part = matrix[:, groups == group]
+            columns[name] = (
+                part[:, 0] if levels is None else np.array(levels, object)[part.argmax(1)]
+            )
+        if like is None or self.indicators.all():
+            return np.column_stack([column.astype(object) for column in columns.values()])
+        vectors, table = same_rows(like, matrix[:, ~self.indicators]), like.metadata
+        vectors.origin.features = [name for name in columns if self.levels[name] is None]
+        others = {} if table is None else dict(zip(table.column_names, table.columns, strict=True))
+        vectors.metadata = pa.table(others | {n: columns[n] for n in columns if self.levels[n]})
+        return vectors
+
+
+def _column(cells: Cells, wanted: str | int) -> str:
+    if isinstance(wanted, int | np.integer) and str(wanted) not in cells.columns:
+        if not 0 <= wanted < len(cells.features):
+            raise InputError(f"categorical names column {wanted}; there are {len(cells.features)}.")
+        return cells.features[wanted]
+    if cells.vectors is not None and wanted == cells.vectors.origin.key_name:
+        raise InputError(f"Each row has its own {wanted!r}, so it is the keys, and no category.")
+    return find_column("The table", wanted, list(cells.columns))
+
+
+def _levels(name: str, texts: list[str | None]) -> list[str]:
+    if not (levels := sorted({text for text in texts if text is not None})):
+        raise InputError(f"The column {name!r} has no values. Leave it out.")
+    if len(levels) > _MOST_LEVELS:
+        raise InputError(
+            f"The category {name!r} has {len(levels):,} levels; the limit is {_MOST_LEVELS:,}. "
+            "Group the rare ones, or leave it out."
+        )
+    if len(levels) > _MANY_LEVELS:
+        notify(
+            f"The category {name!r} has {len(levels):,} levels, each with the variance of a whole "
+            "feature, and may drown the rest. Consider grouping the rare ones."
+        )
+    return levels
+
+
+def _indicators(
+    name: str, texts: list[str | None], levels: list[str], unseen_is_missing: bool
+) -> np.ndarray:
+    place: dict[str | None, int] = {level: number for number, level in enumerate(levels)}
+    if unseen := sorted(text for text in set(texts) if text is not None and text not in place):
+        found = f"The category {name!r} has the level(s) {listing(unseen)}, which fit did not see"
+        if not unseen_is_missing:
+            raise InputError(f"{found}. Fit again, or set missing to 'impute' or 'drop'.")
+        notify(f"{found}. They count as missing.")
+    table = np.vstack([np.eye(len(levels)), np.full(len(levels), np.nan)])
+    return table[[place.get(text, -1) for text in texts]]
