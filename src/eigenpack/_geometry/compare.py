@@ -29,6 +29,8 @@ ALLOWED = {
 # Shares of the variance left unexplained. Higher ones call more pairs of spaces the same.
 _ROUNDING, _SAME, _NEARLY = 1e-6, 1e-3, 0.05
 _SUSPECTS, _CHANGED = 200, 20  # keys looked into and listed: more miss fewer, at a search each
+_LISTED, _NAMED = 10, 3  # keys in the table, and neighbours in one of its cells
+_KEPT_BY = {"rigid": "euclidean", "scaled": "euclidean", "cosine": "cosine"}
 _SHARED_ANGLE = 30  # degrees: wider counts more directions as held by both
 _KEYS_A_DIRECTION = 10  # with fewer, a map fits noise; more would warn on sound comparisons
 
@@ -68,6 +70,8 @@ class Comparison(Result):
         `gained`.
     unshared : (int, int)
         The keys of each that the other lacks.
+    fitting_metric, fitting_overlap : str and float, or None
+        Where the family's maps change `metric`: one that they keep, and the overlap by it.
     """
 
     count: int
@@ -84,6 +88,8 @@ class Comparison(Result):
     overlap: float
     changed: list[Change]
     _overlaps: np.ndarray = field(repr=False)
+    fitting_metric: str | None = None
+    fitting_overlap: float | None = None
 
     def __eigenpack_shown__(self) -> ShownComparison:
         return ShownComparison(self._findings(), self._tables(), self._overlaps)
@@ -107,10 +113,29 @@ class Comparison(Result):
             f"{shared:,} of their {len(self.angles):,} "
             f"principal angles are under {_SHARED_ANGLE}°.",
         ]
+        if self.fitting_overlap is not None:
+            cause = "a change of lengths" if self.family == "cosine" else "a shift"
+            kept = "all" if self.fitting_overlap == 1 else f"{share(self.fitting_overlap)} of the"
+            measure = {"cosine": "cosine", "dot": "the dot product"}.get(self.metric, "distance")
+            lines.insert(
+                2,
+                f"That is because {measure} does not survive {cause}. By the metric "
+                f"{self.fitting_metric!r}, {kept} neighbours are kept.",
+            )
         if self.count < _KEYS_A_DIRECTION * max(self.widths):
             lines.append(
                 f"With so few keys for {max(self.widths):,} directions, the rotations, CKA and "
                 "angles make any two spaces look alike. Trust the neighbours."
+            )
+        if any(value is not None and value > 1 for value in self.residuals.values()):
+            lines.append(
+                "Over 100% unexplained means that such a map lands further from the second "
+                "vectors than their own mean does: the two lie apart, or differ in size."
+            )
+        if (more := int(np.count_nonzero(self._overlaps < 1)) - _LISTED) > 0:
+            least = "At least " * (self.query_count < self.count)
+            lines.append(
+                f"{least}{more:,} more keys changed, beside the {_LISTED} that are listed."
             )
         return lines
 
@@ -125,11 +150,12 @@ class Comparison(Result):
                 short(each["key"]),
                 f"{each['overlap']:.0%}",
                 *(
-                    ", ".join(short(key, 24) for key in keys[:3])
+                    ", ".join(short(key, 24) for key in keys[:_NAMED])
+                    + f" and {len(keys) - _NAMED} more" * (len(keys) > _NAMED)
                     for keys in (each["lost"], each["gained"])
                 ),
             )
-            for each in self.changed[:10]
+            for each in self.changed[:_LISTED]
         ]
         tables = (
             Table(("allowing", "variance left unexplained"), left),
@@ -184,12 +210,17 @@ def compare(a: VectorsLike, b: VectorsLike, *, metric: str = "cosine", k: int = 
     fair = some_places(len(first))
     asked = np.concatenate([fair, _suspects(first, second, joint, fair)])
     before, after = (neighbours(side, metric, asked, k) for side in (first, second))
-    overlaps = np.maximum(before.kept_by(after), after.kept_by(before))  # ties on either side
+    overlaps, (verdict, family) = _overlaps(before, after), _verdict(residuals, ways)
+    fitting, kept = _KEPT_BY.get(family or "", metric), None
+    if fitting != metric and overlaps.min() < 1:
+        kept = float(_overlaps(*(neighbours(s, fitting, fair, k) for s in (first, second))).mean())
+        kept = kept if kept > overlaps[: len(fair)].mean() else None
     return Comparison(
         len(first),
         (len(first.vectors) - len(first), len(second.vectors) - len(first)),
         (first.width, second.width),
-        *_verdict(residuals, ways),
+        verdict,
+        family,
         residuals,
         min(1.0, float((across**2).sum() / np.linalg.norm(own) / np.linalg.norm(other))),
         np.degrees(np.arccos(np.minimum(cosines, 1))).tolist(),
@@ -199,7 +230,15 @@ def compare(a: VectorsLike, b: VectorsLike, *, metric: str = "cosine", k: int = 
         float(overlaps[: len(fair)].mean()),
         _most_changed(before, after, overlaps),
         overlaps[: len(fair)],
+        None if kept is None else fitting,
+        kept,
     )
+
+
+def _overlaps(before: Neighbours, after: Neighbours) -> np.ndarray:
+    return np.asarray(
+        np.maximum(before.kept_by(after), after.kept_by(before))
+    )  # with either's ties
 
 
 def _residuals(

@@ -24,11 +24,13 @@ from .fidelity import distance_figures
 from .maps import Joint, unexplained
 from .neighbours import neighbours, some_places
 from .pairs import MAX_NEIGHBOURS, Side, joint_moments, matched, whole
+from .scaling import column_scales, scaled
 from .words import Lexicon, score_analogies, score_pairs
 
 # Rows tested for unit length, and how far off they may be: enough for values kept in half
 # precision, and not so much that rows of merely similar length pass.
 _UNIT_SAMPLE, _UNIT_TOLERANCE = 256, 0.01
+_NOTHING_TO_EXPLAIN = 0.99  # of recall
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Evaluation(Result):
     pair_coverage: float | None = None
     case_sensitive: bool | None = None
     warnings: list[str] = dataclasses.field(default_factory=list)
+    rescaled_recall: float | None = None
 
     def _parts(self) -> list[str | Table]:
         def beside(original: float | None) -> str:
@@ -103,6 +106,7 @@ class Evaluation(Result):
                 "the relative error of distances, after the best scale",
             ),
             ("recall", self.recall, f"of the original's {self.k} nearest neighbours"),
+            ("recall, rescaled", self.rescaled_recall, "with the original's columns scaled alike"),
             (
                 "trustworthiness",
                 self.trustworthiness,
@@ -213,6 +217,8 @@ def evaluate(
         figures |= _against_labels(labels, sides, metric, k)
     if original is not None:
         figures |= _against_original(sides[0], sides[-1], metric, k, isinstance(vectors, Index))
+        if not isinstance(vectors, Searchable) and figures["recall"] < _NOTHING_TO_EXPLAIN:
+            _undo_scaling(figures, sides[0], sides[-1], metric, k)
     if figures or not tests:
         near = neighbours(side, metric, some_places(len(side)), k)
         figures |= structure.figures(near, joint_moments(side).axes()[0])
@@ -254,6 +260,21 @@ def _against_original(
         "recall": float(kept.mean()),
         **distance_figures(side, original, metric, k),
     }
+
+
+def _undo_scaling(
+    figures: dict[str, Json], side: Side, original: Side, metric: str, k: int
+) -> None:
+    joint = Joint(joint_moments(original, side), original.width)
+    if (scales := column_scales(joint)) is None:
+        return
+    alike, asked = scaled(original, joint.means[0], scales), some_places(len(side))
+    kept = neighbours(alike, metric, asked, k).kept_by(neighbours(side, metric, asked, k))
+    figures["rescaled_recall"] = float(kept.mean())
+    figures.setdefault("warnings", []).append(
+        "The two differ by a scaling of the original's columns, such as standardising, and that "
+        f"alone changes neighbours. With it undone, recall is {kept.mean():.3f}."
+    )
 
 
 def _against_labels(

@@ -1,0 +1,45 @@
+"""Noticing that codes are of rows whose columns were scaled first, as by standardising."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._core.vectors import Vectors
+from .._io.source import RowSink
+from .maps import Joint, best_map, unexplained
+from .pairs import Side, blocks
+
+_ROUNDING = 1e-3  # how far a map may be from exact, or from a rotation: enough for rounded codes
+
+
+def column_scales(joint: Joint) -> np.ndarray | None:
+    """`joint` is of the original rows, then the codes. Gives what the original's columns were
+    multiplied by before they were turned or projected, if that is not one number."""
+    own, across, other = joint.scatters()
+    left = unexplained(own, across, other, joint.moments.count)
+    if left is None or left > _ROUNDING or not other.any():
+        return None
+    spreads = np.sqrt(np.maximum(own.diagonal(), 0))
+    matrix = best_map(joint, "affine")[0]
+    varies = spreads > 1e-12 * spreads.max()
+    if _keeps_lengths(matrix[varies]):
+        return None
+    standard = np.where(varies, 1 / np.where(varies, spreads, 1), 0)
+    for scales in (standard, np.linalg.norm(matrix, axis=1) * varies):
+        used = scales > 0
+        if used.sum() > 1 and _keeps_lengths(matrix[used] / scales[used, None]):
+            return np.asarray(scales)
+    return None
+
+
+def _keeps_lengths(matrix: np.ndarray) -> bool:
+    """Up to one factor, in all the directions that it does not drop."""
+    singular = np.linalg.svd(matrix, compute_uv=False)
+    return bool(singular[-1] >= (1 - _ROUNDING) * singular[0])
+
+
+def scaled(side: Side, mean: np.ndarray, scales: np.ndarray) -> Side:
+    sink = RowSink("The scaled rows")
+    for block in blocks(side):
+        sink.append((block - mean) * scales)
+    return Side(Vectors(sink.matrix()), np.arange(len(side)))
