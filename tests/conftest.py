@@ -1,4 +1,5 @@
 import json
+import shutil
 from typing import NamedTuple
 
 import pytest
@@ -47,3 +48,42 @@ def cli(capsys, tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def sentence_model(tmp_path_factory):
     return samples.sentence_model(tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("There is no browser. Install Debian's chromium to test the pages.")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page. By the end of the test it must have logged no error and asked for nothing.
+    A narrow one is a phone's, and takes touches."""
+    from playwright.sync_api import expect
+
+    faults, contexts = [], []
+
+    def open_page(path, width=1200):
+        contexts.append(browser.new_context(offline=True, has_touch=width < 500))
+        page = contexts[-1].new_page()
+        page.set_viewport_size({"width": width, "height": 900})
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on(
+            "request", lambda request: request.url != path.as_uri() and faults.append(request.url)
+        )
+        page.goto(path.as_uri())
+        expect(page.locator(".chart .plot-container")).to_have_count(page.locator(".chart").count())
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.locator("main b, main i, main u, main img").count() == 0
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert not faults

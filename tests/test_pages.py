@@ -1,13 +1,11 @@
 """The report and the lab, driven in headless Chromium."""
 
-import shutil
-
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 from oracles import clustered, neighbours
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from samples import sentences, stripes
 
 import eigenpack as ep
@@ -21,38 +19,6 @@ METADATA = {
     "size": np.where(ROWS[:, 0] > 1, np.nan, ROWS[:, 0]),
 }
 VECTORS = ep.Vectors(ROWS, keys=KEYS, metadata=METADATA)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("There is no browser. Install Debian's chromium to test the pages.")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a page. By the end of the test it must have logged no error and asked for nothing."""
-    faults, context = [], browser.new_context(offline=True)
-
-    def open_page(path, width=1200):
-        page = context.new_page()
-        page.set_viewport_size({"width": width, "height": 900})
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on(
-            "request", lambda request: request.url != path.as_uri() and faults.append(request.url)
-        )
-        page.goto(path.as_uri())
-        expect(page.locator(".chart .plot-container")).to_have_count(page.locator(".chart").count())
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert page.locator("main b, main i, main u, main img").count() == 0
-        return page
-
-    yield open_page
-    context.close()
-    assert not faults
 
 
 @pytest.fixture(scope="module")
@@ -127,10 +93,14 @@ def images(kind):
 THINGS = {
     "pca": (
         a_table,
-        ["Spectrum", "Loadings", "Worst-fitted rows", "Map"],
+        ["Spectrum", "Loadings", "Biplot", "Worst-fitted rows", "Map"],
         "worst-fitted row is “17”",
     ),
-    "pca alone": (lambda: (a_table()[0], None), ["Spectrum", "Loadings"], f"mostly {HOSTILE}"),
+    "pca alone": (
+        lambda: (a_table()[0], None),
+        ["Spectrum", "Loadings", "Correlations"],
+        f"mostly {HOSTILE}",
+    ),
     "pca of images": (
         lambda: images(ep.PCA(4)),
         ["Spectrum", "Worst-fitted rows", "Reconstructions", "Map"],
@@ -143,7 +113,7 @@ THINGS = {
     ),
     "index alone": (
         lambda: (ep.pack(ROWS, bytes_per_vector=8), None),
-        ["Spectrum", "Packing", "Map"],
+        ["Spectrum", "Map"],
         "as they are stored",
     ),
     "autoencoder": (

@@ -53,6 +53,9 @@ Split = Annotated[bool, typer.Option("--split", help="Cut texts into overlapping
 Tokens = Annotated[
     int | None, typer.Option(min=1, help="Split, into passages of this many tokens and not 128.")
 ]
+Layout = Annotated[
+    str, typer.Option(help="Of the map: pca, or neighbors, which keeps neighbours together.")
+]
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 
 

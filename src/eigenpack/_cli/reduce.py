@@ -7,17 +7,19 @@ import numpy as np
 import typer
 
 from .._core.errors import InputError, notify
-from .._core.results import Table, printable
+from .._core.results import Table
 from .._core.vectors import Vectors
 from .._io import write
 from .._io.formats import format_of
-from .._io.naming import unused_name
+from .._io.naming import plain_name, unused_name, with_column
 from .._load import load_as
 from .inputs import (
     Input,
+    Layout,
     Reader,
     Scheduler,
     check_output,
+    check_page_output,
     check_saved_output,
     on_cluster,
     reads_input,
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from .._linear.pca import PCA
 
 _DOMINANT = 0.9  # one column's share of the variance: less would warn on more sound tables
+_SHOWN = 4  # components in the table of contributions: more would not fit a terminal
 
 
 @reads_input
@@ -47,9 +50,27 @@ def run(
     whiten: Annotated[
         bool, typer.Option("--whiten", help="Scale each code to unit variance.")
     ] = False,
-    impute: Annotated[
-        bool, typer.Option("--impute", help="Fill missing values from the components.")
+    categorical: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Columns that join in as categories.")
+    ] = None,
+    missing: Annotated[
+        str | None, typer.Option(help="For rows with gaps: error (the default), impute or drop.")
+    ] = None,
+    impute: Annotated[bool, typer.Option("--impute", help="The same as --missing impute.")] = False,
+    contributions: Annotated[
+        bool,
+        typer.Option(
+            "--contributions",
+            help="Show each column's contributions and cos², and write each row's with its codes.",
+        ),
     ] = False,
+    report: Annotated[
+        Path | None, typer.Option(metavar="PAGE", help="Also write a page, with a biplot.")
+    ] = None,
+    color: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Colour that page's points by this.")
+    ] = None,
+    layout: Layout = "pca",
     varimax: Annotated[
         bool, typer.Option("--varimax", help="Also show the loadings after varimax.")
     ] = False,
@@ -71,33 +92,48 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Find a table's principal components, and write each row's codes."""
-    from .._linear.estimator import feature_names
+    from .._linear.gaps import refuse_gaps
     from .._linear.pca import PCA
-    from .._linear.summary import main_features
 
+    if report:
+        check_page_output(report, source, model, output)
+    elif color or layout != "pca":
+        raise InputError("--color and --layout are for a page. Name one with --report.")
+    if impute and missing not in (None, "impute"):
+        raise InputError(f"--impute and --missing {missing} disagree. Give one.")
     if output:
         check_output(output, source, model)
     if save_model:
         check_saved_output(save_model, source, model, output)
     kind = output and format_of(output, None, writing=True)
-    if model and (k or standardize or whiten):
+    if model and (k or standardize or whiten or categorical):
         raise InputError(
-            "--model is applied as it was fitted: leave out -k, --standardize and --whiten."
+            "--model is applied as it was fitted: leave out -k, --standardize, --whiten and "
+            "--categorical."
         )
+    kinds = categorical.split(",") if categorical else None
     pca = (
         load_as(model, PCA)
         if model
-        else PCA(_components(k or "0.95"), standardize=standardize, whiten=whiten)
+        else PCA(
+            _components(k or "0.95"), standardize=standardize, whiten=whiten, categorical=kinds
+        )
     )
-    pca.set_params(device=device, **({"missing": "impute"} if impute else {}))
+    pca.set_params(device=device, missing="impute" if impute else missing or pca.missing)
+    table = reader(source)
+    if not model:
+        named = plain_name(color or "") in map(
+            plain_name, [*(kinds or ()), *(reader.options.columns or ())]
+        )
+        table = with_column(table, color, keep=named)
 
-    with on_cluster(reader(source), scheduler) as vectors:
-        if pca.missing != "impute" and not scheduler:
-            _refuse_gaps(vectors)
+    with on_cluster(table, scheduler) as vectors:
+        if pca.missing == "error" and vectors.origin.features and not scheduler:
+            refuse_gaps(vectors.matrix, vectors.origin.features, vectors)
         if not model:
             _fit(pca, vectors)
         if output:
-            result = _result(pca, vectors, reconstruct, errors, given_model=model is not None)
+            result = _result(pca, vectors, reconstruct, model is not None, errors, contributions)
             if not (vectors.origin.features or kind in ("csv", "tsv")):
                 result.origin.features = None
             write(result, output)
@@ -107,16 +143,43 @@ def run(
     summary, text = pca.summary_.to_dict(), str(pca.summary_)
     if model:
         text = f"The model, on the rows that it was fitted to (not on {source}):\n{text}"
-    if varimax:
-        summary["varimax"] = turned = main_features(pca.varimax()[0], feature_names(pca))
-        rows = [
-            (i, ", ".join(f"{printable(n)} {v:+.3g}" for n, v in each.items()))
-            for i, each in enumerate(turned, 1)
-        ]
-        text += f"\n\n{Table(('after varimax', 'main features'), rows)}"
+    elif table.origin.features:
+        advice = pca.advice(table)
+        summary["advice"], text = advice.to_dict(), f"{text}\n{advice}"
+    for shown in (_varimax,) * varimax + (_contributions,) * contributions:
+        fields, lines = shown(pca)
+        summary, text = summary | fields, f"{text}\n\n{lines}"
     if output:
         text += f"\n\nWrote {len(result):,} x {result.matrix.shape[1]:,} to {output}."
+    if report:
+        from .._report.report import report as write_report
+
+        write_report(pca, report, data=table, color=color, title=Path(source).name, layout=layout)
+        text += f"\nWrote {report}."
     show(summary, as_json, text)
+
+
+def _varimax(pca: PCA) -> tuple[dict[str, object], Table]:
+    from .._linear.summary import main_features, signed_names
+
+    turned = main_features(pca.varimax()[0], pca.columns_)
+    rows = list(enumerate(map(signed_names, turned), 1))
+    return {"varimax": turned}, Table(("after varimax", "main features"), rows)
+
+
+def _contributions(pca: PCA) -> tuple[dict[str, object], Table]:
+    shares, squares = pca.contributions_, pca.cos2_
+    names = [f"pc{number + 1}" for number in range(min(pca.n_components_, _SHOWN))]
+    rows = [
+        (
+            name,
+            *(f"{v:.1%}" for v in shares[i, :_SHOWN]),
+            *(f"{v:.2f}" for v in squares[i, :_SHOWN]),
+        )
+        for i, name in enumerate(pca.columns_)
+    ]
+    header = ("column", *(f"share of {n}" for n in names), *(f"cos² on {n}" for n in names))
+    return {"columns": pca.columns_, "contributions": shares, "cos2": squares}, Table(header, rows)
 
 
 def _components(text: str) -> int | float | str:
@@ -128,22 +191,10 @@ def _components(text: str) -> int | float | str:
         ) from None
 
 
-def _refuse_gaps(vectors: Vectors) -> None:
-    """In the table's own terms, which the library does not have."""
-    if vectors.origin.features and len(gaps := np.argwhere(np.isnan(vectors.matrix))):
-        row, column = gaps[0]
-        where = f"data row {row + 1:,}" + (
-            "" if vectors.labels.keys is None else f" ({vectors.keys[row]})"
-        )
-        raise InputError(
-            f"{len(gaps):,} value(s) are missing, the first in {where}, column "
-            f"{vectors.origin.features[column]!r}. Fill them in, or pass --impute with a count "
-            "for -k."
-        )
-
-
 def _fit(pca: PCA, vectors: Vectors) -> None:
     squares = pca.fit(vectors).decomposition_.solution.column_squares
+    if pca.decomposition_.coding:
+        return
     if vectors.origin.features and len(squares) > 2 and squares.max() > _DOMINANT * squares.sum():
         notify(
             f"The column {vectors.origin.features[int(squares.argmax())]!r} alone holds "
@@ -153,27 +204,37 @@ def _fit(pca: PCA, vectors: Vectors) -> None:
 
 
 def _result(
-    pca: PCA, vectors: Vectors, reconstruct: bool, errors: bool, given_model: bool
+    pca: PCA, vectors: Vectors, reconstruct: bool, given_model: bool, errors: bool, shares: bool
 ) -> Vectors:
     from .._linear.estimator import feature_names
 
-    names = [f"pc{i + 1}" for i in range(pca.n_components_)]
-    by_width = (
-        not vectors.origin.features and vectors.matrix.shape[1] == len(names) != pca.n_features_in_
-    )
-    are_codes = reconstruct and given_model and (vectors.origin.features == names or by_width)
+    names, features = [f"pc{i + 1}" for i in range(pca.n_components_)], vectors.origin.features
+    by_width = not features and vectors.matrix.shape[1] == len(names) != pca.n_features_in_
+    by_name = {*names} <= {*(features or ())} and not {*names} & {*feature_names(pca)}
+    are_codes = reconstruct and given_model and (features == names or by_name or by_width)
+    if are_codes and (errors or shares):
+        raise InputError("--errors and --contributions need the original rows; these are codes.")
+    for other in [name for name in features or () if name not in names] if are_codes else ():
+        vectors = with_column(vectors, other, keep=False)
     result: Vectors = vectors if are_codes else pca.transform(vectors)
     if reconstruct:
         result, names = pca.inverse_transform(result), feature_names(pca)
-    result.origin.features = names
-    if errors:
-        if are_codes:
-            raise InputError("--errors needs the original rows; these are codes.")
-        import pyarrow as pa
-
-        column, table = pa.array(np.asarray(pca.reconstruction_error(vectors))), result.metadata
-        name = unused_name("reconstruction_error", [] if table is None else table.column_names)
-        result.metadata = (
-            pa.table({name: column}) if table is None else table.append_column(name, column)
-        )
+    if not (reconstruct and pca.decomposition_.coding):
+        result.origin.features = names
+    if errors or shares:
+        _add_row_figures(pca, vectors, result, errors, shares)
     return result
+
+
+def _add_row_figures(pca: PCA, rows: Vectors, result: Vectors, errors: bool, shares: bool) -> None:
+    import pyarrow as pa
+
+    lost = np.asarray(pca.reconstruction_error(rows))
+    figures = {"reconstruction_error": lost} if errors else {}
+    for name, method in (("contribution", pca.contributions), ("cos2", pca.cos2)) if shares else ():
+        figures |= {f"{name}_pc{i}": values for i, values in enumerate(method(rows).T, 1)}
+    table = result.metadata
+    columns = {} if table is None else dict(zip(table.column_names, table.columns, strict=True))
+    for name, values in figures.items():
+        columns[unused_name(name, list(columns))] = values[~np.isnan(lost)]
+    result.metadata = pa.table(columns)

@@ -11,7 +11,7 @@ from .._index.searchable import Searchable
 from .._io.documents import Texts
 from .._io.images import image_files
 from .._load import load
-from .inputs import Reader, check_output, check_page_output, reads_input, typed_keys
+from .inputs import Layout, Reader, check_output, check_page_output, reads_input, typed_keys
 from .output import Json, show
 
 
@@ -45,6 +45,7 @@ def run(
     export: Annotated[
         Path | None, typer.Option(help="Also write Parquet with x, y and neighbours for every row.")
     ] = None,
+    layout: Layout = "pca",
     as_json: Json = False,
 ) -> None:
     """Write one HTML page that explains vectors, an index or a model, and works offline."""
@@ -70,6 +71,7 @@ def run(
         metric=metric,
         title=title or Path(source).name,
         export=export,
+        layout=layout,
     )
     show(
         {"findings": findings}, as_json, "\n".join([*map(printable, findings), f"Wrote {output}."])

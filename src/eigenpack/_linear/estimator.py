@@ -17,7 +17,7 @@ from .._core.container import Arrays, Saved, save_file
 from .._core.errors import InputError, listing
 from .._core.features import names_from_arrays, names_to_arrays
 from .._core.files import PathLike
-from .._core.kinds import Columnar
+from .._core.kinds import Columnar, Rebuilder, TextModel, Transformer
 from .._core.matrix import as_matrix, is_dask, is_instance
 from .._core.results import plain
 from .._core.vectors import Vectors
@@ -45,7 +45,7 @@ def feature_names(estimator: Estimator) -> list[str]:
     return fitted_names(estimator) or [f"x{i}" for i in range(estimator.n_features_in_)]
 
 
-def transformed(estimator: Estimator, data: DataLike) -> DataLike:
+def transformed(estimator: Transformer | TextModel | Rebuilder, data: DataLike) -> DataLike:
     """What `transform` gives, whatever kind of output scikit-learn has been set to wrap it in."""
     with config_context(transform_output="default"):
         return inspect.unwrap(type(estimator).transform)(estimator, data)

@@ -126,7 +126,7 @@ def whole_to_file(fit: Decomposition) -> tuple[dict[str, Json], Arrays]:
     info |= {"dtype": fit.dtype.name, **on_gaps}
     if fit.coding or fit.dropped:  # an array, since the header is small
         labels = {"levels": fit.coding and list(fit.coding.levels.items()), "dropped": fit.dropped}
-        arrays["labels"] = np.frombuffer(json.dumps(labels).encode(), np.uint8)
+        more = {**more, "labels": np.frombuffer(json.dumps(labels).encode(), np.uint8)}
     return info, {**arrays, **more}
 
 

@@ -70,9 +70,8 @@ def refuse_gaps(matrix: np.ndarray, names: Sequence[str], vectors: Vectors | Non
 
 def refuse_empty_columns(matrix: np.ndarray, names: Sequence[str]) -> None:
     if len(empty := np.flatnonzero(np.isnan(matrix).all(axis=0))):
-        raise InputError(
-            f"The column(s) {listing(names[i] for i in empty.tolist())} have no values. Leave them out."
-        )
+        shown = listing(names[i] for i in empty.tolist())
+        raise InputError(f"The column(s) {shown} have no values. Leave them out.")
 
 
 def dropped_keys(gappy: np.ndarray, data: DataLike, vectors: Vectors | None) -> tuple[Key, ...]:

@@ -198,7 +198,7 @@ def _trials(
 
 
 def _chosen(trials: dict[tuple[int, float], np.ndarray]) -> tuple[int, float]:
-    """From the means on, the best under each prior replaces the last only if it is surely better."""
+    """From the means on, the best under each prior replaces the last if it is surely better."""
     chosen = 0, _PRIORS[0]
     for prior in dict.fromkeys(prior for _, prior in trials):
         errors = {each: trials[each].mean() for each in trials if each[1] == prior}

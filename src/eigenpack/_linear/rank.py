@@ -31,9 +31,9 @@ def as_wanted(value: object, count: int | None, width: int, least: int = 0) -> W
     if isinstance(value, numbers.Real) and 0 < float(value) < 1:
         return float(value)
     raise InputError(
-        f"n_components is {value!r}. A count must be between {least} and min(n_samples, "
-        f"n_features)={most:,}, where n_features = {width:,}. Or give a share of the variance "
-        "between 0 and 1, 'mle' or None."
+        f"n_components is {value!r}; expected a count from 1 to {most:,}, a share of the variance "
+        f"between 0 and 1, 'mle' or None. A count must be between {least} and min(n_samples, "
+        f"n_features), and here n_features = {width:,}."
     )
 
 

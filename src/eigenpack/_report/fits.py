@@ -12,10 +12,12 @@ from .._core.kinds import Rebuilder
 from .._core.results import Table, share, short
 from .._core.vectors import Vectors
 from .._learn.summary import Training
+from .._linear.estimator import transformed
 from .charts import chart, counting, line
-from .page import Section
+from .page import Excerpt, Section
 
 _WORST, _IMAGES, _LONGEST_SIDE = 10, 8, 96  # rows, pictures and pixels shown: detail against size
+_SAVED = 1000  # of the worst rows, in the table's CSV
 _SPREAD_SAMPLE = 256  # rows for the variance beside which an error is only rounding; rough will do
 
 
@@ -59,6 +61,8 @@ def reconstructions(
         )
         for row in worst
     ]
+    order = np.argsort(-errors, kind="stable")[:_SAVED]
+    saved = list(zip(keys[order].tolist(), errors[order].tolist(), strict=True))
     times = f", {errors[worst[0]] / median:,.1f} times the median row's" if median else ""
     sections = [
         Section(
@@ -69,14 +73,20 @@ def reconstructions(
             ],
             "These differ from the rest in ways that the model did not keep: outliers, mistakes, "
             "or rare kinds.",
-            tables=[Table(("key", "squared error", "times the median", "of all the error"), table)],
+            tables=[
+                Excerpt(
+                    ("key", "squared error", "times the median", "of all the error"),
+                    table,
+                    Table(("key", "squared_error"), saved),
+                )
+            ],
         )
     ]
     if shape is not None:
         shown = np.concatenate([sample_rows(len(rows), _IMAGES), worst[:_IMAGES]])
         some = Vectors(take(rows.matrix, shown))
         images = _pictures(
-            some.matrix, model.inverse_transform(model.transform(some)).matrix, shape
+            some.matrix, model.inverse_transform(transformed(model, some)).matrix, shape
         )
         pairs = [
             {"key": short(keys[row], 24), "pixels": both}

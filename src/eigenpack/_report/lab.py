@@ -49,13 +49,14 @@ def write_lab(vectors: Vectors, path: PathLike, standardize: bool = False) -> No
             "One column spreads far more than the other, so the cloud will look like a line. Try "
             "--standardize."
         )
+    origin = moments.mean * standardize
     drawn = sample_rows(len(side), _DRAWN)
     cloud = {
         "names": [short(name, 30) + " (standard deviations)" * standardize for name in names],
         "keys": [short(key) for key in side[drawn].keys().tolist()],
-        "points": (take(side.vectors.matrix, drawn) / scale).tolist(),
+        "points": ((take(side.vectors.matrix, drawn) - origin) / scale).tolist(),
         "count": len(side),
-        "mean": (moments.mean / scale).tolist(),
+        "mean": ((moments.mean - origin) / scale).tolist(),
         "scatter": (moments.scatter / np.outer(scale, scale)).tolist(),
     }
     write_page(path, "lab.html", title="The best line through a cloud", cloud=cloud)

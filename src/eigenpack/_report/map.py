@@ -1,56 +1,28 @@
-"""A map of a fair sample, with each point's true neighbours."""
+"""A map of a fair sample, on which one can walk from neighbour to neighbour."""
 
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from .._core.accepted import Json
-from .._core.blocks import sample_rows
 from .._core.errors import InputError
 from .._core.results import share, short
 from .._core.vectors import Vectors
-from .._geometry.neighbours import Neighbours
-from .._geometry.pairs import Side, blocks
+from .._geometry.neighbours import Neighbours, neighbours
+from .._geometry.pairs import Side
 from .._io.naming import find_column
-from .._linear.moments import block_moments
-from .._linear.solvers import signed
 from .charts import numbers
-from .page import Section
+from .layouts import Layout, apart, neighbours_kept
+from .page import NEIGHBOURS, Section
 
 POINTS, _COLUMNS = 3000, 20  # on the map, and to colour it by: more make the page larger and slower
+_ALL_ROWS = 5  # times POINTS: up to so many rows are all in the page, drawn or not
 # Colours that can be told apart; and up to how many classes all are shown even so.
 _CLASSES, _ALL_CLASSES = 9, 12
-_PLANE_VALUES = 2**23  # that the plane is fitted on: more steady it, and take longer
-
-
-@dataclass(frozen=True)
-class Plane:
-    """The two leading principal directions. It is linear, so what is parallel stays so."""
-
-    mean: np.ndarray
-    axes: np.ndarray
-    unit: bool
-    kept: float
-
-    @classmethod
-    def of(cls, side: Side, metric: str) -> Plane:
-        unit = metric == "cosine"
-        moments = block_moments(
-            side[sample_rows(len(side), _PLANE_VALUES // side.width)].values(unit)
-        )
-        squares, axes = moments.axes()
-        two = np.zeros((2, side.width))
-        two[: side.width] = signed(axes[:2])
-        return cls(moments.mean, two, unit, float(squares[:2].sum() / (squares.sum() or 1)))
-
-    def place(self, side: Side) -> np.ndarray:
-        return np.concatenate(
-            [(block - self.mean) @ self.axes.T for block in blocks(side, unit=self.unit)]
-        )
+_LONGEST_KEY = 2000  # characters that can be searched: longer keys would swell the page
 
 
 def colour_columns(vectors: Vectors, first: str | None) -> list[str]:
@@ -71,74 +43,79 @@ def colour_columns(vectors: Vectors, first: str | None) -> list[str]:
 
 
 def map_section(
-    near: Neighbours, plane: Plane, columns: list[str], chosen: bool, codes: bool
+    near: Neighbours, layout: Layout, columns: list[str], chosen: bool, space: str
 ) -> Section:
-    """The sample's points come first, and then those that are only some point's neighbour."""
-    side, metric = near.side, near.truth.space.metric
-    shown = np.concatenate([near.asked, np.setdiff1d(near.places, near.asked)])
+    """The drawn points come first. The others' neighbours are found among the page's rows, so that
+    no walk ends. `space` names the vectors."""
+    side, metric, drawn = near.side, near.truth.space.metric, len(near.asked)
+    whole = len(side) <= _ALL_ROWS * POINTS
+    others = np.setdiff1d(np.arange(len(side)) if whole else near.places, near.asked)
+    shown = np.concatenate([near.asked, others])
     number = np.empty(len(side), int)
     number[shown] = np.arange(len(shown))
-    points, table = plane.place(side[shown]), side.vectors.metadata
-    values = {name: table[name].take(near.asked).to_pylist() for name in columns[:_COLUMNS]}  # type: ignore[index]
-    colours = [
-        _colouring(name, column, forced=chosen and name == columns[0])
-        for name, column in values.items()
-    ]
-    names = [short(key) for key in side[shown].keys().tolist()]
-    texts = [
-        name
-        for name, colour in zip(values, colours, strict=True)
-        if colour is None and isinstance(values[name][0], str)
-    ]
-    if texts and isinstance(
-        side[:1].keys().item(), int
-    ):  # a number says little, so show the text too
-        captions = table[texts[0]].take(shown).to_pylist()  # type: ignore[index]
-        names = [
-            short(f"{name}: {caption or ''}") for name, caption in zip(names, captions, strict=True)
-        ]
-    some = (
-        f"All {len(side):,} rows"
-        if len(near.asked) == len(side)
-        else f"A random {len(near.asked):,} of the {len(side):,} rows"
-    )
+    places, scores = number[near.places].tolist(), list(near.scores)
+    if len(others):
+        further = neighbours(apart(side[shown]), metric, np.arange(drawn, len(shown)), NEIGHBOURS)
+        places, scores = places + further.places.tolist(), scores + list(further.scores)
+    points = layout.place(side[shown])
+    kept, k = neighbours_kept(side[near.asked], points[:drawn], metric)
+    colours, captions = colourings(side[shown], columns, chosen, drawn)
+    some = f"All {drawn:,} rows" if drawn == len(side) else f"{drawn:,} of the {len(side):,} rows"
     return Section(
         "Map",
         [],
-        f"{some}{', as the model embeds them' * codes}. The axes are the two leading principal "
-        f"directions, which hold {share(plane.kept)} of the {'embedded ' * codes}rows' variance. "
-        "Points that look close may not be: choose one to see its true neighbours among all.",
+        f"{some}, as {space}. {layout.meaning} It keeps {share(kept)} of each point's {k} nearest "
+        "among those drawn. Choose a point to see its nearest among all the rows, in that space.",
         map={
-            "keys": names,
+            "keys": [key[:_LONGEST_KEY] for key in map(str, side[shown].keys().tolist())],
+            "captions": captions,
+            "drawn": drawn,
+            "whole": len(shown) == len(side),
             "x": numbers(points[:, 0], 4),
             "y": numbers(points[:, 1], 4),
-            "neighbours": number[near.places].tolist(),
-            "scores": [numbers(row, 3) for row in near.scores],
-            "measure": "distance" if metric == "euclidean" else metric,
-            "colours": sorted(
-                filter(None, colours), key=lambda each: not chosen and "classes" not in each
-            ),
+            "axes": layout.axes_names,
+            "neighbours": places,
+            "scores": [numbers(row, 3) for row in scores],
+            "measure": f"{'distance' if metric == 'euclidean' else metric} among {space}",
+            "colours": colours,
         },
     )
 
 
-def _colouring(name: str, values: list[Json], forced: bool) -> dict[str, Json] | None:
+def colourings(
+    side: Side, columns: list[str], chosen: bool, drawn: int
+) -> tuple[list[dict[str, Json]], list[str] | None]:
+    """The ways to colour these rows, judged on the first that are drawn. And since a number says
+    little, a text to show beside each integer key."""
+    table, colours, texts = side.vectors.metadata, [], list[str]()
+    for name in columns[:_COLUMNS] if table is not None else ():
+        values = table[name].take(side.rows).to_pylist()  # type: ignore[index]
+        if colour := _colouring(name, values, drawn, forced=chosen and name == columns[0]):
+            colours.append(colour)
+        elif isinstance(values[0], str) and not texts and side[:1].keys().dtype != object:
+            texts = [short(value or "") for value in values]
+    return sorted(colours, key=lambda each: not chosen and "classes" not in each), texts or None
+
+
+def _colouring(name: str, values: list[Json], drawn: int, forced: bool) -> dict[str, Json] | None:
     """A scale for numbers; the commonest classes for the rest, unless nearly all values differ."""
     values = [None if value != value else value for value in values]
-    counts = Counter(value for value in values if value is not None)
+    counts = Counter(value for value in values[:drawn] if value is not None)
     if len(counts) > _ALL_CLASSES and all(isinstance(value, int | float) for value in counts):
         return {
             "name": short(name),
             "values": numbers([np.nan if v is None else v for v in values]),
         }
-    if not forced and not 2 <= len(counts) <= min(len(values) - 1, max(_CLASSES, len(values) // 2)):
+    if not forced and not 2 <= len(counts) <= min(drawn - 1, max(_CLASSES, drawn // 2)):
         return None
     top = [
         value for value, _ in counts.most_common(None if len(counts) <= _ALL_CLASSES else _CLASSES)
     ]
-    number = {value: place for place, value in enumerate(sorted(top))}
+    rest = dict.fromkeys(value for value in values if value is not None and value not in top)
+    number = {value: place for place, value in enumerate([*sorted(top), *rest])}
     return {
         "name": short(name),
         "classes": [short(value, 24) for value in number],
+        "coloured": len(top),
         "values": [number.get(value, -1) for value in values],
     }

@@ -61,7 +61,6 @@ def recall_against_bytes(
     k = own.k if own else 10
     trials = [] if rows is None else _trials(rows, metric, k)
     traces, findings = [], []
-    text = "Give the original vectors as data= (--data) to see the recall of other sizes too."
     if rows is not None and trials:
         sampled = trials[0].count < len(rows)
         traces.append(
@@ -84,8 +83,8 @@ def recall_against_bytes(
                 f"{'a sample keeps' if sampled else 'they keep'} {share(enough[0].recall)} of the "
                 f"true {k} nearest neighbours.{f' {_PACKED_BEFORE}' * rows.origin.lossy}"
             )
-    elif rows is not None:
-        text = "The vectors are too few or too narrow to try other sizes on."
+    else:
+        return []  # an index's own recall is one figure, and needs no chart
     if own is not None and not own.exact and not own.unknown_because:
         low, high = own.recall_interval
         bars = {"array": [high - own.recall], "arrayminus": [own.recall - low]}
@@ -98,8 +97,6 @@ def recall_against_bytes(
                 marker={"size": 11},
             )
         )
-    if not traces:
-        return []
     figure = chart(
         "Recall against bytes",
         traces,
@@ -110,7 +107,7 @@ def recall_against_bytes(
     table = Table(
         ("bytes", "recall"), [(f"{t.bytes_per_vector:,}", f"{t.recall:.3f}") for t in trials]
     )
-    return [Section("Packing", findings, text, [figure], [table] if trials else [])]
+    return [Section("Packing", findings, text, [figure], [table])]
 
 
 def _trials(rows: Vectors, metric: str, k: int) -> list[Quality]:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import base64
+import csv
+import io
 from dataclasses import dataclass, field
 
 import jinja2
@@ -26,6 +29,26 @@ class Section:
     tables: list[Table] = field(default_factory=list)
     images: dict[str, Json] | None = None
     map: dict[str, Json] | None = None
+    biplot: dict[str, Json] | None = None
+
+
+@dataclass(frozen=True)
+class Excerpt(Table):
+    """What is shown of a table that is saved whole, and with all its digits."""
+
+    whole: Table
+
+
+def csv_link(table: Table) -> str:
+    from .._io.tables.cells import defuse
+
+    table, text = table.whole if isinstance(table, Excerpt) else table, io.StringIO()
+    csv.writer(text).writerows(
+        [defuse(cell) if isinstance(cell, str) else cell for cell in row]
+        for row in (table.header, *table.rows)
+    )
+    data = base64.b64encode(text.getvalue().encode("utf-8-sig", "replace"))
+    return f"data:text/csv;base64,{data.decode()}"
 
 
 def write_page(path: PathLike, template: str, **values: object) -> None:
@@ -40,6 +63,7 @@ def write_page(path: PathLike, template: str, **values: object) -> None:
         "separators": (",", ":"),
         "allow_nan": False,
     }
+    pages.filters["csv_link"] = csv_link
     text = pages.get_template(template).render(version=__version__, **values)
     with replacing(path) as stream:
         stream.write(text.encode(errors="replace"))

@@ -16,8 +16,9 @@ from .page import Section
 _ANSWERS = 5
 
 
-def parallelogram(side: Side, keys: KeysLike, metric: str) -> Section:
-    """a is to b as c is to what? The answers are the rows nearest b - a + c."""
+def parallelogram(side: Side, keys: KeysLike, metric: str) -> tuple[Section, np.ndarray]:
+    """a is to b as c is to what? The answers are the rows nearest b - a + c. Also gives the
+    rows that it names."""
     if len(keys := as_keys(keys)) != 3 or len(side) < 4:
         raise InputError(
             f"analogy has {len(keys)} key(s) among {len(side):,}; expected three, as in ('man', "
@@ -75,7 +76,7 @@ def parallelogram(side: Side, keys: KeysLike, metric: str) -> Section:
     ]
     bare = {"showticklabels": False, "zeroline": False}
     formula = f"{names[1]} - {names[0]} + {names[2]}"
-    return Section(
+    section = Section(
         "Analogy",
         [f"“{names[0]}” is to “{names[1]}” as “{names[2]}” is to “{short(replies[0])}”."],
         f"The free corner is {formula}. The three vectors lie in this plane, and the answers are "
@@ -88,3 +89,4 @@ def parallelogram(side: Side, keys: KeysLike, metric: str) -> Section:
             )
         ],
     )
+    return section, np.concatenate([rows, answers.rows])

@@ -20,23 +20,28 @@ from .._core.vectors import Vectors
 from .._geometry import structure
 from .._geometry.compare import Comparison
 from .._geometry.neighbours import Neighbours, neighbours
-from .._geometry.pairs import Side, joint_moments, matched, whole
+from .._geometry.pairs import Side, joint_moments, whole
 from .._index.searchable import Searchable
 from .._io import as_vectors, opened, read
 from .._io.documents import Texts, read_texts
-from .._io.naming import with_column
+from .._io.images import image_files
+from .._io.naming import plain_name, with_column
 from .._io.source import Options
-from .._linear.estimator import Estimator, feature_names, fitted_names
+from .._linear.estimator import Estimator, fitted_names, transformed
+from .._linear.gaps import only_rows
 from .._linear.pca import PCA
 from .._retrieval.sweep import Sweep
 from .comparison import comparison_sections
+from .components import biplot, model_sections
 from .export import export_map
 from .fits import losses, reconstructions
-from .map import POINTS, Plane, colour_columns, map_section
+from .layouts import LAYOUTS, Plane, lay_out
+from .map import POINTS, colour_columns, map_section
+from .originals import originals_of
 from .packing import index_findings, recall_against_bytes
 from .page import NEIGHBOURS, Section, write_page
 from .parallelogram import parallelogram
-from .spectrum import loadings, spectrum
+from .spectrum import spectrum
 from .sweeping import sweep_sections
 
 # From where a finding is worth a line. Lower ones point out more, and more that is harmless.
@@ -53,7 +58,8 @@ class Subject:
     vectors: Vectors | None = None
     metric: str = "cosine"
     described: bool = False  # whether to add the spectrum and findings of those vectors
-    codes: bool = False  # whether they are a model's output for the user's data
+    space: str = "the given vectors"  # what they are, and so where their neighbours are
+    plane: Plane | None = None  # if they have axes of their own
 
 
 def report(
@@ -67,6 +73,7 @@ def report(
     metric: str | None = None,
     title: str | None = None,
     export: PathLike | None = None,
+    layout: str = "pca",
 ) -> list[str]:
     """Write one HTML file that works offline, and return the findings with which it starts.
 
@@ -78,7 +85,7 @@ def report(
     data : of shape (n, d), or n images or texts, optional
         An index's original vectors, or the rows, images or texts to show a model on.
     color : str, optional
-        The column of metadata that colours the map at first.
+        The column that colours the map at first. A numeric one is no feature.
     analogy : three keys, optional
         ("man", "king", "woman") asks: man is to king as woman is to what?
     include : keys
@@ -87,6 +94,8 @@ def report(
         By default an index's own, euclidean for a PCA or an autoencoder, and otherwise cosine.
     export : path, optional
         Also write Parquet with every row's key, x, y, neighbors and metadata.
+    layout : "pca" or "neighbors"
+        The map is the plane of the two leading directions; or t-SNE, which shows clusters.
 
     Raises
     ------
@@ -103,6 +112,7 @@ def report(
             raise InputError(
                 f"{target} is to be written; expected a name that ends in {suffixes[0]}."
             )
+    one_of("layout", layout, LAYOUTS)
     name = f": {Path(thing).name}" if isinstance(thing, str | Path) else ""
     subject = _subject(
         opened(thing),
@@ -114,21 +124,23 @@ def report(
     if subject.vectors is not None and len(subject.vectors) > 1:
         side, metric = whole(subject.vectors), metric or subject.metric
         columns = colour_columns(side.vectors, color)
-        asked = np.union1d(
-            sample_rows(len(side), POINTS), side.vectors.labels.rows(as_keys(include))
-        )
-        drawn = [] if analogy is None else [parallelogram(side, analogy, metric)]
-        near, plane = neighbours(side, metric, asked, NEIGHBOURS), Plane.of(side, metric)
+        named, drawn = side.vectors.labels.rows(as_keys(include)), []
+        if analogy is not None:
+            section, words = parallelogram(side, analogy, metric)
+            named, drawn = np.append(named, words), [section]
+        asked = np.union1d(sample_rows(len(side), POINTS), named)
+        near = neighbours(side, metric, asked, NEIGHBOURS)
+        places = lay_out(layout, subject.plane or Plane.of(side, metric), side[asked], metric)
         described = _description(side, near) if subject.described else []
         sections = [
             sections[0],
             *described,
             *sections[1:],
-            map_section(near, plane, columns, color is not None, subject.codes),
+            map_section(near, places, columns, color is not None, subject.space),
             *drawn,
         ]
         if export is not None:
-            export_map(side, plane, metric, export)
+            export_map(side, places, metric, export)
     elif color or analogy or len(include) or export:
         raise InputError(
             "color, analogy, include and export are for a map, and there are no vectors to draw. "
@@ -136,7 +148,7 @@ def report(
         )
 
     findings = [finding for section in sections for finding in section.findings]
-    shown = [s for s in sections if s.charts or s.tables or s.images or s.map]
+    shown = [s for s in sections if s.charts or s.tables or s.images or s.map or s.biplot]
     write_page(
         path,
         "report.html",
@@ -150,11 +162,11 @@ def report(
 
 def _subject(thing: object, data: DataLike, metric: str | None, color: str | None) -> Subject:
     if isinstance(thing, Searchable):
-        return _index(thing, data)
+        return _index(thing, data, color)
     if isinstance(thing, Estimator):
         if not thing.__sklearn_is_fitted__():
             raise InputError(f"The {type(thing).__name__} is not fitted. Call fit first.")
-        return _pca(thing, data, color) if isinstance(thing, PCA) else _learner(thing, data)
+        return _pca(thing, data, color) if isinstance(thing, PCA) else _learner(thing, data, color)
     if data is not None:
         raise InputError("data goes with an index or a model; this report needs none.")
     if isinstance(thing, Comparison):
@@ -164,7 +176,7 @@ def _subject(thing: object, data: DataLike, metric: str | None, color: str | Non
     if isinstance(thing, Result):
         shown = thing.__eigenpack_shown__()
         return Subject(type(thing).__name__, [Section("Figures", shown.lines, tables=shown.tables)])
-    vectors = whole(with_column(as_vectors(thing), color, keep=True)).vectors
+    vectors = whole(with_column(as_vectors(thing), color, keep=False)).vectors
     made = f", made by {short(vectors.model)}" if vectors.model else ""
     opening = Section(
         "", [f"There are {len(vectors):,} vectors, {vectors.matrix.shape[1]:,} wide{made}."]
@@ -174,10 +186,11 @@ def _subject(thing: object, data: DataLike, metric: str | None, color: str | Non
         [opening, *recall_against_bytes(vectors, metric or "cosine")],
         vectors,
         described=True,
+        space="vectors decoded from a packed index" if vectors.origin.lossy else Subject.space,
     )
 
 
-def _index(index: Searchable, data: DataLike) -> Subject:
+def _index(index: Searchable, data: DataLike, color: str | None) -> Subject:
     quality, vectors, title = index.quality, index.decode(), type(index).__name__
     if not len(vectors):
         return Subject(title, [Section("", ["It holds no vectors."])])
@@ -185,62 +198,46 @@ def _index(index: Searchable, data: DataLike) -> Subject:
         has_originals = moment.contents.exact or data is not None
     findings = index_findings(quality)
     if data is not None:
-        stored, originals = matched(whole(vectors), whole(as_vectors(data), "The original vectors"))
-        if stored.width != originals.width:
-            raise InputError(
-                f"The original vectors are {originals.width:,} wide; the index's are "
-                f"{stored.width:,}."
-            )
-        given = originals.vectors
-        if len(stored) == len(given) == len(vectors) and np.array_equal(
-            stored.rows, originals.rows
-        ):
-            metadata = given.metadata if vectors.metadata is None else vectors.metadata
-            given = Vectors(given.matrix, keys=vectors.labels.keys, metadata=metadata)
-        vectors = given
+        given = as_vectors(data)
+        given = with_column(given, color, keep=given.matrix.shape[1] == vectors.matrix.shape[1])
+        vectors, mismatches = originals_of(vectors, given, index.metric)
+        findings += mismatches
     elif not has_originals:
         findings.append(
             "The rest describes the vectors as they are stored, since the originals were not given."
+            " With them as data= (--data), it shows the recall of other sizes too."
         )
     packing = recall_against_bytes(vectors if has_originals else None, index.metric, quality)
-    return Subject(title, [Section("", findings), *packing], vectors, index.metric, described=True)
+    space = "the original vectors" if has_originals else "the packed vectors, decoded"
+    return Subject(title, [Section("", findings), *packing], vectors, index.metric, True, space)
 
 
 def _pca(pca: PCA, data: DataLike, color: str | None) -> Subject:
-    summary, names = pca.summary_, feature_names(pca)
-    shown = summary.__eigenpack_shown__()
-    findings = list(shown.lines)
-    if named := fitted_names(pca):
-        findings.append(
-            f"The first component is mostly {', '.join(map(short, summary.main_features[0]))}."
-        )
-    rows = None if data is None else _rows(data, named)
-    shape = rows and rows.origin.item_shape
-    weights = loadings(pca.loadings_, names)
+    title, coding = "Principal components", pca.decomposition_.coding
+    if data is None or not pca.n_components_:
+        return Subject(title, [*model_sections(pca, None), *biplot(pca, None, None)])
+    named = [name for name in fitted_names(pca) or () if not (coding and coding.levels[name])]
+    rows = _with_colour(pca, _rows(data, named), color)
+    if pca.missing == "drop":
+        rows = only_rows(rows, ~np.isnan(pca.reconstruction_error(rows)))
+    codes, shape = transformed(pca, rows), rows.origin.item_shape
     sections = [
-        Section("", findings),
-        spectrum(
-            pca.decomposition_.solution.squares,
-            pca.tail_energy_,
-            summary.count,
-            summary.width,
-            pca.n_components_,
-        ),
-        *([] if shape else [dataclasses.replace(weights, tables=shown.tables)]),
+        *model_sections(pca, rows),
+        *([] if shape else biplot(pca, codes, color)),
+        *reconstructions(pca, rows, shape or None),
     ]
-    if rows is None:
-        return Subject("Principal components", sections)
-    codes = pca.transform(with_column(rows, color, keep=True))
-    return Subject(
-        "Principal components",
-        [*sections, *reconstructions(pca, rows, shape or None)],
-        codes,
-        "euclidean",
-        codes=True,
-    )
+    space, plane = "the model's codes", Plane.of_codes(pca.n_components_)
+    return Subject(title, sections, codes, "euclidean", space=space, plane=plane)
 
 
-def _learner(model: Estimator, data: DataLike) -> Subject:
+def _with_colour(model: Estimator, rows: Vectors, color: str | None) -> Vectors:
+    """A column stays a feature only if the model was fitted on it."""
+    fitted = map(plain_name, fitted_names(model) or ())
+    unnamed = not fitted_names(model) and rows.matrix.shape[1] == model.n_features_in_
+    return with_column(rows, color, keep=unnamed or plain_name(color or "") in fitted)
+
+
+def _learner(model: Estimator, data: DataLike, color: str | None) -> Subject:
     sections, rebuilds = [losses(model.summary_)], isinstance(model, Rebuilder)
     if data is None:
         vectors = word_vectors_of(model)
@@ -248,13 +245,16 @@ def _learner(model: Estimator, data: DataLike) -> Subject:
         if isinstance(data, str | Path | Texts):
             texts = data if isinstance(data, Texts) else read_texts(str(data), Options())
             vectors = Vectors(
-                model.transform(texts.texts), keys=texts.keys, metadata=texts.metadata
+                transformed(model, texts.texts), keys=texts.keys, metadata=texts.metadata
             )
         else:
-            vectors = Vectors(model.transform(listed := list(data)), metadata={"text": listed})
+            vectors = Vectors(transformed(model, listed := list(data)), metadata={"text": listed})
     elif isinstance(model, ItemModel):
-        items = model.__eigenpack_items__(data if isinstance(data, str | Path) else _rows(data))
-        vectors = model.transform(items.rows)
+        is_path = isinstance(data, str | Path) and (color is None or image_files(data))
+        items = model.__eigenpack_items__(
+            data if is_path else _with_colour(model, _rows(data), color)
+        )
+        vectors = transformed(model, items.rows)
         if isinstance(model, Rebuilder):
             shape = items.shape if len(items.shape) > 1 else None
             sections += reconstructions(model, items.rows, shape)
@@ -264,7 +264,7 @@ def _learner(model: Estimator, data: DataLike) -> Subject:
         vectors,
         "euclidean" if rebuilds else "cosine",
         described=True,
-        codes=data is not None,
+        space="the model's codes" if data is not None else "the model's vectors",
     )
 
 

@@ -77,6 +77,7 @@ def loadings(matrix: np.ndarray, names: list[str]) -> Section:
         "z": [numbers(row, 3) for row in matrix[shown]],
         "text": [[label(names[i])] * matrix.shape[1] for i in shown],
         "hovertemplate": "%{text} on %{x}: %{z}<extra></extra>",
+        "texttemplate": "%{z:+.2~f}" if 0.1 < np.abs(matrix).max(initial=0) < 100 else "%{z:+.2g}",
         "zmid": 0,
         "colorscale": [[0, "#c2570c"], [0.5, "#ffffff"], [1, "#0b5cad"]],
         "colorbar": {"thickness": 10, "outlinewidth": 0},

@@ -41,7 +41,9 @@ class Embedder:
         """Also returns how many were cut short, where that is known."""
         with self.turn:
             if self.saved is not None:
-                return self.saved.transform(list(texts)), 0
+                from .._linear.estimator import transformed
+
+                return transformed(self.saved, list(texts)), 0
             assert self.network is not None
             return sentences.encode(self.network, texts, self.prompt(as_queries))
 

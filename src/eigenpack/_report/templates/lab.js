@@ -42,16 +42,36 @@ function view() {
   return ([x, y]) => [SIZE / 2 + (x - middle[0]) * scale, SIZE / 2 - (y - middle[1]) * scale];
 }
 
+// Round values between these two: from three to seven of them.
+function ticks(low, high) {
+  const power = 10 ** Math.floor(Math.log10((high - low) / 7));
+  const step = [1, 2, 5, 10].map((times) => times * power).find((size) => (high - low) / size <= 7);
+  const first = Math.ceil(low / step);
+  const count = Math.floor(high / step) - first + 1;
+  return Array.from({ length: count }, (_, place) => Number(((first + place) * step).toPrecision(14)));
+}
+
 function drawCloud(degrees) {
   const [toScreen, [c, s], [px, py]] = [view(), direction(degrees), pivot()];
   const stroke = (kind, [x1, y1], [x2, y2]) => add(cloud, "line", { class: kind, x1, y1, x2, y2 });
   const dot = (kind, [cx, cy], r) => add(cloud, "circle", { class: kind, cx, cy, r });
   const [[ox, oy], [sx, sy]] = [toScreen([0, 0]), toScreen(pivot())];
   cloud.replaceChildren();
+  add(cloud, "text", { x: SIZE - 8, y: SIZE - 24, "text-anchor": "end" }, data.names[0] + " →");
+  add(cloud, "text", { x: 8, y: 20 }, "↑ " + data.names[1]);
+  const unit = toScreen([1, 0])[0] - ox;
+  for (const value of ticks(-ox / unit, (SIZE - ox) / unit)) {
+    const x = ox + value * unit;
+    stroke("grid", [x, 0], [x, SIZE]);
+    if (x > 30 && x < SIZE - 30) add(cloud, "text", { class: "tick", x, y: SIZE - 6, "text-anchor": "middle" }, value);
+  }
+  for (const value of ticks((oy - SIZE) / unit, oy / unit)) {
+    const y = oy - value * unit;
+    stroke("grid", [0, y], [SIZE, y]);
+    if (y > 40 && y < SIZE - 25) add(cloud, "text", { class: "tick", x: 6, y: y + 4 }, value);
+  }
   stroke("axis", [0, oy], [SIZE, oy]);
   stroke("axis", [ox, 0], [ox, SIZE]);
-  add(cloud, "text", { x: SIZE - 8, y: SIZE - 8, "text-anchor": "end" }, data.names[0] + " →");
-  add(cloud, "text", { x: 8, y: 20 }, "↑ " + data.names[1]);
   stroke("line", [sx - 2 * SIZE * c, sy + 2 * SIZE * s], [sx + 2 * SIZE * c, sy - 2 * SIZE * s]);
   const radius = data.points.length > 100 ? 2.5 : 4;
   data.points.forEach(([x, y], row) => {
@@ -106,11 +126,18 @@ function turn(degrees) {
 function onDrag(svg, angleAt) {
   const follow = (event) =>
     turn(angleAt(new DOMPoint(event.clientX, event.clientY).matrixTransform(svg.getScreenCTM().inverse())));
+  // A finger may be scrolling the page, so it turns the line only once it has gone sideways.
+  let [start, turning] = [null, false];
   svg.onpointerdown = (event) => {
     svg.setPointerCapture(event.pointerId);
-    follow(event);
+    [start, turning] = [event, event.pointerType !== "touch"];
+    if (turning) follow(event);
   };
-  svg.addEventListener("pointermove", (event) => svg.hasPointerCapture(event.pointerId) && follow(event));
+  svg.addEventListener("pointermove", (event) => {
+    if (!svg.hasPointerCapture(event.pointerId)) return;
+    turning ||= Math.abs(event.clientX - start.clientX) > Math.max(8, Math.abs(event.clientY - start.clientY));
+    if (turning) follow(event);
+  });
 }
 
 onDrag(cloud, ({ x, y }) => {
@@ -120,4 +147,6 @@ onDrag(cloud, ({ x, y }) => {
 onDrag(curve, ({ x }) => (180 * (x - PLOT.left)) / (PLOT.right - PLOT.left));
 angle.oninput = centre.onchange = draw;
 byId("best").onclick = () => turn(bestAngle());
+// Going back to the page may restore its controls, after it has been drawn.
+addEventListener("pageshow", () => setTimeout(draw));
 draw();

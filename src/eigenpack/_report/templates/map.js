@@ -1,66 +1,63 @@
-// The map. Points of the sample come first; the rest are only some point's neighbour.
+// The map. The points that are drawn come first; the rest can be walked to.
 
 function showMap(data) {
-  const [map, find, colour, status, list] = ["map", "find", "colour", "chosen", "listed"].map((id) =>
+  const [map, find, colour, zoom, status, list] = ["map", "find", "colour", "zoom", "chosen", "listed"].map((id) =>
     document.getElementById(id),
   );
-  const sample = data.neighbours.map((_, point) => point);
-  const folded = data.keys.map((key) => key.toLowerCase());
-  // Plotly reads tags in its labels, so users' text goes in escaped.
-  const asText = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+  const sample = Array.from({ length: data.drawn }, (_, point) => point);
+  const names = data.keys.map((key, point) => (data.captions ? key + ": " + data.captions[point] : key));
+  const folded = names.map((name) => name.toLowerCase());
   const at = (points) => ({ x: points.map((p) => data.x[p]), y: points.map((p) => data.y[p]) });
   const dots = (points, marker, more) => ({
     ...at(points),
     mode: "markers",
     marker,
     customdata: points,
-    hovertext: points.map((p) => asText(data.keys[p])),
+    hovertext: points.map((p) => asText(brief(names[p]))),
     hoverinfo: "text",
     showlegend: false,
     ...more,
   });
-  let [cloud, marks] = [[], []];
+  let [cloud, marks, listAgain] = [[], [], () => {}];
 
   function paint() {
-    const by = data.colours[colour.selectedIndex];
-    const marker = { size: sample.length > 500 ? 5 : 8, opacity: 0.7 };
-    if (!by) {
-      cloud = [dots(sample, { ...marker, color: COLOURS[0] })];
-    } else if (by.classes) {
-      cloud = ["other or none", ...by.classes].map((name, place) =>
-        dots(
-          sample.filter((p) => by.values[p] === place - 1),
-          { ...marker, color: COLOURS[place - 1] ?? "#b9c1ca" },
-          { name: asText(name), showlegend: true },
-        ),
-      );
-    } else {
-      const colorbar = { thickness: 10, outlinewidth: 0 };
-      cloud = [dots(sample, { ...marker, color: by.values, colorscale: "Viridis", colorbar })];
-    }
+    cloud = coloured(sample, data.colours[colour.selectedIndex], dots);
+    listAgain();
     return draw();
   }
 
   function draw() {
-    const bare = { showticklabels: false, zeroline: false };
+    const axis = (place) =>
+      data.axes ? { title: { text: data.axes[place] } } : { showticklabels: false, zeroline: false };
     const layout = {
-      xaxis: bare,
-      yaxis: { ...bare, scaleanchor: "x" },
+      xaxis: axis(0),
+      yaxis: { ...axis(1), scaleanchor: "x" },
+      dragmode: zoom.checked && "zoom",
       margin: { t: 8, r: 8, b: 8, l: 8 },
-      legend: { orientation: "h", x: 0, y: 0, yanchor: "top", itemsizing: "constant" },
+      legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", itemsizing: "constant" },
       hovermode: "closest",
       uirevision: "kept",
     };
     return Plotly.react(map, [...cloud, ...marks], styled(layout), CONFIG);
   }
 
+  function kindOf(point) {
+    const [by, kind] = [data.colours[colour.selectedIndex], document.createElement("span")];
+    kind.className = "kind";
+    kind.textContent = (by?.classes ? by.classes[by.values[point]] : by?.values[point]) ?? "";
+    if (by?.classes) kind.style.borderColor = COLOURS[classOf(by, point)] ?? GREY;
+    return kind;
+  }
+
   function offer(message, points, scores = []) {
+    listAgain = () => offer(message, points, scores);
     status.textContent = message;
     const items = points.map((point, place) => {
       const [item, button, key, score] = ["li", "button", "span", "span"].map((tag) => document.createElement(tag));
-      key.textContent = data.keys[point];
+      key.textContent = brief(names[point]);
+      button.title = names[point];
       score.textContent = scores[place] ?? "";
-      button.append(key, score);
+      button.append(key, kindOf(point), score);
       button.onclick = () => {
         choose(point);
         (list.querySelector("button") ?? find).focus({ preventScroll: true });
@@ -74,38 +71,67 @@ function showMap(data) {
   const ringed = (points) => dots(points, { size: 10, color: "#fff", line: { color: "#1d2733", width: 2 } });
 
   function choose(point) {
-    const near = data.neighbours[point] ?? [];
+    const near = data.neighbours[point];
     const spokes = at(near.flatMap((other) => [point, other]));
     marks = [
       { ...spokes, mode: "lines", line: { color: "#1d2733", width: 1 }, hoverinfo: "skip", showlegend: false },
       ringed(near),
       dots([point], { size: 14, color: "#1d2733", line: { color: "#fff", width: 2 } }),
     ];
-    const name = "“" + data.keys[point] + "”";
-    const outside = name + " is outside the sample, so its own neighbours are not in this page.";
-    offer(near.length ? "Nearest to " + name + ", by " + data.measure + ":" : outside, near, data.scores[point]);
+    const among = point < data.drawn || data.whole ? "" : " (of the rows in this page)";
+    offer("Nearest to “" + brief(names[point]) + "”, by " + data.measure + among + ":", near, data.scores[point]);
     draw();
+  }
+
+  function exact() {
+    const [typed, lower] = [find.value.trim(), find.value.trim().toLowerCase()];
+    const found = [data.keys.indexOf(find.value), data.keys.indexOf(typed)].find((point) => point >= 0);
+    return found ?? data.keys.findIndex((key) => key.toLowerCase() === lower);
   }
 
   function matches() {
     const wanted = find.value.trim().toLowerCase();
     const found = wanted ? folded.flatMap((key, point) => (key.includes(wanted) ? [point] : [])) : [];
-    const rank = (p) =>
-      data.keys[p] === find.value ? 0 : folded[p] === wanted ? 1 : (p < sample.length ? 2 : 4) + !folded[p].startsWith(wanted);
+    const best = exact();
+    const rank = (p) => (p === best ? 0 : (folded[p].startsWith(wanted) ? 1e3 : 2e3) + Math.min(names[p].length, 999));
     return found.sort((a, b) => rank(a) - rank(b));
+  }
+
+  // For a slip of the hand: the keys that share the most pairs of letters with what was typed.
+  function spelledAlike() {
+    const wanted = " " + find.value.trim().toLowerCase().slice(0, 80) + " ";
+    const pairs = [...wanted].slice(1).map((_, place) => wanted.slice(place, place + 2));
+    const shared = (key) => pairs.filter((pair) => key.includes(pair)).length / Math.max(pairs.length, key.length - 1);
+    const scores = folded.map((key) => shared(" " + key + " "));
+    return [...scores.keys()].filter((point) => scores[point] > 0.3).sort((a, b) => scores[b] - scores[a]);
   }
 
   function search() {
     const found = matches();
     const counted = found.length + " of the " + data.keys.length + " keys in this page match.";
-    offer(find.value.trim() ? counted : "Click a point, or find its key. Drag to zoom; double-click to go back.", found.slice(0, 10));
+    offer(find.value.trim() ? counted : "Click a point, or find its key. After zooming, double-click to go back.", found.slice(0, 10));
     marks = [ringed(found.slice(0, 100))];
     draw();
   }
 
+  function answer() {
+    if (!find.value.trim()) return;
+    if (exact() >= 0) return choose(exact());
+    const near = [...new Set([...matches().slice(0, 7), ...spelledAlike()])].slice(0, 10);
+    const remedy = data.whole
+      ? "It holds every row, so there is no such key."
+      : "If it is a key, make the report again with --include (include=) to add it.";
+    const absent = "“" + brief(find.value.trim()) + "” is not on this page. " + remedy;
+    offer(absent + (near.length ? " Keys like it:" : ""), near);
+  }
+
+  // A finger that drags the map must scroll the page, until zooming is asked for.
+  zoom.checked = !matchMedia("(any-pointer: coarse)").matches;
+  zoom.onchange = draw;
   find.oninput = search;
-  find.addEventListener("keydown", (event) => event.key === "Enter" && matches().slice(0, 1).forEach(choose));
+  find.addEventListener("keydown", (event) => event.key === "Enter" && answer());
   colour.onchange = paint;
+  onReturn(paint);
   paint().then(() => {
     map.on("plotly_click", (event) => choose(event.points[0].customdata));
     search();

@@ -1,0 +1,142 @@
+"""The sections of a PCA: what it keeps and of whose rows, its columns, and the biplot."""
+
+from __future__ import annotations
+
+import dataclasses
+
+import numpy as np
+
+from .._core.accepted import Json
+from .._core.blocks import sample_rows, take
+from .._core.results import Table, share, short
+from .._core.vectors import Vectors
+from .._geometry.pairs import Side
+from .._linear.estimator import fitted_names, transformed
+from .._linear.fitted import correlations
+from .._linear.pca import PCA
+from .._linear.summary import signed_names
+from .charts import numbers
+from .map import POINTS, colour_columns, colourings
+from .page import Excerpt, Section
+from .spectrum import loadings, spectrum
+
+# In the biplot, and in tables of the columns. More could not be read.
+_AXES, _ARROWS, _ROWS_SHOWN, _COMPONENTS_SHOWN = 10, 20, 20, 5
+_SAVED_CELLS = 100_000  # of a table's CSV: more swell the page
+_WIDEST_ADVISED = 2000  # columns: shuffling more takes longer than the rest of the report
+
+
+def model_sections(pca: PCA, rows: Vectors | None) -> list[Section]:
+    summary, solution = pca.summary_, pca.decomposition_.solution
+    shown = summary.__eigenpack_shown__()
+    findings = [f"On the rows that it was fitted to, {shown.lines[0]}", *shown.lines[1:]]
+    if rows is not None:
+        findings[1:1] = _on_given_rows(pca, rows)
+    if fitted_names(pca) and summary.main_features:
+        main = {short(name): value for name, value in summary.main_features[0].items()}
+        findings.append(f"The first component is mostly {signed_names(main)}.")
+    spread = spectrum(
+        solution.squares, pca.tail_energy_, summary.count, summary.width, pca.n_components_
+    )
+    spread = dataclasses.replace(
+        spread,
+        findings=[f"Of the fitted rows: {finding}" for finding in spread.findings],
+        text=f"Of the {summary.count:,} rows that the model was fitted to. {spread.text}",
+    )
+    sections = [Section("", findings), spread]
+    if pca.n_components_ and (rows is None or not rows.origin.item_shape):
+        weights = loadings(pca.loadings_, pca.columns_)
+        text = (
+            f"{weights.text} A contribution is a column's share in a component; cos² is the "
+            "share of the column that the component holds."
+        )
+        tables = [_variances(pca, shown.tables[0]), *_columns(pca)]
+        sections.append(dataclasses.replace(weights, text=text, tables=tables))
+    return sections
+
+
+def _on_given_rows(pca: PCA, rows: Vectors) -> list[str]:
+    """Their squared distances from the fitted mean are what the codes hold, and the error."""
+    lengths = np.sqrt(pca.decomposition_.variances) if pca.whiten else 1
+    held = float(((np.asarray(transformed(pca, rows), np.float64) * lengths) ** 2).sum())
+    lost = float(np.asarray(pca.reconstruction_error(rows)).sum())
+    findings = [
+        f"On the {len(rows):,} rows given, it keeps {share(held / (held + lost or 1))} of their "
+        "spread about the fitted mean."
+    ]
+    if len(pca.mean_) <= _WIDEST_ADVISED and not rows.origin.item_shape:
+        findings.append(str(pca.advice(rows)))
+    return findings
+
+
+def _variances(pca: PCA, shown: Table) -> Table:
+    summary = pca.summary_
+    rows = zip(summary.variances, summary.shares, np.cumsum(summary.shares).tolist(), strict=True)
+    whole = [(f"pc{number}", *row) for number, row in enumerate(rows, 1)]
+    header = ("component", "variance", "share", "so_far")
+    return Excerpt(shown.header, shown.rows, Table(header, whole))
+
+
+def _columns(pca: PCA) -> list[Table]:
+    """The columns that the first components hold best are shown; the CSV has many more."""
+    names, tables = pca.columns_, list[Table]()
+    held = pca.contributions_[:, :_COMPONENTS_SHOWN].max(axis=1)
+    order = np.argsort(-held, kind="stable")
+    listed = np.sort(order[:_ROWS_SHOWN]).tolist()
+    saved = np.sort(order[: max(_ROWS_SHOWN, _SAVED_CELLS // pca.n_components_)]).tolist()
+    axes = [f"pc{number + 1}" for number in range(pca.n_components_)]
+    more = [(f"and {len(names) - len(listed):,} more", *[""] * len(axes[:_COMPONENTS_SHOWN]))]
+    for title, values, spell in (
+        ("loading", pca.loadings_, "{:+.3g}".format),
+        ("contribution", pca.contributions_, "{:.1%}".format),
+        ("cos²", pca.cos2_, "{:.2f}".format),
+    ):
+        rows = [(names[i], *map(spell, values[i, :_COMPONENTS_SHOWN])) for i in listed]
+        whole = Table(("column", *axes), [(names[i], *values[i].tolist()) for i in saved])
+        shown = rows + more * (len(names) > len(listed))
+        tables.append(Excerpt((title, *axes[:_COMPONENTS_SHOWN]), shown, whole))
+    return tables
+
+
+def biplot(pca: PCA, codes: Vectors | None, color: str | None) -> list[Section]:
+    """Without codes, only the circle of correlations."""
+    if (rank := min(pca.n_components_, _AXES)) < 2:
+        return []
+    fit, names = pca.decomposition_, pca.columns_
+    links = correlations(fit.solution)[:, :rank]
+    levels = np.zeros(len(names), bool) if fit.coding is None else fit.coding.indicators
+    best = np.argsort(-np.abs(links), axis=0, kind="stable")[:_ARROWS]
+    # A level's centre is its column's covariance with the codes, over its share of the rows.
+    lengths = np.ones(rank) if pca.whiten else np.sqrt(fit.variances[:rank])
+    shares = np.where(levels, pca.mean_, 1) * pca.n_samples_ / (pca.n_samples_ - 1)
+    centres = pca.loadings_[:, :rank] * lengths * (pca.scale_ / shares)[:, None]
+    data: dict[str, Json] = {
+        "axes": [f"pc{i + 1} ({share(s)})" for i, s in enumerate(pca.summary_.shares[:rank])],
+        "most": _ARROWS,
+        "columns": [
+            {
+                "name": short(names[i], 28),
+                "correlations": numbers(links[i], 4),
+                "loadings": numbers(pca.loadings_[i, :rank], 4),
+                "centre": numbers(centres[i], 4) if levels[i] else None,
+            }
+            for i in np.unique(best).tolist()
+        ],
+        "rows": None,
+    }
+    text = "In the circle, an arrow is a feature's correlations with the two components: one near "
+    text += f"the rim is well shown. The {_ARROWS} best shown are drawn, if there are more."
+    if codes is not None:
+        side = Side(codes, sample_rows(len(codes), POINTS))
+        colours = colourings(side, colour_columns(codes, color), color is not None, len(side))[0]
+        data["rows"] = {
+            "keys": [short(key) for key in side.keys().tolist()],
+            "codes": [numbers(axis, 4) for axis in take(codes.matrix, side.rows).T[:rank]],
+            "colour": colours[0] if colours else None,
+        }
+        diamonds = " A diamond is the centre of a level's fitted rows." * bool(levels.any())
+        text = (
+            f"Points are {len(side):,} of the given rows. Arrows are the model's loadings, all "
+            f"stretched alike: a feature rises the way its arrow points.{diamonds} {text}"
+        )
+    return [Section("Correlations" if codes is None else "Biplot", [], text, biplot=data)]

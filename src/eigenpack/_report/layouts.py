@@ -1,0 +1,141 @@
+"""Where rows go on a map: on a plane, or beside their neighbours."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from .._core.blocks import sample_rows, spans, take
+from .._core.errors import quietly
+from .._core.results import share
+from .._core.threads import thread_count
+from .._core.vectors import Vectors
+from .._geometry.neighbours import neighbours
+from .._geometry.pairs import Side, blocks
+from .._index.index import Index
+from .._index.pack import pack
+from .._linear.moments import block_moments
+from .._linear.solvers import signed
+from .page import NEIGHBOURS
+
+LAYOUTS = ("pca", "neighbors")
+_PLANE_VALUES = 2**23  # that the plane is fitted on: more steady it, and take longer
+_PERPLEXITY = 30  # about how many neighbours each point is drawn to; three times as many are given
+_ANCHORS = 5  # neighbours that place a further row: more steady it, and draw it into a crowd
+_FEWEST_POINTS = 8  # with fewer, there are no neighbourhoods to tell apart
+
+
+class Layout(Protocol):
+    @property
+    def axes_names(self) -> tuple[str, str] | None: ...
+
+    @property
+    def meaning(self) -> str: ...
+
+    def place(self, side: Side) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class Plane:
+    """The two leading principal directions. It is linear, so what is parallel stays so."""
+
+    mean: np.ndarray
+    axes: np.ndarray
+    unit: bool
+    meaning: str
+    axes_names: tuple[str, str] | None = None
+
+    @classmethod
+    def of(cls, side: Side, metric: str) -> Plane:
+        unit = metric == "cosine"
+        moments = block_moments(
+            side[sample_rows(len(side), _PLANE_VALUES // side.width)].values(unit)
+        )
+        squares, axes = moments.axes()
+        two = np.zeros((2, side.width))
+        two[: side.width] = signed(axes[:2])
+        kept = share(float(squares[:2].sum() / (squares.sum() or 1)))
+        meaning = (
+            f"The axes are their two leading principal directions, with {kept} of the variance."
+        )
+        return cls(moments.mean, two, unit, meaning)
+
+    @classmethod
+    def of_codes(cls, width: int) -> Plane:
+        """A PCA's codes, as they are."""
+        meaning = "The axes are the model's pc1 and pc2, as `reduce` writes them."
+        return cls(np.zeros(width), np.eye(2, width), False, meaning, ("pc1", "pc2" * (width > 1)))
+
+    def place(self, side: Side) -> np.ndarray:
+        return np.concatenate(
+            [(block - self.mean) @ self.axes.T for block in blocks(side, unit=self.unit)]
+        )
+
+
+@dataclass(frozen=True)
+class NeighbourMap:
+    """t-SNE of a sample. Any other row goes to the median of its nearest in that sample."""
+
+    sample: Side
+    points: np.ndarray
+    index: Index
+    axes_names = None
+    meaning = (
+        "It is laid out by t-SNE to keep neighbours together: the sizes of clusters, and the gaps "
+        "between them, mean little."
+    )
+
+    @classmethod
+    def of(cls, sample: Side, metric: str, start: np.ndarray) -> NeighbourMap:
+        from openTSNE import TSNE
+        from openTSNE.affinity import PerplexityBasedNN
+        from openTSNE.nearest_neighbors import PrecomputedNeighbors
+
+        count, alone = len(sample), apart(sample)
+        near = neighbours(alone, metric, np.arange(count), min(3 * _PERPLEXITY, count - 1))
+        # Only the differences among a row's squared distances count, so similarities serve too.
+        squares = near.scores**2 if metric == "euclidean" else near.scores[:, :1] - near.scores
+        distances = np.sqrt(np.maximum(squares, 0) / (squares.mean() or 1)).astype(np.float64)
+        affinities = PerplexityBasedNN(
+            knn_index=PrecomputedNeighbors(near.places, distances),
+            perplexity=near.places.shape[1] / 3,
+            n_jobs=thread_count(),
+        )
+        jitter = np.random.default_rng(0).normal(0, 0.01, start.shape)
+        start = 1e-4 * ((start - start.mean(axis=0)) / (start[:, 0].std() or 1) + jitter)
+        points = TSNE(n_jobs=thread_count(), random_state=0).fit(
+            affinities=affinities, initialization=start
+        )
+        with quietly():
+            return cls(sample, np.array(points), pack(alone.vectors, metric=metric, exact=True))
+
+    def place(self, side: Side) -> np.ndarray:
+        at = np.minimum(np.searchsorted(self.sample.rows, side.rows), len(self.sample) - 1)
+        points, others = self.points[at], np.flatnonzero(self.sample.rows[at] != side.rows)
+        for span in spans(len(others), side.width):
+            rows = take(side.vectors.matrix, side.rows[others[span]])
+            with quietly():
+                anchors = self.index.search(rows, _ANCHORS).keys
+            points[others[span]] = np.median(self.points[anchors], axis=1)
+        return points
+
+
+def lay_out(name: str, plane: Plane, sample: Side, metric: str) -> Layout:
+    if name == "pca" or len(sample) < _FEWEST_POINTS:
+        return plane
+    return NeighbourMap.of(sample, metric, plane.place(sample))
+
+
+def apart(side: Side) -> Side:
+    """These rows, with no others to be their neighbours."""
+    return Side(Vectors(take(side.vectors.matrix, side.rows)), np.arange(len(side)))
+
+
+def neighbours_kept(sample: Side, points: np.ndarray, metric: str) -> tuple[float, int]:
+    """The share of each point's k nearest among the points that are so on the map too; and k."""
+    every = np.arange(len(sample))
+    before = neighbours(apart(sample), metric, every, NEIGHBOURS)
+    after = neighbours(Side(Vectors(points), every), "euclidean", every, NEIGHBOURS)
+    return float(before.kept_by(after).mean()), before.truth.k

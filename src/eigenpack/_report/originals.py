@@ -1,0 +1,63 @@
+"""Matching the rows given beside an index with those that it holds."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._core.blocks import sample_rows, spans, take
+from .._core.errors import InputError, listing
+from .._core.features import in_order_of
+from .._core.vectors import Vectors
+from .._geometry.pairs import matched, whole
+from .._io.source import RowSink
+
+_CHECKED_ROWS = 1000
+# Even the smallest code leaves its row nearer than a stranger, whose share would be 1. A lower
+# bound refuses the originals of very small codes, and a higher one takes other rows for them.
+_MOST_ERROR = 0.9
+
+
+def originals_of(stored: Vectors, given: Vectors, metric: str) -> tuple[Vectors, list[str]]:
+    """The given rows that the index holds, and findings on any that the two do not share."""
+    given = in_order_of(stored.origin.features, given)
+    ours, theirs = whole(stored), whole(given, "The original vectors")
+    if ours.width != theirs.width:
+        raise InputError(
+            f"The original vectors are {theirs.width:,} wide; the index's are {ours.width:,}."
+        )
+    ours, theirs = matched(ours, theirs)
+    some = sample_rows(len(ours), _CHECKED_ROWS)
+    decoded, real = (side[some].values(metric == "cosine") for side in (ours, theirs))
+    to_strangers = decoded.var(axis=0).sum() + real.var(axis=0).sum()
+    if ((decoded - real) ** 2).sum(axis=1).mean() > _MOST_ERROR * to_strangers > 0:
+        raise InputError(
+            "The given vectors are not the index's originals: key by key, they are no nearer to "
+            "what it holds than other rows are. Check the file, and the order of its rows."
+        )
+    findings = []
+    if extra := len(given) - len(theirs):
+        keys = listing(np.delete(given.keys, theirs.rows))
+        findings.append(
+            f"{extra:,} of the given rows are not in the index, and are left out: {keys}."
+        )
+    if lacking := len(stored) - len(ours):
+        keys = listing(np.delete(stored.keys, ours.rows))
+        findings.append(
+            f"The given rows lack {lacking:,} of the index's keys ({keys}). The rest describes "
+            f"only the {len(ours):,} that both have."
+        )
+    matrix = given.matrix
+    if not np.array_equal(theirs.rows, np.arange(len(given))):
+        sink = RowSink("The original vectors")
+        for span in spans(len(theirs), theirs.width):
+            sink.append(take(matrix, theirs.rows[span]))
+        matrix = sink.matrix()
+    columns = {
+        name: table[name].take(side.rows)
+        for side in (theirs, ours)
+        if (table := side.vectors.metadata) is not None
+        for name in table.column_names
+    }
+    originals = Vectors(matrix, keys=ours.keys(), metadata=columns or None)
+    originals.origin.lossy = given.origin.lossy
+    return originals, findings
