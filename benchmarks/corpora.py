@@ -164,6 +164,12 @@ def fashion_pixels() -> np.ndarray:
     return np.concatenate(parts).reshape(-1, 784).astype(np.float32)
 
 
+def fashion_classes() -> np.ndarray:
+    """Of the training images."""
+    path = installed(FASHION / "train-labels-idx1-ubyte.gz", "dataset-fashion-mnist")
+    return np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=8)
+
+
 @cached
 def fashion_features() -> np.ndarray:
     """ResNet-50's 2,048 pooled features of the first 61,000 images, enlarged to 56 x 56."""

@@ -1,33 +1,33 @@
-"""For an analyst: from a table to components, outliers and a page to send.
+"""For an analyst: from a table with gaps and text to a biplot that can be sent.
 
 Usage: python examples/analyst.py
 It uses the wine data that comes with scikit-learn, and writes wine.csv, codes.csv and wine.html.
 """
 
+import subprocess
+import sys
+
+import numpy as np
 from sklearn.datasets import load_wine
 
 import eigenpack as ep
 
+# A table as one gets it: names, a column of text, and a twentieth of the cells empty.
 wine = load_wine()
+cells = np.where(np.random.default_rng(0).random(wine.data.shape) < 0.05, "", wine.data.astype(str))
 with open("wine.csv", "w") as stream:
     print("sample", *wine.feature_names, "cultivar", sep=",", file=stream)
-    for number, (row, kind) in enumerate(zip(wine.data, wine.target, strict=True), 1):
+    for number, (row, kind) in enumerate(zip(cells, wine.target, strict=True), 1):
         print(f"wine {number}", *row, "ABC"[kind], sep=",", file=stream)
 
-table = ep.read("wine.csv")  # finds the keys and the features, and keeps the cultivar as metadata
+command = "reduce wine.csv -k 3 --impute --categorical cultivar -o codes.csv --report wine.html"
+subprocess.run([sys.executable, "-m", "eigenpack", *command.split()], check=True)
 
-# The columns are in different units. Left so, proline's large numbers decide everything.
+# The same in Python, with the cultivar left out, to see whether the numbers alone tell it. They
+# are in different units: left so, proline's large numbers decide everything.
+table = ep.read("wine.csv")
 for standardize in (False, True):
-    pca = ep.PCA(2, standardize=standardize).fit(table)
+    pca = ep.PCA(2, standardize=standardize, missing="impute").fit(table)
     found = ep.evaluate(pca.transform(table), labels="cultivar", metric="euclidean")
     right = found.neighbor_accuracy
     print(f"standardize={standardize}: neighbours tell the cultivar {right:.0%} of the time")
-
-print(pca.summary_)
-ep.write(pca.transform(table), "codes.csv")
-print(
-    *ep.report(pca, "wine.html", data=table, color="cultivar", title="Wine, in two components")[
-        -2:
-    ],
-    sep="\n",
-)

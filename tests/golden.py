@@ -35,6 +35,7 @@ def edited():
 
 
 # The file's name: how it is made, and what it is asked.
+GAPPY = np.where(np.eye(300, ROWS.shape[1]), np.nan, np.column_stack([ROWS[:, 0] > 0, ROWS[:, 1:]]))
 MAKERS = {
     "index-packed": (lambda: ep.pack(NAMED, bytes_per_vector=12), ROWS),
     "index-edited": (edited, ROWS),
@@ -60,6 +61,10 @@ MAKERS = {
         clustered(9, 16),
     ),
     "pca": (lambda: ep.PCA(2, standardize=True, whiten=True).fit(TABLE), TABLE.to_numpy()),
+    "pca-mixed": (
+        lambda: ep.PCA(2, categorical=[0], missing="impute").fit(GAPPY),
+        GAPPY,
+    ),
     "pca-full": (lambda: ep.PCA(2, svd_solver="full").fit(ROWS), ROWS),
     "alignment": (lambda: ep.align(ROWS, np.tanh(ROWS[:, :6]), family="affine"), ROWS),
     "glove": (lambda: ep.GloVe(4).fit(TEXTS), TEXTS),
@@ -96,7 +101,7 @@ def answers(thing, asked):
         asked = pd.DataFrame(asked, columns=TABLE.columns)
     found["codes"] = thing.transform(asked.tolist() if np.ndim(asked) == 1 else asked)
     if hasattr(thing, "inverse_transform"):
-        found["rebuilt"] = thing.inverse_transform(found["codes"])
+        found["rebuilt"] = np.asarray(thing.inverse_transform(found["codes"]), float)
     return found
 
 

@@ -40,3 +40,14 @@ def sentence_model(folder, seed=0):
         str(folder), create_model_card=False
     )
     return str(folder)
+
+
+def mixed_table(count=120):
+    """Three numbers and two categories, all but `c` related."""
+    import pandas as pd
+
+    rng = np.random.default_rng(0)
+    a = rng.normal(size=count)
+    kind = np.array([*"xyz"])[np.digitize(a + 0.3 * rng.normal(size=count), [-0.5, 0.8])]
+    b, side = 9 * a + 4 * rng.normal(size=count), np.where(a + rng.normal(size=count) > 0, "l", "r")
+    return pd.DataFrame({"a": a, "kind": kind, "b": b, "c": rng.normal(size=count), "side": side})

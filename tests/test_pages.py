@@ -93,7 +93,7 @@ def images(kind):
 THINGS = {
     "pca": (
         a_table,
-        ["Spectrum", "Loadings", "Biplot", "Worst-fitted rows", "Map"],
+        ["Spectrum", "Biplot", "Loadings", "Worst-fitted rows", "Map"],
         "worst-fitted row is “17”",
     ),
     "pca alone": (

@@ -39,6 +39,7 @@ def test_json_fields(cli, tmp_path):
     ep.write(golden.NAMED, "a.parquet")
     ep.write(ep.Vectors(np.tanh(golden.ROWS), keys=golden.NAMED.keys), "b.parquet")
     ep.write(ep.Vectors(golden.ROWS[:2], keys=["x", "y"]), "more.parquet")
+    ep.write(golden.GAPPY[:, :4], "c.csv")
     (tmp_path / "corpus.txt").write_text("\n".join(golden.TEXTS))
     (tmp_path / "questions.txt").write_text(": sea\nwhale ship wave salt\n")
     found = set()
@@ -54,6 +55,7 @@ def test_json_fields(cli, tmp_path):
         "sweep b.parquet --sizes 4",
         "convert b.parquet b.npy",
         "reduce b.npy -k 2 --varimax",
+        "reduce c.csv -k 2 --impute --contributions",
         "learn glove corpus.txt -o words.epk",
         "embed corpus.txt --model words.epk -o lines.npy",
         "convert words.epk words.txt",

@@ -21,7 +21,7 @@ from .page import Excerpt, Section
 from .spectrum import loadings, spectrum
 
 # In the biplot, and in tables of the columns. More could not be read.
-_AXES, _ARROWS, _ROWS_SHOWN, _COMPONENTS_SHOWN = 10, 20, 20, 5
+_AXES, _ARROWS, _ROWS_SHOWN, _COMPONENTS_SHOWN = 10, 20, 20, 3
 _SAVED_CELLS = 100_000  # of a table's CSV: more swell the page
 _WIDEST_ADVISED = 2000  # columns: shuffling more takes longer than the rest of the report
 

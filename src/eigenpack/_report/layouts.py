@@ -65,7 +65,7 @@ class Plane:
     @classmethod
     def of_codes(cls, width: int) -> Plane:
         """A PCA's codes, as they are."""
-        meaning = "The axes are the model's pc1 and pc2, as `reduce` writes them."
+        meaning = "The axes are its pc1 and pc2."
         return cls(np.zeros(width), np.eye(2, width), False, meaning, ("pc1", "pc2" * (width > 1)))
 
     def place(self, side: Side) -> np.ndarray:

@@ -221,11 +221,8 @@ def _pca(pca: PCA, data: DataLike, color: str | None) -> Subject:
     if pca.missing == "drop":
         rows = only_rows(rows, ~np.isnan(pca.reconstruction_error(rows)))
     codes, shape = transformed(pca, rows), rows.origin.item_shape
-    sections = [
-        *model_sections(pca, rows),
-        *([] if shape else biplot(pca, codes, color)),
-        *reconstructions(pca, rows, shape or None),
-    ]
+    sections = [*model_sections(pca, rows), *reconstructions(pca, rows, shape or None)]
+    sections[2:2] = [] if shape else biplot(pca, codes, color)
     space, plane = "the model's codes", Plane.of_codes(pca.n_components_)
     return Subject(title, sections, codes, "euclidean", space=space, plane=plane)
 
