@@ -23,6 +23,7 @@ _SHORT = 1000  # rows, past which the priors differ too little to try them all
 _PATIENCE, _LEAST_GAIN = 2, 0.002  # ranks in a row that gain less than this share end the search
 _FOLDS, _ENOUGH_HIDDEN = 6, 3000  # known cells are hidden a fold at a time, until so many were
 _SURE = 1.5  # standard errors by which a freer model must do better: less lets noise pass for one
+_SURER, _SLIGHT = 2.5, 0.2  # for a gain over the means of under this share, as chance can give
 _TRIAL_ROUNDS, _MOST_ROUNDS, _SETTLED = 8, 150, 1e-5  # time against the last digits
 # The rows, and values, that the model is fitted on. More steady it, and take longer.
 _MOST_ROWS, _FEWEST_ROWS, _MOST_VALUES = 10_000, 200, 2**20
@@ -205,7 +206,8 @@ def _chosen(trials: dict[tuple[int, float], np.ndarray]) -> tuple[int, float]:
         enough = (1 + _LEAST_GAIN) * min(errors.values())
         best = next(each for each, error in errors.items() if error <= enough)
         gains = trials[chosen] - trials[best]
-        if gains.mean() > _SURE * gains.std() / np.sqrt(len(gains)):
+        slight = not chosen[0] and gains.mean() < _SLIGHT * trials[chosen].mean()
+        if gains.mean() > (_SURER if slight else _SURE) * gains.std() / np.sqrt(len(gains)):
             chosen = best
     return chosen
 
