@@ -7,7 +7,7 @@ from .._codec.space import survey
 from .._collection.collection import Collection
 from .._core.container import is_saved
 from .._core.errors import InputError
-from .._core.model import Model, as_model, check_same_model, text_model
+from .._core.model import Model, as_model, check_same_model, given_model, same_name, text_model
 from .._core.vectors import Vectors
 from .._io.documents import text_batches
 from .._io.formats import known_format
@@ -49,8 +49,8 @@ def run(
         vectors = _embedded(reader, source, path, model, split if tokens is None else tokens)
     else:
         vectors = reader(source)
-        check_same_model(vectors.model, as_model(model), "The vectors")
-        vectors.model = vectors.model or as_model(model)
+        check_same_model(vectors.model, given_model(model), "The vectors")
+        vectors.model = vectors.model or given_model(model)
     is_new = not path.exists() and path.suffix.lower() != ".epk" and not known_format(path)
     if is_new and len(vectors):  # so that bad rows leave no folder behind
         survey(vectors, "dot")
@@ -79,9 +79,9 @@ def _embedded(reader: Reader, source: str, path: Path, name: str | None, size: i
     held = as_model(load_searchable(path).model) if is_saved(path) else None
     if is_saved(path) and name is None:
         text_model(held, path)
-    model = held if held and name in (None, held) else Model(name or USUAL_MODEL)
+    model = held if held and same_name(name or held, held) else Model(name or USUAL_MODEL)
     batches = text_batches(source, reader.options, reader.format, bool(size))
     vectors = joined(embedded(batches, model, False, size, "auto"))
     if model is held and vectors.model:
-        vectors.model = Model(model, vectors.model.revision, vectors.model.prompts)
+        vectors.model = vectors.model.named(model)
     return vectors

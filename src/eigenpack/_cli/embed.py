@@ -9,7 +9,7 @@ from .._collection.upkeep import FEWEST_PACKED
 from .._core.container import is_saved
 from .._core.errors import notify
 from .._core.kinds import ItemModel, takes_text
-from .._core.model import Model
+from .._core.model import with_prompts
 from .._core.vectors import Vectors
 from .._index.pack import pack
 from .._io import write
@@ -45,7 +45,7 @@ def run(
     model: Annotated[
         str,
         typer.Option(
-            help="A sentence-transformers model, by name or folder, or a file that eigenpack saved."
+            help="A sentence-transformers model, by name or folder; a saved model; word vectors."
         ),
     ] = USUAL_MODEL,
     as_queries: Annotated[
@@ -65,8 +65,7 @@ def run(
     (check_saved_output if kind == "index" else check_output)(output, source, model)
     saved = saved_model(model, device) if is_saved(model) else None
     if saved is None or takes_text(saved[0]):
-        given = {"query": query_prompt, "document": document_prompt}
-        named = Model(model, prompts={role: p for role, p in given.items() if p is not None})
+        named = with_prompts(model, query_prompt, document_prompt)
         size = split if tokens is None else tokens
         batches = text_batches(source, reader.options, reader.format, bool(size))
         parts = embedded(batches, named, as_queries, size, device)

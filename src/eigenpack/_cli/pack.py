@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from .._core.model import as_model, check_same_model
+from .._core.model import check_same_model, given_model
 from .._index.pack import pack
 from .inputs import (
     Input,
@@ -46,8 +46,8 @@ def run(
     """Pack vectors into an index, and say what was kept and lost."""
     check_saved_output(output, source, queries)
     with on_cluster(reader(source), scheduler) as vectors:
-        check_same_model(vectors.model, as_model(model), "The vectors")
-        vectors.model = vectors.model or as_model(model)
+        check_same_model(vectors.model, given_model(model), "The vectors")
+        vectors.model = vectors.model or given_model(model)
         index = pack(
             vectors,
             metric=metric,

@@ -18,7 +18,7 @@ from .._core.files import PathLike, destination, existing
 from .._core.hooks import hooks
 from .._core.keys import as_keys, check_distinct
 from .._core.limits import MAX_ROWS
-from .._core.model import Model, as_model, check_same_documents, text_model
+from .._core.model import as_model, check_same_documents, text_model
 from .._core.vectors import Vectors
 from .._index.arguments import as_added
 from .._index.finding import check_removal, chosen_rows
@@ -186,7 +186,7 @@ class Collection(Searchable):
         model = text_model(as_model(self.model), "This collection")
         made = hooks.embed(texts, model, False)
         found = made.model or model
-        made.model = Model(model, found.revision, found.prompts)  # by the name that it was given
+        made.model = found.named(model)  # by the name that it was given
         if isinstance(metadata, Mapping) or metadata is None:
             return made, {"text": texts, **(metadata or {})}
         records = as_records(metadata, len(texts))

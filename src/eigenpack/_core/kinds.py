@@ -55,6 +55,13 @@ class TextModel(Protocol):
     def transform(self, texts: Sequence[str], /) -> np.ndarray: ...
 
 
+@runtime_checkable
+class RoleModel(Protocol):
+    """Embeds texts, and may tell queries from documents."""
+
+    def __eigenpack_embed__(self, texts: list[str], as_queries: bool) -> np.ndarray: ...
+
+
 @dataclass(frozen=True)
 class Items:
     rows: Vectors  # flat, with their columns in the model's order

@@ -2,26 +2,43 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 
 from .accepted import Json
 from .errors import InputError
 
+SENTENCE_MODELS = "sentence-transformers"  # the owner of a model that is named without one
 TOKEN_TABLE = " (token table)"  # after a name: not the space in which that model embeds texts
 
 
 class Model(str):
-    """A model's name, with its `revision` and its `prompts` by role, where they are known."""
+    """A model's name, with its `revision`, `prompts` by role and `similarity`, where known.
+
+    With `by_role`, texts went through its own ways for queries and documents, under exactly these
+    prompts. Release 0.1.0 sent both one way, and what it made is asked as it was made.
+    """
 
     revision: str | None
     prompts: dict[str, str]
+    similarity: str | None
+    by_role: bool
 
     def __new__(
-        cls, name: str, revision: str | None = None, prompts: Mapping[str, str] | None = None
+        cls,
+        name: str,
+        revision: str | None = None,
+        prompts: Mapping[str, str] | None = None,
+        similarity: str | None = None,
+        by_role: bool = False,
     ) -> Model:
         model = super().__new__(cls, name)
         model.revision, model.prompts = revision, dict(prompts or {})
+        model.similarity, model.by_role = similarity, by_role
         return model
+
+    def named(self, name: str) -> Model:
+        return Model(name, self.revision, self.prompts, self.similarity, self.by_role)
 
     def describe(self) -> str:
         return f"{self} at revision {self.revision[:12]}" if self.revision else str(self)
@@ -34,7 +51,9 @@ def as_model(value: Json) -> Model | None:
     if isinstance(value, str):
         return Model(value)
     if isinstance(value, Mapping) and isinstance(value.get("name"), str):
-        return Model(value["name"], value.get("revision"), value.get("prompts"))
+        known = (value.get(field) for field in ("revision", "prompts", "similarity"))
+        revision, prompts, similarity = known
+        return Model(value["name"], revision, prompts, similarity, bool(value.get("by_role")))
     raise InputError(f"model is {value!r}; expected the name of what made the vectors.")
 
 
@@ -50,14 +69,39 @@ def text_model(model: Model | None, recorder: object) -> Model:
 def model_record(model: Model | None) -> dict[str, Json] | None:
     if model is None:
         return None
-    return {"name": str(model), "revision": model.revision, "prompts": model.prompts}
+    record: dict[str, Json] = {"name": str(model), "revision": model.revision}
+    newer = {"similarity": model.similarity, "by_role": True} if model.by_role else {}
+    return {**record, "prompts": model.prompts, **newer}
+
+
+def given_model(name: str | None) -> Model | None:
+    """From a command line. A local one is recorded by its absolute path, as `embed` records it."""
+    is_local = name is not None and os.path.exists(os.path.expanduser(name))
+    return as_model(os.path.realpath(os.path.expanduser(name)) if name and is_local else name)
+
+
+def with_prompts(name: str | os.PathLike[str], query: str | None, document: str | None) -> Model:
+    """Those that are not None take the place of the model's own."""
+    model = name if isinstance(name, Model) else Model(os.fspath(name))
+    given = {"query": query, "document": document}
+    if not (prompts := {role: prompt for role, prompt in given.items() if prompt is not None}):
+        return model
+    return Model(model, model.revision, model.prompts | prompts, model.similarity, model.by_role)
+
+
+def same_name(first: str, second: str) -> bool:
+    """all-MiniLM-L6-v2 is short for sentence-transformers/all-MiniLM-L6-v2."""
+    first, second = (
+        name.removeprefix("hf://").removeprefix(f"{SENTENCE_MODELS}/") for name in (first, second)
+    )
+    return first == second or given_model(first) == given_model(second)
 
 
 def check_same_model(found: Model | None, expected: Model | None, what: str) -> None:
     if found is None or expected is None:
         return
     revisions = {found.revision, expected.revision} - {None}
-    if found != expected or len(revisions) > 1:
+    if not same_name(found, expected) or len(revisions) > 1:
         raise InputError(
             f"{what} come from the model {found.describe()}; expected {expected.describe()}. "
             "Embed them with that model, or map them across with align."

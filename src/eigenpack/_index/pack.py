@@ -137,14 +137,15 @@ def pack_quickly(matrix: np.ndarray, metric: str, k: int, target: float) -> Inde
 
 def _notify_of_metric(source: Vectors, metric: str) -> None:
     """Cosine may be only the default. Among rows of one length, all three metrics agree."""
-    if metric != "cosine" or (own := source.origin.metric) in (None, metric):
+    own = source.origin.metric or (source.model and source.model.similarity)
+    if metric != "cosine" or own in (None, metric):
         return
     rows = take(source.matrix, sample_rows(len(source), _LENGTH_ROWS))
     lengths = np.linalg.norm(rows.astype(np.float64), axis=1)
     if np.ptp(lengths) > _SAME_LENGTH * lengths.max():
         notify(
             f"These vectors were made for the metric {own!r}, and are packed for cosine. "
-            f"If that is not meant, set metric={own!r} (--metric {own})."
+            + (f"If that is not meant, set metric={own!r} (--metric {own})." * (own in METRICS))
         )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -11,12 +10,15 @@ from .._core.errors import InputError
 from .._core.model import TOKEN_TABLE, Model
 from .._core.tensors import open_tensors
 from .._core.vectors import Vectors
+from .hub import fetching
 from .source import Options, Source, log, reading
 from .words.shared import word_vectors
 
 Fetch = Callable[[str], Path | None]
 _TABLES = (
     "word_embeddings.weight",
+    "word_embedding.weight",
+    "token_embedding.weight",
     "embed_tokens.weight",
     "wte.weight",
     "shared.weight",
@@ -46,15 +48,11 @@ def read_hub(address: str) -> Vectors:
     name, _, revision = address.removeprefix("hf://").strip("/").partition("@")
 
     def fetch(file: str) -> Path | None:
-        try:
-            return Path(hf_hub_download(name, file, revision=revision or None))
-        except errors.EntryNotFoundError:
-            return None
-        except (errors.HfHubHTTPError, errors.HFValidationError) as error:
-            reason = str(error).strip().splitlines()[0]
-            raise FileNotFoundError(
-                errno.ENOENT, f"No model could be fetched ({reason})", address
-            ) from None
+        with fetching(address):
+            try:
+                return Path(hf_hub_download(name, file, revision=revision or None))
+            except errors.EntryNotFoundError:
+                return None
 
     return _token_table(name, fetch)
 
@@ -101,10 +99,14 @@ def _vocabulary(model: str, fetch: Fetch) -> dict[int, str]:
                 vocabulary = {token: row for row, (token, _) in enumerate(vocabulary)}
             added = {token["id"]: token["content"] for token in tokenizer.get("added_tokens", [])}
             return {row: token for token, row in vocabulary.items()} | added
+        listed = fetch("added_tokens.json")
+        added = (
+            {row: token for token, row in json.loads(listed.read_bytes()).items()} if listed else {}
+        )
         if path := fetch("vocab.json"):
-            return {row: token for token, row in json.loads(path.read_bytes()).items()}
+            return {row: token for token, row in json.loads(path.read_bytes()).items()} | added
         if path := fetch("vocab.txt"):
-            return dict(enumerate(line.decode() for line in path.read_bytes().splitlines()))
+            return dict(enumerate(line.decode() for line in path.read_bytes().splitlines())) | added
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{model}: its vocabulary cannot be read ({error!r}).") from None
     raise InputError(f"{model} has no tokenizer.json, vocab.json or vocab.txt to take keys from.")

@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
-import errno
-import os
 import re
-import sys
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-import xxhash
 
 from .._core.accepted import DeviceLike
 from .._core.blocks import spans
-from .._core.devices import torch_device
-from .._core.errors import InputError, require_extra
+from .._core.errors import notify, require_extra
 from .._core.model import Model, check_same_model
 from .._io.source import RowSink
+from .pretrained import load_network, locate
 
 if TYPE_CHECKING:
     from sentence_transformers import SentenceTransformer
 
-_SENTENCE_MODELS = "sentence-transformers"
+_PREFIXES = {
+    r"(^|-)e5-(small|base|large)(?!.*instruct)": "'query: ' and 'passage: '",
+    r"nomic-embed": "'search_query: ' and 'search_document: '",
+}
 # Texts that are sorted by length together; and the tokens and texts that go through the network
 # together, on a processor. More pad less and call less often, but leave its cache.
 _TEXTS_AT_ONCE, _BATCH_TOKENS, _BATCH_TEXTS = 2048, 2048, 256
@@ -32,70 +30,37 @@ _GPU_FACTOR = 16  # times as many, on anything else
 
 
 def open_model(name: str, device: DeviceLike = "auto") -> tuple[SentenceTransformer, Model]:
-    """The network, and its name, revision and prompts. A `Model` gets its own revision back."""
+    """The network, and its record. A `Model` with a revision gets that and its prompts back; the
+    prompts of one without take the place of the network's own."""
     require_extra("neural", "sentence_transformers")
-    folder, revision = _locate(name)
-    if not any(folder.glob("*.safetensors")) and not any(folder.glob("*/*.safetensors")):
-        raise InputError(
-            f"{name} has no safetensors weights; pickled ones (.bin, .pt) are never loaded."
+    given = name if isinstance(name, Model) else Model(name)
+    folder, whole, revision = locate(given)
+    network = load_network(folder, name, device)
+    if given.revision:
+        check_same_model(Model(whole, revision), given, "The texts' vectors would")
+        return network, given.named(whole)
+    own = {role: network.prompts.get(role) for role in ("query", "document")}
+    prompts = {role: prompt for role, prompt in (own | given.prompts).items() if prompt}
+    if not given.prompts:
+        _notify_of_prompts(whole, network.prompts)
+    return network, Model(whole, revision, prompts, network.similarity_fn_name, by_role=True)
+
+
+def _notify_of_prompts(name: str, own: Mapping[str, str]) -> None:
+    remedy = "Give {} as query_prompt and document_prompt (--query-prompt, --document-prompt)."
+    unused = own.get("passage") or own.get("corpus")
+    if unused and not own.get("document"):
+        notify(
+            f"{name} has the prompt {unused!r} for passages, but sentence-transformers does not "
+            "put it before documents, and nor does this. Give it as document_prompt "
+            "(--document-prompt) if it should be."
         )
-    import transformers
-    from sentence_transformers import SentenceTransformer
-
-    transformers.logging.disable_progress_bar()
-    network = SentenceTransformer(
-        str(folder), device=str(torch_device(device)), local_files_only=True
-    )
-    prompts = {
-        "query": network.prompts.get("query"),
-        "document": network.prompts.get("document") or network.prompts.get("passage"),
-    }
-    found = Model(
-        str(folder) if os.path.isdir(os.path.expanduser(name)) else _full_name(name),
-        revision,
-        (name.prompts if isinstance(name, Model) else None)
-        or {role: prompt for role, prompt in prompts.items() if prompt},
-    )
-    if isinstance(name, Model) and name.revision:
-        check_same_model(found, name, "The texts' vectors would")
-    return network, found
-
-
-def _full_name(name: str) -> str:
-    name = name.removeprefix("hf://")
-    return name if "/" in name else f"{_SENTENCE_MODELS}/{name}"
-
-
-def _locate(name: str) -> tuple[Path, str]:
-    folder = Path(name).expanduser()
-    if folder.is_dir():
-        digest = xxhash.xxh3_64()
-        for weights in sorted(folder.rglob("*.safetensors")):
-            digest.update(np.memmap(weights, np.uint8, "r").data)
-        return folder.resolve(), digest.hexdigest()
-    like_a_name = re.fullmatch(r"(hf://)?(\w[\w.-]*/)?\w[\w.-]*", name) and not name.endswith(
-        ".epk"
-    )
-    if not like_a_name or folder.is_file() or ("/" in name and folder.parent.is_dir()):
-        raise FileNotFoundError(errno.ENOENT, "No such model folder or file", name)
-
-    from huggingface_hub import errors, snapshot_download, utils
-
-    wanted = ["*.json", "*.txt", "*.model", "*.safetensors"]
-    try:
-        with nullcontext() if sys.stderr.isatty() else utils.disable_progress_bars():
-            found = snapshot_download(
-                _full_name(name),
-                revision=name.revision if isinstance(name, Model) else None,
-                allow_patterns=wanted,
-                ignore_patterns=["onnx/*", "openvino/*"],
+    for family, prefixes in _PREFIXES.items():
+        if re.search(family, Path(name).name.lower()) and not any(own.values()):
+            notify(
+                f"{name} was trained with prefixes that it does not record. "
+                + remedy.format(prefixes)
             )
-    except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
-        reason = str(error).strip().splitlines()[0]
-        raise FileNotFoundError(
-            errno.ENOENT, f"No model could be fetched ({reason})", name
-        ) from None
-    return Path(found), Path(found).name
 
 
 def token_counts(network: SentenceTransformer, texts: Sequence[str], prompt: str) -> np.ndarray:
@@ -115,11 +80,14 @@ def token_limit(network: SentenceTransformer) -> int | None:
 
 
 def encode(
-    network: SentenceTransformer, texts: Sequence[str], prompt: str | None = None
+    network: SentenceTransformer, texts: Sequence[str], prompt: str | None = None, role: str = ""
 ) -> tuple[np.ndarray, int]:
     """Also returns how many texts were cut short. Batches are of texts with like counts of
     tokens, since padding costs as much as words do."""
     sink, cut, prompt = RowSink("The texts"), 0, prompt or ""
+    method = {"query": network.encode_query, "document": network.encode_document}.get(
+        role, network.encode
+    )
     scale = 1 if network.device.type == "cpu" else _GPU_FACTOR
     for span in spans(len(texts), 1, _TEXTS_AT_ONCE):
         some = texts[span]
@@ -130,7 +98,7 @@ def encode(
             size = min(max(1, _BATCH_TOKENS // max(1, counts[order[done]])), _BATCH_TEXTS) * scale
             batch, done = [some[row] for row in order[done : done + size]], done + size
             parts.append(
-                network.encode(batch, prompt=prompt, batch_size=int(size), show_progress_bar=False)
+                method(batch, prompt=prompt, batch_size=int(size), show_progress_bar=False)
             )
         sink.append(np.concatenate(parts)[np.argsort(order)])
     return sink.matrix(), cut

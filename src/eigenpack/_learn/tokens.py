@@ -40,13 +40,18 @@ class _Separators(dict[int, str]):
 _SEPARATORS = _Separators({ord("\n"): "\n", ord("'"): "'", 0x2019: "'", 0x200C: "\u200c", 0xAD: ""})
 
 
+def words_in(text: str) -> str:
+    """With spaces in place of all that is no word."""
+    return _LONE_APOSTROPHE.sub(" ", text.translate(_SEPARATORS))
+
+
 def split(text: str, tokenize: bool) -> list[str]:
     """Words in lower case, or with `tokenize` off the text as it is split by spaces."""
-    if tokenize:
-        text = _LONE_APOSTROPHE.sub(
-            " ", unicodedata.normalize("NFC", text).lower().translate(_SEPARATORS)
-        )
-    return text.replace("\n", f" {BREAK} ").split()
+    return (
+        (words_in(unicodedata.normalize("NFC", text).lower()) if tokenize else text)
+        .replace("\n", f" {BREAK} ")
+        .split()
+    )
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from .._core.files import PathLike
 from .._core.keys import as_keys, check_distinct
 from .._core.kinds import Columnar
 from .._core.metadata import as_metadata
-from .._core.model import Model
+from .._core.model import Model, with_prompts
 from .._core.progress import track
 from .._core.vectors import Vectors
 from .._io.documents import Texts, batched, table_batches, text_batches
@@ -37,6 +37,8 @@ def embed(
     split: bool | int = False,
     columns: str | list[str] | None = None,
     device: DeviceLike = "auto",
+    query_prompt: str | None = None,
+    document_prompt: str | None = None,
 ) -> Vectors:
     """Turn texts into vectors. A notice says how many were too long for the model, and cut short.
 
@@ -46,7 +48,8 @@ def embed(
         A lone string that could be a path is taken for one. A file gives its lines, and a
         folder its files, keyed by their paths.
     model : str or path
-        A sentence-transformers model, by name or folder, or a file that eigenpack saved.
+        A sentence-transformers model, by name or folder; a file that eigenpack saved; or a file of
+        word vectors, which gives each text the mean of its words.
     keys, metadata : optional
         For strings, as `Vectors` takes them.
     as_queries : bool
@@ -56,6 +59,8 @@ def embed(
         Each has its `source` (the text's key), its `start` in characters, and its `text`.
     columns : str or list of str, optional
         Of a table, that hold the text.
+    query_prompt, document_prompt : str, optional
+        In place of the model's own. Both are recorded, so that a search uses the right one.
 
     Returns
     -------
@@ -81,7 +86,7 @@ def embed(
         batches = table_batches("The table", table, False, options) if table else iter([])
     else:
         batches = text_batches(os.fspath(texts), options, whole=bool(split))
-    named = model if isinstance(model, Model) else Model(os.fspath(model))
+    named = with_prompts(model, query_prompt, document_prompt)
     return joined(embedded(batches, named, as_queries, split, device))
 
 

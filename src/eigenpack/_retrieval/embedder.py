@@ -1,8 +1,9 @@
-"""A model that embeds text, opened once: a sentence-transformers one, or one that we saved."""
+"""A model that embeds text, opened once: sentence-transformers', ours, or word vectors."""
 
 from __future__ import annotations
 
 import functools
+import json
 import os
 import threading
 from collections.abc import Sequence
@@ -13,12 +14,13 @@ import numpy as np
 
 from .._core.accepted import DeviceLike
 from .._core.container import is_saved, stated_checksum
-from .._core.errors import InputError
+from .._core.errors import InputError, notify
 from .._core.files import existing
 from .._core.hooks import hooks
-from .._core.kinds import Network, TextModel, Transformer, takes_text
-from .._core.model import Model, check_same_model
+from .._core.kinds import Network, RoleModel, TextModel, Transformer, takes_text
+from .._core.model import Model, as_model, check_same_model, model_record
 from .._learn import sentences
+from .word_means import WordMeans, word_means
 
 if TYPE_CHECKING:
     from sentence_transformers import SentenceTransformer
@@ -30,7 +32,7 @@ _KEPT_OPEN = 2  # models: more spare a program with several the loading, and hol
 class Embedder:
     model: Model
     network: SentenceTransformer | None = None
-    saved: TextModel | None = None
+    saved: TextModel | RoleModel | None = None
     # A tokenizer's settings change with each call, so threads take turns.
     turn: threading.Lock = field(default_factory=threading.Lock)
 
@@ -40,32 +42,39 @@ class Embedder:
     def embed(self, texts: Sequence[str], as_queries: bool) -> tuple[np.ndarray, int]:
         """Also returns how many were cut short, where that is known."""
         with self.turn:
+            if isinstance(self.saved, RoleModel):
+                return self.saved.__eigenpack_embed__(list(texts), as_queries), 0
             if self.saved is not None:
                 from .._linear.estimator import transformed
 
                 return transformed(self.saved, list(texts)), 0
             assert self.network is not None
-            return sentences.encode(self.network, texts, self.prompt(as_queries))
+            role = ("query" if as_queries else "document") * self.model.by_role
+            return sentences.encode(self.network, texts, self.prompt(as_queries), role)
 
 
 def open_embedder(model: Model, device: DeviceLike = "auto") -> Embedder:
     """A local model without a revision may have changed since it was last opened."""
     fixed = model.revision or not os.path.exists(os.path.expanduser(model))
     open_ = _opened if fixed else _opened.__wrapped__
-    return open_(str(model), model.revision, tuple(model.prompts.items()), device)
+    return open_(json.dumps(model_record(model)), device)
 
 
 @functools.lru_cache(_KEPT_OPEN)
-def _opened(
-    name: str, revision: str | None, prompts: tuple[tuple[str, str], ...], device: DeviceLike
-) -> Embedder:
-    model = Model(name, revision, dict(prompts))
-    if not is_saved(name):
+def _opened(record: str, device: DeviceLike) -> Embedder:
+    model = as_model(json.loads(record))
+    assert model is not None
+    name = str(model)
+    if not is_saved(name) and not os.path.isfile(os.path.expanduser(name)):
         network, found = sentences.open_model(model, device)
         return Embedder(found, network)
-    thing, found = saved_model(name, device)
-    if revision:
+    if model.prompts and not model.revision:
+        notify(f"{name} takes no prompts, so those given are not used.")
+    thing, found = saved_model(name, device) if is_saved(name) else word_means(name)
+    if model.revision:
         check_same_model(found, model, "The texts' vectors would")
+    if isinstance(thing, WordMeans):
+        return Embedder(found, saved=thing)
     if not takes_text(thing):
         raise InputError(
             f"The model {name} does not take text. Give vectors (--vector, --queries)."

@@ -1,0 +1,27 @@
+"""Fetching a model's files by its name."""
+
+from __future__ import annotations
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def fetching(name: str) -> Iterator[None]:
+    """Words the hub's refusals."""
+    from huggingface_hub import errors
+
+    try:
+        yield
+    except errors.GatedRepoError:
+        reason = "it is gated: accept its terms on its page, then sign in with `hf auth login`"
+    except (
+        errors.HfHubHTTPError,
+        errors.HFValidationError,
+        errors.LocalEntryNotFoundError,
+    ) as error:
+        reason = str(error).strip().splitlines()[0]
+    else:
+        return
+    raise FileNotFoundError(errno.ENOENT, f"No model could be fetched ({reason})", name) from None

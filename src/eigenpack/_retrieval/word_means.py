@@ -1,0 +1,51 @@
+"""A file of word vectors as a model of texts: each is the mean of its known words."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from unicodedata import normalize
+
+import numpy as np
+import xxhash
+
+from .._core.blocks import take
+from .._core.errors import InputError, notify
+from .._core.files import existing
+from .._core.model import Model
+from .._core.vectors import Vectors
+from .._io import read
+from .._learn.tokens import words_in
+
+
+@dataclass(frozen=True)
+class WordMeans:
+    words: Vectors
+
+    def __eigenpack_embed__(self, texts: list[str], as_queries: bool) -> np.ndarray:
+        out, unknown = np.zeros((len(texts), self.words.matrix.shape[1]), np.float32), 0
+        for place, text in enumerate(texts):
+            if rows := [row for token in text.split() for row in self._rows(token)]:
+                out[place] = take(self.words.matrix, np.array(rows)).mean(axis=0)
+            unknown += not rows
+        if unknown:
+            notify(f"{unknown:,} text(s) have no known word, and give zeros.")
+        return out
+
+    def _rows(self, token: str) -> list[int]:
+        """As it is written; or else its words, each as written or in lower case."""
+        row_of = self.words.labels.row_of
+        if token in row_of:
+            return [row_of[token]]
+        found = (
+            row_of.get(word, row_of.get(word.lower()))
+            for word in words_in(normalize("NFC", token)).split()
+        )
+        return [row for row in found if row is not None]
+
+
+def word_means(name: str) -> tuple[WordMeans, Model]:
+    if (words := read(path := existing(name).resolve())).keys.dtype != object:
+        raise InputError(f"{name} holds vectors without words as their keys; expected a model.")
+    return WordMeans(words), Model(
+        str(path), xxhash.xxh3_64_hexdigest(np.memmap(path, mode="r").data)
+    )
