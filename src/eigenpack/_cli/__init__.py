@@ -30,6 +30,7 @@ COMMANDS = (
     "reduce",
     "embed",
     "learn",
+    "export",
     "evaluate",
     "compare",
     "align",

@@ -235,6 +235,8 @@ def contrastive(
     model: Annotated[
         str, typer.Option(help="The sentence model to tune on texts.")
     ] = "sentence-transformers/all-MiniLM-L6-v2",
+    query_prompt: Annotated[str | None, typer.Option(help="In place of that model's own.")] = None,
+    document_prompt: Annotated[str | None, typer.Option(help="The same, for documents.")] = None,
     queries_only: Annotated[
         bool, typer.Option("--queries-only", help="Leave the documents' vectors as they are.")
     ] = False,
@@ -258,6 +260,8 @@ def contrastive(
         "Contrastive",
         k,
         model=model,
+        query_prompt=query_prompt,
+        document_prompt=document_prompt,
         queries_only=queries_only,
         temperature=temperature,
         image_shape=_shape(image_shape),

@@ -18,8 +18,9 @@ from .._core.blocks import map_blocks, map_rows, take
 from .._core.errors import InputError, positive, whole_number
 from .._core.files import PathLike
 from .._core.kinds import Shaped
-from .._core.model import as_model, check_same_model, model_record
+from .._core.model import as_model, check_same_model, model_record, with_prompts
 from .._core.vectors import Vectors
+from .._linear.pca import PCA
 from .items import ItemLearner
 from .learner import Defaults, Layout
 from .loop import mean_loss
@@ -67,6 +68,8 @@ class Contrastive(ItemLearner):
         Adapt only the queries' vectors, so that an index of the documents stays as it is.
     model, rank : str, int
         The sentence model for texts, by name or folder, and the rank of its updates.
+    query_prompt, document_prompt : str, optional
+        In place of that model's own.
     module : torch.nn.Module, optional
         Your own encoder, from a batch of images, rows, vectors or texts to (batch, width).
     epochs, batch_size, learning_rate, validation_fraction, patience, checkpoint, device
@@ -94,6 +97,8 @@ class Contrastive(ItemLearner):
         checkpoint: PathLike | None = None,
         device: DeviceLike = "auto",
         random_state: SeedLike = 0,
+        query_prompt: str | None = None,
+        document_prompt: str | None = None,
     ) -> None:
         self.n_components = n_components
         self.temperature = temperature
@@ -111,6 +116,8 @@ class Contrastive(ItemLearner):
         self.checkpoint = checkpoint
         self.device = device
         self.random_state = random_state
+        self.query_prompt = query_prompt
+        self.document_prompt = document_prompt
 
     def fit(self, X: DataLike, y: DataLike = None, *, negatives: DataLike = None) -> Self:
         """Train on n rows of shape (n, d), n images, or n pairs of vectors or texts; return self.
@@ -122,6 +129,8 @@ class Contrastive(ItemLearner):
         in length, kind or model, a setting is out of range, training diverges, or the checkpoint is
         of another run.
         """
+        if y is None and isinstance(X, tuple) and len(X) == 2 and not _are_texts(X):
+            raise InputError("Give pairs as two arguments, fit(queries, documents), and no tuple.")
         sides = [X, y] if negatives is None else [X, y, negatives]
         if _are_texts(X):
             if not all(map(_are_texts, sides)):
@@ -135,34 +144,63 @@ class Contrastive(ItemLearner):
             raise InputError("negatives go with pairs: fit(queries, documents, negatives=...).")
         return self._fit_views(X)
 
-    def transform(self, X: DataLike) -> DataLike:
+    def transform(self, X: DataLike, *, as_queries: bool = False) -> DataLike:
         """Unit vectors of shape (n, k), for n items of the kind that it was fitted on.
 
+        Texts are taken as documents, or with `as_queries` as queries.
         `Vectors` or a path give `Vectors`. Raises `NotFittedError` before `fit`, and `InputError`
         if the items are of another kind, size or model, or hold a value that is not finite.
         """
         check_is_fitted(self)
 
-        def embed(batch: torch.Tensor | list[str]) -> torch.Tensor:
+        def embed(batch: torch.Tensor) -> torch.Tensor:
             return functional.normalize(self.module_["encoder"](batch).flatten(1))
 
         if self.__eigenpack_takes_text__():
-            if not _are_texts(texts := [X] if isinstance(X, str) else list(X)):
-                raise InputError("This model was tuned on texts; expected a list of strings.")
-            work = self._apply(lambda numbers: embed([texts[number] for number in numbers[:, 0]]))
-            return map_rows(
-                np.arange(len(texts))[:, None],
-                work,
-                self._n_features_out,
-                np.float32,
-                _TEXTS_AT_ONCE,
-            )
+            return self.__eigenpack_embed__([X] if isinstance(X, str) else list(X), as_queries)
         source = as_model(self._layout.get("source"))
         check_same_model(X.model if isinstance(X, Vectors) else None, source, "The vectors")
         out = self._map(X, embed, self._n_features_out)
         if self.queries_only and isinstance(out, Vectors):
             out.model = source
         return out
+
+    def export(self, folder: PathLike, *, pca: PCA | None = None, base: str | None = None) -> None:
+        """Write a tuned text model, or an adapter behind its text model, as a folder that
+        sentence-transformers loads without eigenpack.
+
+        Parameters
+        ----------
+        pca : PCA, optional
+            Fitted on this model's vectors. It becomes the last layer.
+        base : str, optional
+            The text model that made an adapter's vectors, if they did not record it.
+
+        Raises
+        ------
+        InputError
+            If the folder holds files, the model is of another kind, or the PCA of another width.
+        """
+        from .export import export
+
+        check_is_fitted(self)
+        source = as_model(base or self._layout.get("source"))
+        export(self.module_["encoder"], source, self.queries_only, pca, folder)
+
+    def __eigenpack_embed__(self, texts: list[str], as_queries: bool) -> np.ndarray:
+        if not _are_texts(texts):
+            raise InputError("This model was tuned on texts; expected a list of strings.")
+
+        def embed(numbers: np.ndarray) -> torch.Tensor:
+            some = [texts[number] for number in numbers[:, 0]]
+            return functional.normalize(self._encode(some, as_queries).flatten(1))
+
+        places, width = np.arange(len(texts))[:, None], self._n_features_out
+        return map_rows(places, self._apply(embed), width, np.float32, _TEXTS_AT_ONCE)
+
+    def _encode(self, texts: list[str], as_queries: bool) -> torch.Tensor:
+        encoder = self.module_["encoder"]
+        return encoder(texts, as_queries) if isinstance(encoder, TunedText) else encoder(texts)
 
     def __eigenpack_takes_text__(self) -> bool:
         return bool(self._layout["mode"] == "texts")
@@ -178,9 +216,10 @@ class Contrastive(ItemLearner):
         if self.module is not None:
             return self._own_module()
         if self.__eigenpack_takes_text__():
-            network, found = open_model(as_model(layout.get("source")) or self.model, "cpu")
+            asked = with_prompts(self.model, self.query_prompt, self.document_prompt)
+            network, found = open_model(as_model(layout.get("source")) or asked, "cpu")
             layout["source"] = model_record(found)
-            return TunedText(network, whole_number("rank", self.rank), self.n_components)
+            return TunedText(network, found, whole_number("rank", self.rank), self.n_components)
         shape = layout["shape"]
         if len(shape) == 1:
             return (Adapter if layout["mode"] == "vectors" else RowEncoder)(shape[0], layout["out"])
@@ -294,7 +333,9 @@ class Contrastive(ItemLearner):
         with torch.no_grad():
             self._layout["out"] = encoder([sides[0][0]]).shape[1]
         hashes = [_hashes(text.encode(errors="replace") for text in side) for side in sides]
-        return self._fit_pairs(lambda side, rows: encoder(sides[side][rows].tolist()), hashes)
+        return self._fit_pairs(
+            lambda side, rows: self._encode(sides[side][rows].tolist(), not side), hashes
+        )
 
     def _fit_pairs(
         self, embed: Callable[[int, np.ndarray], torch.Tensor], hashes: list[np.ndarray]

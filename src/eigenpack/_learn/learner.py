@@ -16,7 +16,7 @@ from .._core.container import Arrays, prefixed, section
 from .._core.devices import torch_device
 from .._core.errors import InputError, positive, whole_number
 from .._core.files import PathLike
-from .._linear.estimator import Estimator, seed_from
+from .._linear.estimator import Estimator, seed_from, without_unused
 from .checkpoints import checkpoint_for
 from .loop import History, Loss, Schedule, seeded, set_weights, train, weights_of
 from .summary import Training
@@ -174,7 +174,9 @@ class Learner(Estimator):
             defaults.mixed_precision,
         )
         checkpoint = checkpoint_for(
-            self.checkpoint, {**self.get_params(deep=False), **asdict(schedule)}, *data
+            self.checkpoint,
+            {**without_unused(self.get_params(deep=False)), **asdict(schedule)},
+            *data,
         )
         return Run(
             train(self.module_, loss, training, validation, schedule, checkpoint),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
+from collections.abc import Mapping
 from typing import ClassVar, Self
 
 import numpy as np
@@ -27,6 +28,12 @@ _TEXT_HINT = (
     ". Pass eigenpack.read(frame), which keeps columns of text as metadata. A PCA can also take "
     "them as categorical."
 )
+
+
+def without_unused(settings: Mapping[str, Json]) -> dict[str, Json]:
+    """But for those that release 0.1.0 lacks, where they are not set. Its files stay the same."""
+    newer = ("categorical", "query_prompt", "document_prompt")
+    return {n: value for n, value in settings.items() if value is not None or n not in newer}
 
 
 def seed_from(random_state: SeedLike) -> int:
@@ -78,8 +85,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         }
         for name in ("device", "checkpoint"):  # they belong to the machine, not to the model
             info["parameters"].pop(name, None)
-        if info["parameters"].get("categorical", ...) is None:  # so that release 0.1.0 opens it
-            del info["parameters"]["categorical"]
+        info["parameters"] = without_unused(info["parameters"])
         info["width"] = vars(self).get("n_features_in_")
         names = names_to_arrays(fitted_names(self))
         version = info.pop("version", 1)
