@@ -22,10 +22,12 @@ def torch_device(name: DeviceLike) -> torch.device:
         device = torch.device(name)
     except (RuntimeError, TypeError):
         raise InputError(
-            f"device is {name!r}; expected 'cpu', 'cuda', 'cuda:N' or 'auto'."
+            f"device is {name!r}; expected 'cpu', 'cuda', 'cuda:N', 'mps' or 'auto'."
         ) from None
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise InputError(
             f"device is {name!r}, but PyTorch sees {torch.cuda.device_count()} GPUs. Use 'cpu'."
         )
+    if device.type == "mps" and not torch.backends.mps.is_available():
+        raise InputError(f"device is {name!r}, but PyTorch sees no Apple GPU. Use 'cpu'.")
     return device

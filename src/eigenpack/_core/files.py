@@ -44,15 +44,25 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
                 os.chmod(draft, target.stat().st_mode)
             yield stream
             stream.flush()
-            os.fsync(stream.fileno())
+            _sync(stream.fileno())
         os.replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
     folder = os.open(target.parent, os.O_RDONLY)
     try:
-        os.fsync(folder)
+        _sync(folder)
     finally:
         os.close(folder)
+
+
+def _sync(descriptor: int) -> None:
+    """On macOS, fsync leaves the data in the drive's cache. Not every file system there can do
+    more."""
+    if (command := vars(fcntl).get("F_FULLFSYNC")) is not None:
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, command)
+            return
+    os.fsync(descriptor)
 
 
 _held: set[tuple[int, Path]] = set()  # by which thread, and on what

@@ -1,17 +1,41 @@
 """How many threads native code runs on."""
 
 import functools
+import math
 import os
+from pathlib import Path
 
 from .errors import InputError
 
 
 @functools.cache
 def thread_count() -> int:
-    """EIGENPACK_THREADS, or else the cores that this process may use."""
+    """EIGENPACK_THREADS, or else the cores that this process may use, within any quota."""
     setting = os.environ.get("EIGENPACK_THREADS")
     if setting:
         if not setting.isdecimal() or int(setting) < 1:
             raise InputError(f"EIGENPACK_THREADS is {setting!r}; expected a whole number above 0.")
         return int(setting)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return math.ceil(min(cores or 1, cpu_quota(Path("/"))))
+
+
+def cpu_quota(root: Path) -> float:
+    """The cores' worth of time that a container allows, by either version of Linux's cgroups.
+    Threads beyond it are only throttled."""
+    top, quota = root / "sys/fs/cgroup", math.inf
+    own = [line[4:] for line in _words(root / "proc/self/cgroup") if line.startswith("0::/")]
+    groups = [top / path for name in own for path in (Path(name), *Path(name).parents)]
+    pairs = [_words(group / "cpu.max") for group in (top, *groups)]
+    pairs.append(_words(top / "cpu/cpu.cfs_quota_us") + _words(top / "cpu/cpu.cfs_period_us"))
+    for pair in pairs:
+        if len(pair) == 2 and all(word.isdecimal() and int(word) for word in pair):
+            quota = min(quota, int(pair[0]) / int(pair[1]))
+    return quota
+
+
+def _words(path: Path) -> list[str]:
+    try:
+        return path.read_text().split()
+    except OSError:
+        return []

@@ -119,11 +119,11 @@ class Standardise(nn.Module):
         self.register_buffer("scale", torch.ones(width))
 
     def fit(self, sample: torch.Tensor, each_column: bool) -> None:
-        rows = sample.flatten(1).double()
+        rows = sample.flatten(1).cpu().double()  # Apple's MPS has no float64
         variances = rows.var(dim=0) if each_column else rows.var(dim=0).mean()
         self.mean[:], self.scale[:] = (
-            rows.mean(dim=0),
-            torch.where(variances > 0, variances.sqrt(), 1),
+            rows.mean(dim=0).float(),
+            torch.where(variances > 0, variances.sqrt(), 1).float(),
         )
 
     def forward(self, batch: torch.Tensor) -> torch.Tensor:

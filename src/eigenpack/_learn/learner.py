@@ -119,6 +119,7 @@ class Learner(Estimator):
         return copy.deepcopy(self.module)
 
     def _tensor(self, values: np.ndarray) -> torch.Tensor:
+        values = values.astype(np.float32) if values.dtype == np.float64 else values
         return torch.tensor(values, device=next(self.module_.parameters()).device)
 
     def _split(self, count: int, groups: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:

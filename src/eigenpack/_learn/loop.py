@@ -58,9 +58,14 @@ class History:
 @contextmanager
 def seeded(*entropy: int) -> Iterator[None]:
     """PyTorch's generators, set for a while, and then given back to the user as they were."""
-    with torch.random.fork_rng(range(torch.cuda.device_count())):
-        torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
-        yield
+    apple = torch.mps.get_rng_state() if torch.backends.mps.is_available() else None
+    try:
+        with torch.random.fork_rng(range(torch.cuda.device_count()), device_type="cuda"):
+            torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
+            yield
+    finally:
+        if apple is not None:  # manual_seed sets its generator too, and fork_rng does not keep it
+            torch.mps.set_rng_state(apple)
 
 
 def weights_of(module: nn.Module, frozen: bool = False) -> dict[str, np.ndarray]:
@@ -225,10 +230,14 @@ class _Trainer:
             for place, own in state.items()
             for name, value in own.items()
         }
-        return prefixed("weights", weights_of(self.module)) | prefixed("optimizer", moments)
+        scaler = {name: np.array([value]) for name, value in self.scaler.state_dict().items()}
+        parts = {"weights": weights_of(self.module), "optimizer": moments, "scaler": scaler}
+        return {key: a for name, own in parts.items() for key, a in prefixed(name, own).items()}
 
     def restore(self, arrays: Arrays) -> None:
         set_weights(self.module, section("weights", arrays))
+        if scaler := {name: array.item() for name, array in section("scaler", arrays).items()}:
+            self.scaler.load_state_dict(scaler)
         state: dict[int, dict[str, torch.Tensor]] = {}
         for name, array in section("optimizer", arrays).items():
             state.setdefault(int(name.partition(".")[0]), {})[name.partition(".")[2]] = (

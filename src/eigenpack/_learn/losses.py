@@ -24,11 +24,9 @@ def info_nce(
 ) -> torch.Tensor:
     """The cross-entropy of picking candidate i for query i, by cosine. Candidates past the queries'
     count are explicit negatives. `excluded` (queries, candidates) marks what is no negative."""
-    logits = (
-        functional.normalize(queries.float())
-        @ functional.normalize(candidates.float()).T
-        / temperature
-    )
+    with torch.autocast(queries.device.type, enabled=False):  # or it would undo the .float()
+        cosines = functional.normalize(queries.float()) @ functional.normalize(candidates.float()).T
+    logits = cosines / temperature
     if excluded is not None:
         own = torch.eye(*logits.shape, dtype=torch.bool, device=logits.device)
         logits = logits.masked_fill(excluded & ~own, -torch.inf)

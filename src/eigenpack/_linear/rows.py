@@ -251,6 +251,8 @@ def rows_of(matrix: Matrix, device: DeviceLike = "cpu") -> Rows:
         return SparseRows(matrix)
     if on_numpy:
         return DenseRows(matrix)
+    if str(device).startswith("mps"):
+        raise InputError(f"device is {device!r}, which has no float64; a PCA needs it. Use 'cpu'.")
     from .._core.devices import torch_device
 
     return DenseRows(matrix, torch_device(device))
