@@ -16,7 +16,8 @@ from .._core.vectors import Vectors
 from .._io import write
 from .._io.documents import read_texts
 from .._io.formats import format_of, known_format, suffix_of
-from .._io.source import log
+from .._io.source import Options, Source, log
+from .._io.texts import corpus_text, files_of
 from .inputs import (
     Device,
     Input,
@@ -135,6 +136,9 @@ def glove(
         bool, typer.Option(help="Find words and lower their case, or split at spaces only.")
     ] = True,
     encoding: Encoding = "utf-8-sig",
+    columns: Annotated[
+        str | None, typer.Option(help="Of a table, that hold the text. By default, such as `text`.")
+    ] = None,
     memory: Annotated[float, typer.Option(help="Gigabytes to use before spilling to disk.")] = 1.0,
     seed: Annotated[int, typer.Option(min=0, help="For all that is random.")] = 0,
     as_json: Json = False,
@@ -160,7 +164,10 @@ def glove(
         memory=int(memory * 1e9),
         random_state=seed,
     )
-    _fit(learner, output, as_json, corpus)
+    options = Options(columns=(columns or "").split(","), encoding=encoding)
+    tables = (Source(path, options) for name in corpus for path in files_of(name))
+    texts = (text.removesuffix("\n") for table in tables for text in corpus_text(table))
+    _fit(learner, output, as_json, texts if columns else corpus)
 
 
 @run.command("linear-autoencoder")

@@ -47,7 +47,7 @@ def read(
 
     Parameters
     ----------
-    source : path, "hf://owner/name", data frame, Arrow table, array or tensor
+    source : path, "hf://owner/name", data frame, Arrow table, array, tensor or gensim's vectors
     format : str, optional
         Overrides the file's suffix.
     key : str or False, optional
@@ -92,6 +92,12 @@ def read_with(source: VectorsLike, format: str | None, options: Options) -> Vect
         return source
     if any(is_instance(source, *kind) for kind in _TABLES):
         return module_of("arrow").read_object(source, options)
+    if is_instance(source, "gensim.models.word2vec", "Word2Vec"):
+        source = source.wv
+    if is_instance(source, "gensim.models.keyedvectors", "KeyedVectors"):
+        rows = [row for row, key in enumerate(source.index_to_key) if key is not None]
+        matrix = source.vectors if len(rows) == len(source.vectors) else source.vectors[rows]
+        return Vectors(matrix, keys=[source.index_to_key[row] for row in rows])
     if not isinstance(source, str | os.PathLike):
         return Vectors(source)
 

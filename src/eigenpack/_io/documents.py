@@ -150,19 +150,11 @@ def table_batches(name: str, table: pa.Table, from_text: bool, options: Options)
 
     from .tables.cells import typed
     from .tables.keys import split_keys
-    from .tables.nested import is_text
     from .tables.typed import plain_table
 
     left_out = [find_column(name, column, table.column_names) for column in options.exclude or ()]
     table = plain_table(table.drop_columns(left_out))
-    names = [column for column in table.column_names if is_text(table[column].type)]
-    if options.columns:
-        chosen = [find_column(name, column, names) for column in options.columns]
-    elif len(chosen := [c for c in names if plain_name(c) in TEXT_NAMES] or names) != 1:
-        choice = (
-            f"the text could be in any of {listing(chosen, 12)}" if chosen else "no column is text"
-        )
-        raise InputError(f"{name}: {choice}. Name it with columns (--columns).")
+    chosen = _text_columns(name, table, options)
     filled = np.zeros(len(table), bool)
     for column in chosen:
         text = table[column]
@@ -190,3 +182,28 @@ def table_batches(name: str, table: pa.Table, from_text: bool, options: Options)
         rows = zip(*(table[column][span].to_pylist() for column in chosen), strict=True)
         texts = [" ".join(filter(None, cells)) for cells in rows]
         yield Texts(texts, None if keys is None else keys[span], metadata[span], tuple(kept))
+
+
+def _text_columns(name: str, table: pa.Table, options: Options) -> list[str]:
+    from .tables.nested import is_text
+
+    names = [column for column in table.column_names if is_text(table[column].type)]
+    if options.columns:
+        chosen = [find_column(name, column, names) for column in options.columns]
+    elif len(chosen := [c for c in names if plain_name(c) in TEXT_NAMES] or names) != 1:
+        choice = (
+            f"the text could be in any of {listing(chosen, 12)}" if chosen else "no column is text"
+        )
+        raise InputError(f"{name}: {choice}. Name it with columns (--columns).")
+    return chosen
+
+
+def table_texts(name: str, options: Options) -> Iterator[str]:
+    return texts_in(name, _read_table(name, options, None)[0], options)
+
+
+def texts_in(name: str, table: pa.Table, options: Options) -> Iterator[str]:
+    """For a corpus, in which an empty cell is no fault."""
+    for column in _text_columns(name, table, options):
+        for start in range(0, len(table), _TEXTS_AT_ONCE):
+            yield from filter(None, table[column][start : start + _TEXTS_AT_ONCE].to_pylist())

@@ -66,6 +66,7 @@ FORMATS = {
     "glove": Format("words.text", (".txt", ".glove")),
     "word2vec": Format("words.text", (".vec", ".w2v", ".emb")),
     "word2vec-binary": Format("words.binary", (".bin",)),
+    "fasttext": Format("words.fasttext", (".ftz",), writes=False, unasked=False),
     "projector": Format("tables.projector", ()),
 }
 

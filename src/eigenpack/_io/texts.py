@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from .._core.accepted import CorpusLike
 from .._core.errors import InputError
 from .._core.files import existing
+from .._core.kinds import Columnar
+from .._core.metadata import as_metadata
+from .formats import known_format
+from .naming import TEXT_NAMES, plain_name
 from .source import Options, Source, reading
 
 _PIECE_CHARACTERS = 2**21  # of a corpus, read at once: more saves calls, and costs memory
@@ -35,17 +40,19 @@ def is_path(value: object) -> bool:
 def running_text(corpus: CorpusLike, encoding: str = "utf-8-sig") -> Iterator[str | list[str]]:
     """Pieces of at most a few megabytes, cut between words; a document's last ends with a newline.
 
-    The corpus is a path, or an iterable of paths, of texts, or of lists of tokens, which pass
-    through.
+    The corpus is a path, a table with a column of text, or an iterable of paths, of texts, or
+    of lists of tokens, which pass through.
     """
-    if isinstance(corpus, str | os.PathLike):
+    if isinstance(corpus, Columnar):
+        corpus = _column_of_frame(corpus)
+    elif isinstance(corpus, str | os.PathLike):
         corpus = files_of(corpus)
     elif isinstance(corpus, list | tuple) and corpus and all(map(is_path, corpus)):
         corpus = map(Path, corpus)
     for item in corpus:
         if isinstance(item, os.PathLike):
             for path in files_of(item):
-                yield from pieces(Source(path, Options(encoding=encoding)))
+                yield from corpus_text(Source(path, Options(encoding=encoding)))
         elif isinstance(item, str):
             yield f"{item}\n"
         elif isinstance(item, Iterable) and all(map(_is_str, tokens := list(item))):
@@ -54,6 +61,27 @@ def running_text(corpus: CorpusLike, encoding: str = "utf-8-sig") -> Iterator[st
             raise InputError(
                 f"The corpus holds {item!r:.60}; expected texts, lists of tokens, or paths."
             )
+
+
+def corpus_text(source: Source) -> Iterator[str]:
+    """Of a table, its column of text. A file of lines that is only named like one is read whole."""
+    from .documents import table_texts
+
+    kind, asked = known_format(source.path), source.options.columns
+    if kind in ("csv", "tsv") and not asked:
+        with reading(source), source.open_text() as stream:
+            names = re.split(r"[,;\t|]", stream.readline(_PIECE_CHARACTERS).replace('"', ""))
+        kind = kind if {*map(plain_name, names)} & {*TEXT_NAMES} else None
+    if asked or kind in ("csv", "tsv", "parquet", "arrow", "jsonl", "xlsx"):
+        yield from (f"{text}\n" for text in table_texts(str(source), source.options))
+    else:
+        yield from pieces(source)
+
+
+def _column_of_frame(frame: Columnar) -> Iterator[str]:
+    from .documents import texts_in
+
+    return texts_in("The table", as_metadata(frame, 0), Options())
 
 
 def _is_str(value: object) -> bool:

@@ -11,17 +11,21 @@ from ..._core.files import PathLike
 from ..._core.limits import MAX_KEY_LENGTH, check_shape
 from ..._core.vectors import Vectors
 from ..source import READ_BYTES, RowSink, Source, cut_short, row_blocks, writing
+from . import fasttext
 from .shared import word_vectors, words_to_write
 
 
 def read(source: Source) -> Vectors:
     sink, words, rest = RowSink(source), list[bytes](), b""
     with source.open() as stream:
+        if stream.read(4) == fasttext.MAGIC:
+            return fasttext.read(source)
+        stream.seek(0)
         header = re.fullmatch(rb"(\d+) (\d+)\s*", stream.readline(40))
         if not header:
             raise InputError(
-                f"{source} does not start with word2vec's two counts. "
-                "If it is a fastText model, read the .vec file that goes with it."
+                f"{source} does not start with word2vec's two counts, or as fastText's models do. "
+                "If it is of another kind, set format (--format)."
             )
         count, width = int(header[1]), int(header[2])
         check_shape(count, width, str(source))
