@@ -22,12 +22,15 @@ def run(
     normalize: Annotated[
         bool, typer.Option("--normalize", help="Scale rows to unit length, for cosine.")
     ] = False,
+    pairs: Annotated[
+        Path | None, typer.Option(help="A dictionary: a source word and its translation, a line.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Fit a map between two spaces. Apply it with `embed --model` or `search --align`."""
     if output:
-        check_model_output(output, source, target)
-    found = align(reader(source), reader(target), family=family, normalize=normalize)
+        check_model_output(output, source, target, pairs)
+    found = align(reader(source), reader(target), family=family, normalize=normalize, pairs=pairs)
     if output:
         found.save(output)
     show(found, as_json)

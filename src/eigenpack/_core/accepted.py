@@ -33,3 +33,4 @@ ModuleLike: TypeAlias = Any
 SavedLike: TypeAlias = Any
 # `VectorsLike`, `SavedLike` or a result. `report` checks it.
 SubjectLike: TypeAlias = Any
+PairsLike = Any  # pairs of keys, a dict from a key to one or several, or the path of a dictionary

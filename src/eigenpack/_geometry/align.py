@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .._codec.space import unit_rows
-from .._core.accepted import VectorsLike
+from .._core.accepted import KeysLike, PairsLike, VectorsLike
 from .._core.blocks import map_rows, sample_rows
 from .._core.container import Saved, save_file
-from .._core.errors import InputError, notify, one_of
+from .._core.errors import InputError, notify, one_of, whole_number
 from .._core.features import in_order_of, names_from_arrays, names_to_arrays
 from .._core.files import PathLike
+from .._core.keys import as_keys, is_one_key
 from .._core.kinds import Shaped
 from .._core.matrix import as_array, check_values, working_type
 from .._core.model import Model, as_model, check_same_model, model_record
@@ -21,6 +22,7 @@ from .._core.results import Result, Table, share
 from .._core.vectors import Vectors, same_rows
 from .._engines.brute import true_scores
 from .._io import as_vectors
+from .dictionary import paired, translations
 from .maps import FAMILIES, Joint, best_map
 from .neighbours import neighbours
 from .pairs import Side, joint_moments, matched, whole
@@ -47,6 +49,11 @@ class Alignment(Result):
         The share of them that land nearer their own target vector than any other.
     recall : float
         The share of their 10 nearest neighbours in the target that the mapped vectors find.
+    precision_at_1, precision_at_10 : float or None
+        With `pairs`: the share of held-out words for which `translate` has a right answer among
+        so many. `count` and `held_out` are then of pairs.
+    absent : int or None
+        The pairs that were left out, since a side lacks their word.
     """
 
     family: str
@@ -60,6 +67,9 @@ class Alignment(Result):
     _shift: np.ndarray = field(repr=False)
     _models: tuple[Model | None, Model | None] = field(repr=False)
     _features: list[str] | None = field(repr=False)
+    precision_at_1: float | None = None
+    precision_at_10: float | None = None
+    absent: int | None = None
 
     @property
     def matrix(self) -> np.ndarray:
@@ -97,9 +107,26 @@ class Alignment(Result):
         )
         return out if bare else same_rows(source, out, self._models[1])
 
+    def translate(
+        self, words: KeysLike, source: VectorsLike, target: VectorsLike, k: int = 10
+    ) -> np.ndarray:
+        """The target's k best keys for a key of the source, or for each of n: (k,) or (n, k).
+
+        They are ranked by CSLS, which marks down hubs. Raises KeyError for a word that the source
+        lacks, and InputError if the vectors are not those of the two spaces.
+        """
+        ours, theirs = as_vectors(source), as_vectors(target)
+        check_same_model(ours.model, self._models[0], "The source's vectors")
+        check_same_model(theirs.model, self._models[1], "The target's vectors")
+        rows = ours.labels.rows(as_keys(words))
+        found = theirs.keys[translations(self.transform, ours, theirs, rows, whole_number("k", k))]
+        return found[0] if is_one_key(words) else found
+
     def save(self, path: PathLike) -> None:
         """Write one file, atomically, for `eigenpack.load`. Raises `OSError` if it cannot."""
-        info = {"summary": self.to_dict(), "models": list(map(model_record, self._models))}
+        newer = ("precision_at_1", "precision_at_10", "absent")  # release 0.1.0 takes none
+        summary = {n: v for n, v in self.to_dict().items() if v is not None or n not in newer}
+        info = {"summary": summary, "models": list(map(model_record, self._models))}
         arrays = {"matrix": self.matrix, "shift": self.shift, **names_to_arrays(self._features)}
         save_file(path, KIND, info, arrays)
 
@@ -116,10 +143,20 @@ class Alignment(Result):
         )
 
     def _parts(self) -> list[str | Table]:
+        kind = "shared keys" if self.absent is None else "pairs"
         lines: list[str | Table] = [
             f"The best {self.family} map from {len(self.matrix):,} to {len(self.shift):,} wide"
-            f"{', between unit rows' * self.normalize}, fitted on {self.count:,} shared keys."
+            f"{', between unit rows' * self.normalize}, fitted on {self.count:,} {kind}."
         ]
+        if self.absent:
+            lines.append(f"{self.absent:,} more pair(s) have a word that its side lacks.")
+        if self.precision_at_1 is not None and self.precision_at_10 is not None:
+            return [
+                *lines,
+                f"For the words of {self.held_out:,} held-out pairs, a right translation comes "
+                f"first {share(self.precision_at_1)} of the time, and among the first ten "
+                f"{share(self.precision_at_10)}, by CSLS.",
+            ]
         if self.error is None or self.found_first is None or self.recall is None:
             return [*lines, "There are too few keys to hold some out and measure it."]
         return [
@@ -138,7 +175,12 @@ def models_in(saved: Saved) -> tuple[Model | None, Model | None]:
 
 
 def align(
-    source: VectorsLike, target: VectorsLike, *, family: str = "orthogonal", normalize: bool = False
+    source: VectorsLike,
+    target: VectorsLike,
+    *,
+    family: str = "orthogonal",
+    normalize: bool = False,
+    pairs: PairsLike = None,
 ) -> Alignment:
     """Fit the map of a family that brings the source's vectors nearest the target's, key by key.
 
@@ -151,6 +193,9 @@ def align(
         different widths, the first two have orthonormal rows or columns.
     normalize : bool
         Scale all rows to unit length first, as suits cosine. `transform` then does so too.
+    pairs : list of (source key, target key), a dict, or the path of a dictionary, optional
+        Which keys go together, in place of equal ones. A word may have several translations. A
+        rotation is then fitted on unit rows, so that common words do not outweigh the rest.
 
     Returns
     -------
@@ -165,7 +210,10 @@ def align(
     """
     one_of("family", family, FAMILIES)
     everything = whole(as_vectors(target), "The target's vectors")
-    a, b = matched(whole(as_vectors(source), "The source's vectors"), everything)
+    words = whole(as_vectors(source), "The source's vectors")
+    tied = None if pairs is None else paired(words, everything, pairs)
+    a, b = (tied.source, tied.target) if tied else matched(words, everything)
+    unit = normalize or (tied is not None and family == "orthogonal")
     if len(a) < (needed := a.width if family == "affine" else min(a.width, b.width)) + (
         family != "orthogonal"
     ):
@@ -173,16 +221,23 @@ def align(
             f"{len(a):,} shared keys do not fix a map of {needed:,} directions: it is arbitrary "
             "outside their span. Give more pairs, best ten times the width."
         )
-    held = np.zeros(len(a), bool)
-    held[sample_rows(len(a), min(len(a) // _ONE_HELD_IN, _MOST_HELD_OUT))] = True
-    moments = joint_moments(a[~held], b[~held], unit=normalize)
+    distinct = np.unique(a.rows)  # all of a word's translations are held out together
+    asked = distinct[sample_rows(len(distinct), min(len(distinct) // _ONE_HELD_IN, _MOST_HELD_OUT))]
+    held = np.isin(a.rows, asked)
+    moments = joint_moments(a[~held], b[~held], unit=unit)
     figures: tuple[float | None, float | None, float | None] = (None, None, None)
+    at_1 = at_10 = None
     if held.any():
-        trial = best_map(Joint(moments, a.width), family)
-        moments += joint_moments(a[held], b[held], unit=normalize)
-        landed = _mapped(*trial, normalize, a[held].values(), 0)
+        trial = functools.partial(
+            _mapped, *best_map(Joint(moments, a.width), family), unit, first_row=0
+        )
+        moments += joint_moments(a[held], b[held], unit=unit)
         variance = Joint(moments, a.width).spread / len(a)
-        figures = _measure(landed, everything, b.rows[held], normalize, variance)
+        figures = _measure(trial(a[held].values()), everything, b.rows[held], unit, variance)
+        if tied:
+            found = translations(trial, a.vectors, b.vectors, asked, _NEIGHBOURS)
+            right = np.isin((asked[:, None] << 32) + found, (a.rows << 32) + b.rows)
+            at_1, at_10 = float(right[:, 0].mean()), float(right.any(axis=1).mean())
     return Alignment(
         family,
         bool(normalize),
@@ -192,6 +247,9 @@ def align(
         *best_map(Joint(moments, a.width), family),
         (a.vectors.model, b.vectors.model),
         a.vectors.origin.features,
+        at_1,
+        at_10,
+        tied.absent if tied else None,
     )
 
 

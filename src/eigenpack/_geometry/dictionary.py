@@ -1,0 +1,104 @@
+"""Two vocabularies that a dictionary ties together, and finding a word's translations."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from unicodedata import normalize
+
+import numpy as np
+
+from .._core.accepted import PairsLike
+from .._core.blocks import take
+from .._core.errors import InputError, listing, quietly
+from .._core.files import PathLike, existing
+from .._core.keys import Key
+from .._core.vectors import Vectors
+from .._index.pack import pack
+from .._io.source import Options, Source, reading
+from .pairs import Side
+
+_CROWD = 10  # nearest source words, whose mean cosine says how much of a hub a target word is
+# The targets nearest by cosine that are ranked again; and the first source words, which are the
+# commonest, that hubs are judged by. More of either change few answers, and take longer.
+_CANDIDATES, _SOURCE_WORDS = 50, 50_000
+_BETWEEN = (r" *\t+ *", r" *[,;|] *", " +")  # a line's words, by the first that gives two
+
+
+@dataclass(frozen=True)
+class Paired:
+    source: Side
+    target: Side  # a row stands in either as often as it has partners
+    absent: int  # pairs with a word that its side lacks
+
+
+def paired(source: Side, target: Side, pairs: PairsLike) -> Paired:
+    listed = list(dict.fromkeys(_listed(pairs)))
+    rows = np.array([(_row(source, a), _row(target, b)) for a, b in listed], int).reshape(-1, 2)
+    known = (rows >= 0).all(axis=1)
+    if known.sum() < 2:
+        raise InputError(
+            f"Of {len(listed):,} pairs, such as {listing(listed, 2)}, {known.sum()} have both "
+            "their words among the vectors. Each is a key of the source, then one of the target."
+        )
+    found = np.unique(rows[known], axis=0)
+    return Paired(source[found[:, 0]], target[found[:, 1]], int((~known).sum()))
+
+
+def _row(side: Side, word: Key) -> int:
+    """As it is written, or else in lower case."""
+    row_of, text = side.vectors.labels.row_of, normalize("NFC", str(word))
+    forms = (word, text, text.lower(), int(text) if re.fullmatch(r"-?\d{1,18}", text) else text)
+    return next((row_of[form] for form in forms if form in row_of), -1)
+
+
+def _listed(pairs: PairsLike) -> Iterator[tuple[Key, Key]]:
+    if isinstance(pairs, str | os.PathLike):
+        yield from _lines(pairs)
+        return
+    for pair in pairs.items() if isinstance(pairs, Mapping) else pairs:
+        if not isinstance(pair, list | tuple | np.ndarray) or len(pair) != 2:
+            raise InputError(f"pairs holds {pair!r:.60}; expected a key and its translation.")
+        several = isinstance(pair[1], list | tuple | set)
+        yield from ((pair[0], other) for other in (pair[1] if several else [pair[1]]))
+
+
+def _lines(path: PathLike) -> Iterator[tuple[str, str]]:
+    """MUSE's have a space or a tab between the words, which may themselves be commas or quotes."""
+    source, count = Source(existing(path), Options()), 0
+    with reading(source), source.open_text() as stream:
+        for number, line in enumerate(stream, 1):
+            splits = (re.split(mark, line.strip(" \t\r\n")) for mark in _BETWEEN)
+            if words := next((each for each in splits if len(each) == 2 and all(each)), None):
+                count += 1
+                yield _unquoted(words[0]), _unquoted(words[1])
+            elif count and line.strip(" \t\r\n,;|"):  # before any pair, it is a title
+                raise InputError(
+                    f"{path}, line {number:,}, is {line.strip()!r:.60}; expected a word and its "
+                    "translation. Put a tab between phrases."
+                )
+
+
+def _unquoted(word: str) -> str:
+    return word[1:-1] if len(word) > 2 and word[0] == word[-1] == '"' else word
+
+
+def translations(
+    mapped: Callable[[np.ndarray], np.ndarray],
+    source: Vectors,
+    target: Vectors,
+    rows: np.ndarray,
+    k: int,
+) -> np.ndarray:
+    """The target's best rows for those of the source, by cross-domain similarity local scaling
+    (Conneau and others): twice the cosine, less the target's mean cosine with its own nearest."""
+    with quietly():
+        targets = pack(target.matrix, exact=True)
+        hits = targets.search(mapped(take(source.matrix, rows)), max(k, _CANDIDATES))
+        candidates, places = np.unique(hits.keys, return_inverse=True)
+        sources = pack(mapped(np.asarray(source.matrix[:_SOURCE_WORDS])), exact=True)
+        crowding = sources.search(take(target.matrix, candidates), _CROWD).scores.mean(axis=1)
+    merits = 2 * hits.scores - crowding[places.reshape(hits.keys.shape)]
+    return np.take_along_axis(hits.keys, np.argsort(-merits, kind="stable")[:, :k], 1)
