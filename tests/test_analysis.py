@@ -180,3 +180,10 @@ def test_reduce_on_a_file_with_gaps_and_text(cli):
     assert (len(written), written["contribution_pc2"].sum()) == (119, pytest.approx(1))
     cli("reduce", "b.csv", "--model", "m.epk", "--reconstruct", "-o", "c.csv")
     assert (pd.read_csv("c.csv")["side"] == written["side"]).mean() > 0.7
+
+
+def test_dropping_goes_on_through_batches_and_advice():
+    rows = np.where(np.arange(120)[:, None] * [0, 0, 1] > 49, np.nan, NUMBERS)
+    with pytest.warns(ep.Notice, match="dropped"):
+        pca = ep.PCA(2, missing="drop").partial_fit(rows[:55]).partial_fit(rows[55:])
+    assert (pca.n_samples_, len(pca.summary_.dropped), pca.advice(rows).count) == (50, 70, 50)

@@ -165,6 +165,10 @@ def test_an_index_is_matched_with_the_given_rows_by_key(tmp_path):
     assert data_of(path)["keys"] == KEYS[4:300]
     with pytest.raises(ep.InputError, match="not the index's originals"):
         ep.report(index, path, data=ep.Vectors(ROWS[::-1], keys=KEYS))
+    some_wrong = ep.Vectors(np.vstack([ROWS[:300], ROWS[:100]]), keys=KEYS)
+    assert "25.0% of the given rows differ" in str(
+        ep.report(ep.pack(WORDS, exact=True), path, data=some_wrong)
+    )
     ep.report(index, path)
     assert "among the packed vectors" in data_of(path)["measure"]
 

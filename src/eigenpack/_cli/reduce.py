@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 import typer
 
-from .._core.errors import InputError, notify
+from .._core.errors import InputError, notify, one_of
 from .._core.results import Table
 from .._core.vectors import Vectors
 from .._io import write
@@ -127,6 +127,12 @@ def run(
         )
         table = with_column(table, color, keep=named)
 
+    if report:
+        from .._report.layouts import LAYOUTS
+        from .._report.map import colour_columns
+
+        one_of("layout", layout, LAYOUTS)
+        colour_columns(with_column(table, color, keep=True), color)
     with on_cluster(table, scheduler) as vectors:
         if pca.missing == "error" and vectors.origin.features and not scheduler:
             refuse_gaps(vectors.matrix, vectors.origin.features, vectors)

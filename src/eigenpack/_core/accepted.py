@@ -33,4 +33,5 @@ ModuleLike: TypeAlias = Any
 SavedLike: TypeAlias = Any
 # `VectorsLike`, `SavedLike` or a result. `report` checks it.
 SubjectLike: TypeAlias = Any
-PairsLike = Any  # pairs of keys, a dict from a key to one or several, or the path of a dictionary
+# Pairs of keys, a dict from a key to one or several, or the path of a dictionary.
+PairsLike: TypeAlias = Any

@@ -12,6 +12,7 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import Dense, Dropout, Normalize, Router
 from torch import nn
 
+from .._core.accepted import ModuleLike
 from .._core.container import is_saved
 from .._core.errors import InputError
 from .._core.files import PathLike
@@ -55,7 +56,7 @@ def _network(encoder: nn.Module, source: Model | None, queries_only: bool) -> Se
         network, source = encoder.merged(), encoder.source
         prompts = source.prompts if source.by_role else {}
         resized = [_dense(w) for w in encoder.resize.parameters()]
-        layers = [*resized, Normalize()]
+        layers: list[ModuleLike] = [*resized, Normalize()]
     else:
         network, source = open_model(source, "cpu")
         prompts, layers = source.prompts, _adapter_layers(encoder, _width(network.float()))
@@ -83,13 +84,13 @@ def _dense(
     return Dense(width, out, bias is not None, bend or nn.Identity(), weight.contiguous(), bias)
 
 
-def _adapter_layers(adapter: Adapter, width: int) -> list[nn.Module]:
+def _adapter_layers(adapter: ModuleLike, width: int) -> list[nn.Module]:
     """Plain layers have no path around them. The linear term goes through, as GELU(x) - GELU(-x)
     is x."""
     (first, _, second), linear = adapter.bend, adapter.linear
     if linear.in_features != width:
         raise InputError(
-            f"The adapter takes vectors {linear.in_features:,} wide, and that model's are {width:,}."
+            f"The adapter takes a width of {linear.in_features:,}; that model's is {width:,}."
         )
     root, same = width**0.5, torch.eye(width, device=linear.weight.device)
     inner = torch.cat([first.weight * root, same, -same])

@@ -98,7 +98,7 @@ def _settings(path: Path) -> Json:
 
 
 def _refuse_own_code(folder: Path, name: str) -> None:
-    """Without it, such a model can load as the plain one that it is based on, with other weights."""
+    """Without it, such a model can load as the plain one that it is based on, and be wrong."""
     import transformers
 
     modules, config = _settings(folder / "modules.json"), _settings(folder / "config.json")

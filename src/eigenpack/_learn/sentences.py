@@ -46,7 +46,7 @@ def open_model(name: str, device: DeviceLike = "auto") -> tuple[SentenceTransfor
     return network, Model(whole, revision, prompts, network.similarity_fn_name, by_role=True)
 
 
-def _notify_of_prompts(name: str, own: Mapping[str, str]) -> None:
+def _notify_of_prompts(name: str, own: Mapping[str, str | None]) -> None:
     remedy = "Give {} as query_prompt and document_prompt (--query-prompt, --document-prompt)."
     unused = own.get("passage") or own.get("corpus")
     if unused and not own.get("document"):

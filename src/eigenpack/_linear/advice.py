@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._core.blocks import sample_rows, take
+from .._core.errors import InputError
 from .._core.results import Result
 
 # The rows, and values, that are shuffled. With more, weaker components stand out; it takes longer.
@@ -35,7 +36,8 @@ class Advice(Result):
     by_chance: list[float]
 
     def _parts(self) -> list[str]:  # type: ignore[override]
-        tested = f"the same {self.count:,} rows with each column shuffled (parallel analysis)."
+        tested = f"the same {self.count:,} rows with each column shuffled"
+        tested += " (parallel analysis, of standardised columns)."
         if not self.components:
             return [f"No component holds more variance than in {tested}"]
         return [
@@ -47,6 +49,8 @@ def advise(
     matrix: np.ndarray, groups: np.ndarray, indicators: np.ndarray | bool, seed: int
 ) -> Advice:
     """A gap counts as its column's mean, since imputed values would show structure themselves."""
+    if matrix.shape[0] < 2:
+        raise InputError(f"There are {matrix.shape[0]} row(s) to advise on; expected at least 2.")
     rng, width = np.random.default_rng(seed), matrix.shape[1]
     size = min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_VALUES // width))
     some = take(matrix, sample_rows(matrix.shape[0], size, rng))

@@ -82,10 +82,5 @@ def dropped_keys(gappy: np.ndarray, data: DataLike, vectors: Vectors | None) -> 
         keys = [key if type(key) is int else str(key) for key in data.index[gappy].tolist()]
     else:
         keys = np.flatnonzero(gappy).tolist()
-    if len(gappy) - len(keys) < 2:
-        raise InputError(
-            f"Only {len(gappy) - len(keys)} of the {len(gappy):,} rows have no missing value; a "
-            "variance needs 2. Impute them, or leave out the emptiest columns."
-        )
     notify(f"{len(keys):,} row(s) have missing values, and are dropped: {listing(keys, 10)}.")
     return tuple(keys)

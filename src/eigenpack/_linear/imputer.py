@@ -221,7 +221,7 @@ def fit_imputer(matrix: np.ndarray, groups: np.ndarray, seed: int) -> Imputer:
     some = sample_rows(len(matrix), min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_VALUES // width)), rng)
     rows = (matrix[some] - mean) / np.where(scale > 0, scale, np.inf)
 
-    trials = dict(_trials(rows, _hidden_cells(rows, groups, rng)))
+    trials = dict(_trials(rows, hidden := _hidden_cells(rows, groups, rng)))
     rank, prior = _chosen(trials)
     of_means = trials[0, _PRIORS[0]]
     fit = _Fit(rows, prior)
@@ -229,6 +229,7 @@ def fit_imputer(matrix: np.ndarray, groups: np.ndarray, seed: int) -> Imputer:
         fit.run(step, _MOST_ROUNDS if step == rank else _TRIAL_ROUNDS)
     firsts = np.unique(groups, return_index=True)[1]
     errors = float(trials[rank, prior].mean()), float(of_means.mean())
-    tested = Imputation(int(np.isnan(matrix[:, firsts]).sum()), len(of_means), rank, *errors)
+    cells = [int(mask[:, firsts].sum()) for mask in (np.isnan(matrix), np.any(hidden, axis=0))]
+    tested = Imputation(cells[0], cells[1], rank, *errors)
     frame = Frame(mean + fit.mean * scale, np.where(scale > 0, scale, 1))
     return Imputer(frame, fit.weights * (scale > 0)[:, None], fit.noise, tested)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import compress
 from typing import TYPE_CHECKING
@@ -61,13 +61,13 @@ class Cells:
                 f"The column {name!r} is not numbers. Name it in categorical, or leave it out."
             ) from None
 
-    def texts(self, name: str) -> list[str | None]:
-        """2007 and 2007.0 are one level, and so are True and true."""
+    def texts(self, name: str, levels: Collection[str] = ()) -> list[str | None]:
+        """2007 and 2007.0 are one level. A file's NA is none, unless it is known to be."""
         column = self.columns[name]
         values = column.tolist() if isinstance(column, np.ndarray) else column.to_pylist()
         unknown = () if self.vectors is None else _UNKNOWN
         texts = [None if value is None or value != value else _text(value) for value in values]
-        return [None if text in unknown else text for text in texts]
+        return [None if text in unknown and text not in levels else text for text in texts]
 
 
 def _columns_of(frame: DataLike) -> dict[str, np.ndarray]:
@@ -134,7 +134,7 @@ class Coding:
             [
                 cells.numbers(name)[:, None]
                 if levels is None
-                else _indicators(name, cells.texts(name), levels, unseen_is_missing)
+                else _indicators(name, cells.texts(name, levels), levels, unseen_is_missing)
                 for name, levels in self.levels.items()
             ]
         )
@@ -159,6 +159,8 @@ class Coding:
 
 
 def _column(cells: Cells, wanted: str | int) -> str:
+    if isinstance(wanted, bool):
+        raise InputError(f"categorical holds {wanted}; expected names or places of columns.")
     if isinstance(wanted, int | np.integer) and str(wanted) not in cells.columns:
         if not 0 <= wanted < len(cells.features):
             raise InputError(f"categorical names column {wanted}; there are {len(cells.features)}.")

@@ -155,11 +155,19 @@ class PCA(Estimator):
             refuse_empty_columns(matrix, coding.names if coding else feature_names(self))
             if self.missing == "drop":
                 dropped, matrix = dropped_keys(gappy, X, vectors), matrix[~gappy]
+                if len(matrix) < 2:
+                    raise InputError(
+                        f"Only {len(matrix)} of the {len(gappy):,} rows have no missing value; a "
+                        "variance needs 2. Impute them, or leave out the emptiest columns."
+                    )
                 if coding:
                     coding, matrix = coding.without_unused(matrix)
         request = self._request(*matrix.shape)
         if coding:
             request = replace(request, standardize=True, indicators=coding.indicators)
+            if request.wanted is None:  # one level of each category follows from the others
+                free = matrix.shape[1] - sum(map(bool, coding.levels.values()))
+                request = replace(request, wanted=max(1, min(free, len(matrix))))
         request = replace(request, precisions=_precisions(X, matrix, coding))
         if self.missing == "impute" and isinstance(matrix, np.ndarray):
             check_values(np.nan_to_num(matrix, nan=0, posinf=np.inf, neginf=-np.inf), "The rows")
@@ -184,9 +192,15 @@ class PCA(Estimator):
             raise InputError("A fit with categorical needs all its rows at once. Use fit.")
         first = not self.__sklearn_is_fitted__()
         matrix, vectors = self._rows(X, reset=first, sparse=True)
-        if self.missing == "drop" and (gappy := gappy_rows(matrix, self.missing)) is not None:
-            dropped_keys(gappy, X, vectors)
-            matrix = matrix[~gappy]
+        dropped = () if first else self.decomposition_.dropped
+        if (gappy := gappy_rows(matrix, self.missing)) is not None:
+            if self.missing == "impute":
+                raise InputError("The rows hold NaN, and imputing needs them all at once. Use fit.")
+            dropped, matrix = (*dropped, *dropped_keys(gappy, X, vectors)), matrix[~gappy]
+        if not matrix.shape[0]:
+            if not first:
+                self.decomposition_ = replace(self.decomposition_, dropped=dropped)
+            return self
         request = self._request(None, matrix.shape[1])
         request = replace(request, precisions=_precisions(X, matrix, None))
         earlier = None if first else _state_of(self)
@@ -198,6 +212,7 @@ class PCA(Estimator):
         _adopt_state(
             self, state if earlier is None else merged(earlier, state), request, matrix.dtype
         )
+        self.decomposition_ = replace(self.decomposition_, dropped=dropped)
         return self
 
     def merge(self, *others: PCA) -> PCA:
@@ -220,6 +235,8 @@ class PCA(Estimator):
         dtype = self.decomposition_.dtype
         request = replace(self._request(None, len(state.mean)), precisions=_precision(dtype))
         _adopt_state(whole, state, request, dtype)
+        dropped = tuple(key for each in (self, *others) for key in each.decomposition_.dropped)
+        whole.decomposition_ = replace(whole.decomposition_, dropped=dropped)
         return whole
 
     def transform(self, X: DataLike) -> DataLike:
@@ -286,6 +303,8 @@ class PCA(Estimator):
         """How many components of these rows, of shape (n, d), stand out from noise, whatever
         `n_components` is. Raises as `transform` does, and `InputError` for sparse rows."""
         matrix, coding = self._later_rows(X, sparse=False)[0], self.decomposition_.coding
+        if self.missing == "drop" and (gappy := gappy_rows(matrix, self.missing)) is not None:
+            matrix = matrix[~gappy]
         indicators = coding is not None and coding.indicators
         return advise(matrix, _groups(coding, matrix.shape[1]), indicators, 0)
 

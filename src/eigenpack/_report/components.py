@@ -64,7 +64,7 @@ def _on_given_rows(pca: PCA, rows: Vectors) -> list[str]:
         f"On the {len(rows):,} rows given, it keeps {share(held / (held + lost or 1))} of their "
         "spread about the fitted mean."
     ]
-    if len(pca.mean_) <= _WIDEST_ADVISED and not rows.origin.item_shape:
+    if len(pca.mean_) <= _WIDEST_ADVISED and len(rows) > 2 and not rows.origin.item_shape:
         findings.append(str(pca.advice(rows)))
     return findings
 

@@ -7,6 +7,7 @@ import numpy as np
 from .._core.blocks import sample_rows, spans, take
 from .._core.errors import InputError, listing
 from .._core.features import in_order_of
+from .._core.results import share
 from .._core.vectors import Vectors
 from .._geometry.pairs import matched, whole
 from .._io.source import RowSink
@@ -15,10 +16,15 @@ _CHECKED_ROWS = 1000
 # Even the smallest code leaves its row nearer than a stranger, whose share would be 1. A lower
 # bound refuses the originals of very small codes, and a higher one takes other rows for them.
 _MOST_ERROR = 0.9
+# A row is far at this many times the usual error, beside rounding. A few always are, if packed.
+_FAR, _ROUNDING, _FEW = 2.5, 1e-5, 0.05
 
 
-def originals_of(stored: Vectors, given: Vectors, metric: str) -> tuple[Vectors, list[str]]:
-    """The given rows that the index holds, and findings on any that the two do not share."""
+def originals_of(
+    stored: Vectors, given: Vectors, metric: str, usual_error: float
+) -> tuple[Vectors, list[str]]:
+    """The given rows that the index holds, and findings on any that the two do not share.
+    `usual_error` is the distance of a stored row from its original."""
     given = in_order_of(stored.origin.features, given)
     ours, theirs = whole(stored), whole(given, "The original vectors")
     if ours.width != theirs.width:
@@ -29,12 +35,18 @@ def originals_of(stored: Vectors, given: Vectors, metric: str) -> tuple[Vectors,
     some = sample_rows(len(ours), _CHECKED_ROWS)
     decoded, real = (side[some].values(metric == "cosine") for side in (ours, theirs))
     to_strangers = decoded.var(axis=0).sum() + real.var(axis=0).sum()
-    if ((decoded - real) ** 2).sum(axis=1).mean() > _MOST_ERROR * to_strangers > 0:
+    errors = ((decoded - real) ** 2).sum(axis=1)
+    if errors.mean() > _MOST_ERROR * to_strangers > 0:
         raise InputError(
             "The given vectors are not the index's originals: key by key, they are no nearer to "
             "what it holds than other rows are. Check the file, and the order of its rows."
         )
-    findings = []
+    findings, far = [], errors > (_FAR * usual_error) ** 2 + _ROUNDING * to_strangers
+    if far.mean() > (_FEW if usual_error else 0):
+        findings.append(
+            f"{share(float(far.mean()))} of the given rows differ from what the index holds by more "
+            f"than packing explains, such as {listing(ours[some[far]].keys())}."
+        )
     if extra := len(given) - len(theirs):
         keys = listing(np.delete(given.keys, theirs.rows))
         findings.append(

@@ -195,12 +195,12 @@ def _index(index: Searchable, data: DataLike, color: str | None) -> Subject:
     if not len(vectors):
         return Subject(title, [Section("", ["It holds no vectors."])])
     with index.__eigenpack_moment__() as moment:
-        has_originals = moment.contents.exact or data is not None
+        has_originals, error = moment.contents.exact or data is not None, moment.contents.row_error
     findings = index_findings(quality)
     if data is not None:
         given = as_vectors(data)
         given = with_column(given, color, keep=given.matrix.shape[1] == vectors.matrix.shape[1])
-        vectors, mismatches = originals_of(vectors, given, index.metric)
+        vectors, mismatches = originals_of(vectors, given, index.metric, error)
         findings += mismatches
     elif not has_originals:
         findings.append(
