@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BUILT_FROM := pyproject.toml CMakeLists.txt $(wildcard native/*.* native/*/*.*)
 
-.PHONY: install demo test test-qemu test-asan bench wheel format
+.PHONY: install demo test test-oldest test-qemu test-asan bench wheel format
 
 install: .venv/installed
 
@@ -30,6 +30,9 @@ test: .venv/with-test .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports --cache-dir build/imports
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-oldest:
+	PYTHON=$(PYTHON) bash tests/foreign/oldest.sh
 
 test-qemu: .venv/installed
 	bash tests/foreign/qemu.sh

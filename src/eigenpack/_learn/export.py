@@ -84,7 +84,7 @@ def _dense(
     return Dense(width, out, bias is not None, bend or nn.Identity(), weight.contiguous(), bias)
 
 
-def _adapter_layers(adapter: ModuleLike, width: int) -> list[nn.Module]:
+def _adapter_layers(adapter: ModuleLike, width: int) -> list[ModuleLike]:
     """Plain layers have no path around them. The linear term goes through, as GELU(x) - GELU(-x)
     is x."""
     (first, _, second), linear = adapter.bend, adapter.linear

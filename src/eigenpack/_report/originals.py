@@ -44,8 +44,8 @@ def originals_of(
     findings, far = [], errors > (_FAR * usual_error) ** 2 + _ROUNDING * to_strangers
     if far.mean() > (_FEW if usual_error else 0):
         findings.append(
-            f"{share(float(far.mean()))} of the given rows differ from what the index holds by more "
-            f"than packing explains, such as {listing(ours[some[far]].keys())}."
+            f"{share(float(far.mean()))} of the given rows differ from what the index holds by "
+            f"more than packing explains, such as {listing(ours[some[far]].keys())}."
         )
     if extra := len(given) - len(theirs):
         keys = listing(np.delete(given.keys, theirs.rows))

@@ -111,7 +111,8 @@ def _find_header(source: Source, sample: list[Row], width: int) -> tuple[int, li
     full = full or (filled(rows[best]) == 1 == width - 1 and not rows[best][0].strip())  # pandas'
     above = all(filled(row) < filled(rows[best]) or not values(row) for row in rows[:best])
     asked = source.options.header
-    if wordy and full and above and (words(rows[best]) or not valued):
+    only_index = valued == [0] and not rows[best][0].strip()  # pandas', beside columns of text
+    if wordy and full and above and (words(rows[best]) or not valued or only_index):
         return (best, None) if asked is False else (best + 1, rows[best])
     first = next((n for n, row in enumerate(rows) if values(row) or 2 * filled(row) > width), 0)
     if asked or (

@@ -1,0 +1,92 @@
+"""Word vectors from other libraries, as models of text, and aligned by a dictionary."""
+
+import gzip
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from gensim.models import FastText, fasttext
+from samples import sentences
+from scipy.stats import ortho_group
+
+import eigenpack as ep
+
+CORPUS = [[*text.split(), "é", "naïve", "東京😀", "a"] for text in sentences(30)]
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(("least", "most"), [(3, 6), (1, 2), (5, 5), (3, 0)])
+def test_fasttext_against_gensim(least, most):
+    model = FastText(CORPUS, vector_size=5, min_n=least, max_n=most, bucket=97, epochs=2)
+    fasttext.save_facebook_model(model, "a.bin")
+    Path("a.bin.gz").write_bytes(gzip.compress(data := Path("a.bin").read_bytes()))
+    theirs = fasttext.load_facebook_vectors("a.bin")
+    for ours in map(ep.read, ("a.bin", "a.bin.gz", theirs, model)):
+        assert ours.keys.tolist() == theirs.index_to_key
+        np.testing.assert_allclose(ours.matrix, theirs.vectors, atol=1e-6)
+    for length in (30, 100, 600):
+        Path("cut.bin").write_bytes(data[:length])
+        with pytest.raises(ep.InputError, match="cut short"):
+            ep.read("cut.bin")
+
+
+def test_a_word_file_embeds_texts():
+    Path("w.txt").write_text("Paris 1 0\nsea 0 1\nu.s. 4 4\n")
+    made = ep.embed(["Paris, the SEA!", "u.s."], model="w.txt")
+    assert made.matrix.tolist() == [[0.5, 0.5], [4, 4]]
+    assert ep.pack(made, exact=True, metric="dot").search(text="sea").scores.tolist() == [4, 0.5]
+
+
+def test_glove_takes_a_tables_text(cli):
+    texts = sentences(99)
+    table = pd.DataFrame({"label": "spam", "text": texts, "other": texts})
+    table.to_csv("a.csv")
+    table.drop(columns="text").to_parquet("a.parquet")
+    expected = ep.GloVe(4).fit(texts).vectors_
+    np.testing.assert_array_equal(ep.GloVe(4).fit(table).vectors_, expected)
+    for source in (["a.csv"], ["a.parquet", "--columns", "other"]):
+        cli("learn", "glove", *source, "-k", 4, "-o", "w.parquet")
+        np.testing.assert_array_equal(ep.read("w.parquet"), expected)
+
+
+def languages(noise):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(500, 12)) + 1
+    turned = (rows + noise * rng.normal(size=rows.shape)) @ ortho_group.rvs(12, random_state=0)
+    return (
+        ep.Vectors(rows, keys=[f"en{n}" for n in range(500)]),
+        ep.Vectors(turned[::-1], keys=[f"es{n}" for n in range(499, -1, -1)]),
+    )
+
+
+@pytest.mark.parametrize("between", [" ", "\t", ", "])
+def test_a_dictionary_with_several_translations_and_absent_words(cli, between):
+    for name, vectors in zip(("en.npy", "es.npy"), languages(0), strict=True):
+        ep.write(vectors, name)
+    pairs = [(f"EN{n}", f"es{m}") for n in range(200) for m in [n, 499][: 1 + (n % 40 == 0)]]
+    pairs += [("en1", "nada"), ("nothing", "es1")]
+    Path("d.txt").write_text("A small test dictionary\n" + "\r\n".join(map(between.join, pairs)))
+    found = cli("align", "en.npy", "es.npy", "--pairs", "d.txt", "-o", "m.epk", "--json").json()
+    assert [found[n] for n in ("count", "absent", "precision_at_1")] == [205, 2, 1]
+    assert ep.load("m.epk").translate("en300", "en.npy", "es.npy", 1).tolist() == ["es300"]
+    with pytest.raises(ep.InputError, match="a key of the source, then"):
+        ep.align("es.npy", "en.npy", pairs=pairs)
+
+
+def test_translation_is_csls():
+    source, target = languages(0.7)
+    found = ep.align(source, target, pairs={f"en{n}": f"es{n}" for n in range(300)})
+    assert 0.2 < found.precision_at_1 < found.precision_at_10
+    a, b = (
+        m / np.linalg.norm(m, axis=1)[:, None]
+        for m in (source.matrix @ found.matrix, target.matrix)
+    )
+    cosines = a @ b.T
+    best = (2 * cosines - np.sort(cosines, axis=0)[-10:].mean(axis=0)).argmax(axis=1)
+    assert (best != cosines.argmax(axis=1)).any()
+    assert np.array_equal(found.translate(source.keys, source, target)[:, 0], target.keys[best])
