@@ -72,6 +72,9 @@ class View:
     def only(self, rows: np.ndarray) -> Candidates:
         return self.replica.only(rows)
 
+    def matching(self, condition: Condition) -> Candidates:
+        return self.only(self.passing(condition))
+
     def live_rows(self) -> np.ndarray:
         return reading.some_ids(self.connection) if self._replica is None else self._replica.ids
 

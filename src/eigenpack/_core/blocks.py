@@ -16,6 +16,14 @@ T = TypeVar("T")
 BLOCK_VALUES = 2**24
 
 
+class Remote:
+    """A matrix whose rows are elsewhere. It is indexed by an array of rising row numbers."""
+
+    def results(self, function: Callable[[np.ndarray, int], T], values: int) -> Iterator[T]:
+        """As `map_blocks` gives them."""
+        raise NotImplementedError
+
+
 def spans(rows: int, width: int, values: int = BLOCK_VALUES) -> list[slice]:
     """Runs of about `values` numbers. All but the last are a multiple of 64 rows."""
     step = max(1, values // width // 64) * 64
@@ -31,6 +39,9 @@ def map_blocks(
     """Yield function(block, number of its first row) for each block, in order."""
     if is_dask(matrix):
         yield from cluster.results(matrix, function, label)
+        return
+    if isinstance(matrix, Remote):
+        yield from track(matrix.results(function, values), label)
         return
     parts = spans(matrix.shape[0], matrix.shape[1], values)
     for part in track(parts, label, len(parts)):

@@ -32,23 +32,24 @@ class Notice(UserWarning):
     """
 
 
-_quiet = ContextVar("quiet", default=False)
+_quiet = ContextVar[list[str] | None]("quiet", default=None)
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
-    """For work that is not on the user's own data or index. Other threads still notify."""
-    before = _quiet.set(True)
+def quietly() -> Iterator[list[str]]:
+    """For work that is not on the user's own data or index, or not in the user's process. Gives
+    the notices that it holds back. Other threads still notify."""
+    before = _quiet.set(held := list[str]())
     try:
-        yield
+        yield held
     finally:
         _quiet.reset(before)
 
 
 def notify(message: str) -> None:
     """Warn at the first line of the stack that is the user's own."""
-    if _quiet.get():
-        return
+    if (held := _quiet.get()) is not None:
+        return held.append(message)
     level, frame = 1, inspect.currentframe()
     while frame and frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         level, frame = level + 1, frame.f_back

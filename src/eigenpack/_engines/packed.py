@@ -51,6 +51,12 @@ class PackedRows:
     def cells(self) -> np.ndarray:
         return _cells(self.codec, _wide(self.arrays["tags"]))
 
+    def cells_at(self, rows: np.ndarray) -> np.ndarray:
+        return np.asarray(self.cells[rows])
+
+    def cell_sizes(self) -> np.ndarray:
+        return np.bincount(self.cells)
+
     def decode(self, rows: np.ndarray) -> np.ndarray:
         out = np.empty((len(rows), self.codec.space.width), self.codec.space.decoded_type)
         for span in spans(len(out), out.shape[1], 2**22):

@@ -124,6 +124,9 @@ class Contents:
         ]
         return together(self.space, each)
 
+    def matching(self, condition: Condition) -> Candidates:
+        return self.only(self.passing(condition))
+
     def live_rows(self) -> np.ndarray:
         pairs = zip(self.segments, self.starts, strict=False)
         return np.concatenate([segment.live_rows() + start for segment, start in pairs])

@@ -34,7 +34,7 @@ def candidates(contents: Holdings, allow: KeysLike, condition: Condition) -> Can
     if not (chosen := recent.get(text := repr(condition))):
         for oldest in list(recent)[: 1 - _RECENT_FILTERS]:
             recent.pop(oldest, None)
-        chosen = recent[text] = contents.only(contents.passing(condition))
+        chosen = recent[text] = contents.matching(condition)
     return chosen
 
 

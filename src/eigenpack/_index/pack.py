@@ -6,7 +6,7 @@ import numbers
 
 import numpy as np
 
-from .._codec.space import METRICS, fit_space, survey
+from .._codec.space import METRICS, Space, fit_space, survey
 from .._core.accepted import KeysLike, MetadataLike, VectorsLike
 from .._core.blocks import sample_rows, take
 from .._core.errors import InputError, notify, one_of, whole_number
@@ -92,7 +92,7 @@ def pack(
     one_of("metric", metric, METRICS)
     k = whole_number("k", k, most=MAX_MEASURED_K)
     fastest = one_of("optimize", optimize, OPTIMIZE) == "speed"
-    target, budget = _size_asked(recall, bytes_per_vector, exact, fastest)
+    target, budget = size_asked(recall, bytes_per_vector, exact, fastest)
     source = as_vectors(vectors, keys=keys, metadata=metadata)
     count, width = source.matrix.shape
     check_shape(count, width, "The vectors", MAX_INDEX_WIDTH)
@@ -100,15 +100,13 @@ def pack(
         raise InputError("There are no vectors to pack.")
     table = numbered(0, count) if source.labels.keys is None else key_table(source.labels.keys)
     labels = Metadata.of(source.metadata)
-    asked = None if queries is None else _sample_queries(source, queries)
+    asked = None if queries is None else sample_queries(source, queries)
     survey(source, metric)
     _notify_of_metric(source, metric)
 
     rng = np.random.default_rng(random_state)
-    sample = sample_rows(count, min(_FRAME_ROWS, _FRAME_VALUES // width), rng)
-    space = fit_space(source.matrix, sample, metric)
-    job = Job(space, source.matrix, asked, k, rng)
-    engine, rows, measured = _store(job, target, budget, fastest)
+    job = Job(frame_of(source.matrix, metric, rng), source.matrix, asked, k, rng)
+    engine, rows, measured = planned(job, target, budget, fastest)
     contents = Contents(engine, (Segment(engine, rows, table, labels),))
     index = Index(_first_state(source, contents, measured))
 
@@ -128,11 +126,17 @@ def pack_quickly(matrix: np.ndarray, metric: str, k: int, target: float) -> Inde
     """For our own use, since its `quality` says nothing. None if the target is out of reach."""
     source, (count, width) = Vectors(matrix), matrix.shape
     check_shape(count, width, "The vectors", MAX_INDEX_WIDTH)
-    space = fit_space(matrix, sample_rows(count, min(_FRAME_ROWS, _FRAME_VALUES // width)), metric)
+    space = frame_of(matrix, metric)
     if (plan := plan_quickly(space, matrix, k, target)) is None:
         return None
     contents = Contents(plan[0], (Segment(*plan, numbered(0, count), None),))
     return Index(_first_state(source, contents, Measurement(target, (0.0, 1.0), k)))
+
+
+def frame_of(matrix: np.ndarray, metric: str, seed: np.random.Generator | int = 0) -> Space:
+    count, width = matrix.shape
+    rows = sample_rows(count, min(_FRAME_ROWS, _FRAME_VALUES // width), seed)
+    return fit_space(matrix, rows, metric)
 
 
 def _notify_of_metric(source: Vectors, metric: str) -> None:
@@ -163,7 +167,7 @@ def _first_state(source: Vectors, contents: Contents, measured: Measurement) -> 
     )
 
 
-def _size_asked(
+def size_asked(
     recall: float | None, budget: int | None, exact: bool, fastest: bool
 ) -> tuple[float | None, int | None]:
     given = {"recall": recall is not None, "bytes_per_vector": budget is not None, "exact": exact}
@@ -187,7 +191,7 @@ def as_recall(recall: object) -> float:
     return float(recall)
 
 
-def _sample_queries(source: Vectors, queries: VectorsLike) -> np.ndarray:
+def sample_queries(source: Vectors, queries: VectorsLike) -> np.ndarray:
     sample = in_order_of(source.origin.features, as_query_vectors(queries))
     check_same_model(sample.model, source.model, "The queries")
     if sample.matrix.shape[1] != source.matrix.shape[1] or not len(sample):
@@ -199,7 +203,7 @@ def _sample_queries(source: Vectors, queries: VectorsLike) -> np.ndarray:
     return matrix
 
 
-def _store(
+def planned(
     job: Job, target: float | None, budget: int | None, fastest: bool
 ) -> tuple[Engine, Rows, Measurement]:
     note, plan, raw = "", None, job.matrix.shape[1] * job.matrix.dtype.itemsize
@@ -230,4 +234,4 @@ def _store(
         return plan.engine, plan.stored, plan.measured
     engine = plan_exact(job.space, job.matrix, job.rng, budget)
     measured = Measurement(k=job.k, target=target, note=note, copies=job.copies.share)
-    return engine, engine.store(job.matrix), measured
+    return engine, job.store(engine), measured

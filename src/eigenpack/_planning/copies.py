@@ -59,25 +59,34 @@ def no_copies(count: int, allowed: np.ndarray | None = None) -> Copies:
 
 
 def find_copies(space: Space, matrix: np.ndarray, allowed: np.ndarray | None = None) -> Copies:
-    """Sorts by one signature after another, and keeps together the rows that none parts."""
+    first_of = no_copies(len(matrix), allowed).first_of
+    rows, firsts = repeated_rows(signatures_of(space, matrix), first_of[first_of != NO_ROW])
+    first_of[rows] = firsts
+    return Copies(first_of)
+
+
+def signatures_of(space: Space, matrix: np.ndarray) -> np.ndarray:
     directions = np.random.default_rng(0).standard_normal((space.width, _SIGNATURES))
     work = functools.partial(_signatures, space, directions)
-    *signatures, slack = np.concatenate(list(map_blocks(matrix, work, "Finding copies"))).T
-    first_of = no_copies(len(matrix), allowed).first_of
-    rows = first_of[first_of != NO_ROW]
+    return np.concatenate(list(map_blocks(matrix, work, "Finding copies")))
+
+
+def repeated_rows(table: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Those of the rows that have a copy, and the first of each one's kind. It sorts by one
+    signature after another, and keeps together the rows that none parts."""
+    *signatures, slack = table.T
     groups = np.zeros(len(rows), np.int64)
     for signature in signatures:
         order = np.lexsort((signature[rows], groups))
         rows, groups = rows[order], groups[order]
         parted = (np.diff(signature[rows]) > slack[rows[1:]]) | (np.diff(groups) > 0)
-        groups = np.concatenate([[0], np.cumsum(parted)])
+        groups = np.concatenate([[0], np.cumsum(parted)])[: len(rows)]
         shared = np.bincount(groups)[groups] > 1
         rows, groups = rows[shared], groups[shared]
         if not len(rows):
-            return Copies(first_of)
+            return rows, rows
     _, starts, sizes = np.unique(groups, return_index=True, return_counts=True)
-    first_of[rows] = np.repeat(np.minimum.reduceat(rows, starts), sizes)
-    return Copies(first_of)
+    return rows, np.repeat(np.minimum.reduceat(rows, starts), sizes)
 
 
 def _signatures(

@@ -140,7 +140,7 @@ class _Planner:
 
     def _laid_out(self, cells: Cells) -> _Layout:
         bodies = encode_bodies(fast_codec(self.job.space, self.axes, cells, GROUP), self.job.matrix)
-        routing = fit_routing(self.tuning.kinds[0], cells, bodies.cells, aim_of_cells(self.goal))
+        routing = fit_routing(self.tuning.kinds[0], cells, bodies, aim_of_cells(self.goal))
         return _Layout(cells, bodies, routing)
 
     def _balance_cells(self) -> None:

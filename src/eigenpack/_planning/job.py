@@ -10,13 +10,15 @@ from functools import cached_property
 import numpy as np
 
 from .._codec.cells import Cells, fit_cells, sample_size
+from .._codec.codec import Codec
 from .._codec.space import Space
 from .._core.progress import track
 from .._engines.engine import Engine, Pick, Rows, hiding
+from .._engines.packed import PackedEngine, pack_rows
 from .copies import Copies, find_copies
 from .measurement import Measurement
 from .questions import Questions, Trial
-from .routing import likely_share
+from .routing import Placed, likely_share
 from .truth import Answer, interval
 
 _SMALL = 10_000  # rows: a smaller collection is all trained on, and all scanned
@@ -108,6 +110,12 @@ class Job:
     def tunes(self, questions: Questions) -> bool:
         """Cells that were fitted to the queries would flatter a partial scan."""
         return len(self.matrix) >= _SMALL and questions.held_out is not None
+
+    def encode(self, codec: Codec) -> tuple[PackedEngine, Placed]:
+        return pack_rows(codec, self.matrix, "Encoding")
+
+    def store(self, engine: Engine) -> Rows:
+        return engine.store(self.matrix)
 
     def answer(self, engine: Engine, stored: Rows) -> Answer:
         search, groups = engine.searcher([Pick(stored)]), self.copies.first_of

@@ -16,12 +16,12 @@ from .._core.container import size_of
 from .._core.errors import InputError
 from .._core.progress import track
 from .._engines.engine import Pick, hiding
-from .._engines.packed import Effort, PackedEngine, PackedRows, pack_rows
+from .._engines.packed import Effort, PackedEngine, pack_rows
 from .fast_planner import plan_fast
 from .job import Goal, Job, Plan, Unpackable, least
 from .measurement import measurement
 from .questions import Questions, Trial
-from .routing import fit_routing
+from .routing import Placed, fit_routing
 
 log = logging.getLogger("eigenpack")
 
@@ -50,7 +50,7 @@ def plan_for_budget(job: Job, budget: int) -> Plan:
         tuning = questions.draw(int(count * _BUDGET_TUNING_SHARE))
         count -= len(tuning)
     cells, family = _train(job, questions, tuning, budget)
-    engine, stored = pack_rows(family.codec(budget), job.matrix, "Encoding")
+    engine, stored = job.encode(family.codec(budget))
     if tuning is not None:
         full = float(tuning.recalls(job.answer(engine, stored)).mean())
         engine = _tuned(job, engine, stored, cells, tuning, full, _affordable(full))
@@ -108,7 +108,7 @@ def _plan_packed(
             raise Unpackable(
                 f"for a recall of {goal.target:g}, the codes and their model would be no smaller"
             )
-        engine, stored = pack_rows(codec, job.matrix, "Encoding")
+        engine, stored = job.encode(codec)
         recalls = tuning.recalls(job.answer(engine, stored))
         shortfall, full = -goal.surplus(recalls), float(recalls.mean())
         if shortfall <= 0:
@@ -193,7 +193,7 @@ def _fewest_bytes(
 def _tuned(
     job: Job,
     engine: PackedEngine,
-    stored: PackedRows,
+    stored: Placed,
     cells: Cells,
     trial: Trial,
     full_scan: float,
@@ -201,7 +201,7 @@ def _tuned(
 ) -> PackedEngine:
     """The least effort that loses no more than that against a full scan."""
     opened = 1 - _CELLS_LOSS_SHARE * loss / max(full_scan, loss, 1e-9)
-    routing = fit_routing(trial.kinds[0], cells, stored.cells, opened)
+    routing = fit_routing(trial.kinds[0], cells, stored, opened)
 
     def with_effort(share: float, margin: float) -> PackedEngine:
         reach = routing.reach(share, trial.k)

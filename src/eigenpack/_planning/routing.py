@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from .._codec.cells import Cells
 from .._codec.space import Space, unit_rows
+from .._engines.engine import Rows
 from .._engines.reach import Reach
 from .truth import GroundTruth
 
@@ -48,10 +50,18 @@ class Routing:
         return min(1.0, max(share, _quantile(self.plain_needs, self.recall_at(share))))
 
 
-def fit_routing(truth: GroundTruth, cells: Cells, labels: np.ndarray, recall: float) -> Routing:
-    """For the fewest rows scanned at that recall. `labels` has each row's cell."""
+class Placed(Rows, Protocol):
+    """Stored rows, each in a cell."""
+
+    def cells_at(self, rows: np.ndarray) -> np.ndarray: ...
+    def cell_sizes(self) -> np.ndarray: ...
+
+
+def fit_routing(truth: GroundTruth, cells: Cells, stored: Placed, recall: float) -> Routing:
+    """For the fewest rows scanned at that recall."""
     truth = truth[: max(1, min(_QUERIES, _KEYS // len(cells.centres)) // truth.repeats)]
-    return _fitted(truth, cells, labels, labels[_neighbours(truth)], min(recall, _HIGHEST_RECALL))
+    wanted = stored.cells_at(_neighbours(truth))
+    return _fitted(truth, cells, stored.cell_sizes(), wanted, min(recall, _HIGHEST_RECALL))
 
 
 def likely_share(truth: GroundTruth, cells: Cells) -> float:
@@ -59,7 +69,9 @@ def likely_share(truth: GroundTruth, cells: Cells) -> float:
     truth = truth[: max(1, _QUERIES_TO_COMPARE // truth.repeats)]
     rows, places = np.unique(_neighbours(truth), return_inverse=True)
     wanted = cells.label(truth.space.place(truth.matrix, rows))[places]
-    return _cost(_fitted(truth, cells, cells.labels, wanted, _USUAL_RECALL).needs, _USUAL_RECALL)
+    return _cost(
+        _fitted(truth, cells, np.bincount(cells.labels), wanted, _USUAL_RECALL).needs, _USUAL_RECALL
+    )
 
 
 def _neighbours(truth: GroundTruth) -> np.ndarray:
@@ -67,11 +79,11 @@ def _neighbours(truth: GroundTruth) -> np.ndarray:
 
 
 def _fitted(
-    truth: GroundTruth, cells: Cells, labels: np.ndarray, wanted: np.ndarray, recall: float
+    truth: GroundTruth, cells: Cells, counts: np.ndarray, wanted: np.ndarray, recall: float
 ) -> Routing:
     """`wanted` has the cell of each true neighbour."""
     space, centres, wanted = truth.space, cells.centres, wanted.astype(np.intp)
-    sizes = (np.bincount(labels, minlength=len(centres)) / len(labels)).astype(np.float32)
+    sizes = (np.pad(counts, (0, len(centres) - len(counts))) / counts.sum()).astype(np.float32)
     plain = -_as_points(space, truth.queries) @ centres.T
     if space.metric == "dot":
         options = [factor * cells.radii for factor in _DOT_LEANS]
