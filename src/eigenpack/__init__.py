@@ -46,6 +46,8 @@ if TYPE_CHECKING:
     from ._retrieval.sweep import Sweep as Sweep
     from ._retrieval.sweep import sweep as sweep
     from ._retrieval.transformer import NeighborsTransformer as NeighborsTransformer
+    from ._shards.build import pack_shards as pack_shards
+    from ._shards.shards import Shards as Shards
 
 __version__ = "0.1.0"
 
@@ -80,6 +82,8 @@ _HOMES = {
     "NeighborsTransformer": "_retrieval.transformer",
     "Sweep": "_retrieval.sweep",
     "sweep": "_retrieval.sweep",
+    "pack_shards": "_shards.build",
+    "Shards": "_shards.shards",
     "report": "_report.report",
     "edit": "_load",
     "load": "_load",

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TypeVar
 
 from ._core.accepted import ModuleLike, SavedLike
-from ._core.container import COLLECTION_FILE, interpreting, is_saved, open_file
+from ._core.container import COLLECTION_FILE, SHARDS_FILE, interpreting, is_saved, open_file
 from ._core.errors import FormatError, InputError
 from ._core.files import PathLike, existing, locked
 from ._core.kinds import Restorable
@@ -32,14 +32,14 @@ _CLASSES = {
 
 
 def load(path: PathLike, *, module: ModuleLike = None) -> SavedLike:
-    """Open anything that has `save`, or a collection's folder. A file is checked whole, and then
-    used memory-mapped.
+    """Open anything that has `save`, or the folder of a collection or of shards. A file is checked
+    whole, and then used memory-mapped.
 
     A learner that was trained with your own network needs one like it, as `module`.
 
     Returns
     -------
-    Index, Collection, Alignment, PCA or a learner
+    Index, Collection, Shards, Alignment, PCA or a learner
         Whichever was saved, under any file name.
 
     Raises
@@ -54,8 +54,13 @@ def load(path: PathLike, *, module: ModuleLike = None) -> SavedLike:
     if existing(path).is_dir():
         if not is_saved(path):
             raise FormatError(
-                f"{path} is a folder, and not a collection's: it has no {COLLECTION_FILE}."
+                f"{path} is a folder, and not a collection's: it has no {COLLECTION_FILE}, nor the "
+                f"{SHARDS_FILE} of shards."
             )
+        if not (existing(path) / COLLECTION_FILE).exists():
+            from ._shards.shards import Shards
+
+            return Shards(path)
         from ._collection.collection import Collection
 
         return Collection(path)

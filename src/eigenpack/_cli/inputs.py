@@ -28,7 +28,7 @@ from .._io.source import Options, Source, reading
 
 Input = Annotated[
     str,
-    typer.Argument(metavar="IN", help="A file, a folder or glob of shards, or hf://owner/name."),
+    typer.Argument(metavar="IN", help="A file, a folder or glob of parts, or hf://owner/name."),
 ]
 IndexPath = Annotated[
     Path,

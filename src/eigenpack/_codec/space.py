@@ -78,7 +78,7 @@ def unit_rows(rows: np.ndarray) -> np.ndarray:
 
 def survey(vectors: Vectors, metric: str) -> None:
     """Refuse unusable values before any long work, and name the rows that have no direction."""
-    zeros = [row for rows in map_blocks(vectors.matrix, _zero_rows, "Checking") for row in rows]
+    zeros = [row for rows in map_blocks(vectors.matrix, zero_rows, "Checking") for row in rows]
     if zeros and metric == "cosine":
         notify(
             f"{len(zeros):,} vector(s) are all zeros: {listing(vectors.keys[zeros])}. "
@@ -86,7 +86,7 @@ def survey(vectors: Vectors, metric: str) -> None:
         )
 
 
-def _zero_rows(block: np.ndarray, first_row: int) -> list[int]:
+def zero_rows(block: np.ndarray, first_row: int) -> list[int]:
     check_values(block, "The vectors", first_row)
     (possible,) = (block[:, block.shape[1] // 2] == 0).nonzero()
     return list(possible[~block[possible].any(axis=1)] + first_row) if len(possible) else []

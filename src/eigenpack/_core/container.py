@@ -20,6 +20,8 @@ from .tensors import LayoutError, lay_out, open_tensors
 _WRITE_BYTES = 2**24  # hashed and written at once: more saves calls, less stays in the cache
 VERSION = 2  # the newest that can be read
 COLLECTION_FILE = "collection.sqlite"  # a folder that has it is a collection
+SHARDS_FILE = "shards.json"  # and one that has this holds shards
+SHARDS_WORK = ".unfinished"  # the folder within it, while they are being packed
 _OPENING = b'{"__metadata__":{"checksum":"'
 _CHECKSUM = slice(8 + len(_OPENING), 8 + len(_OPENING) + 16)  # it covers all that follows it
 
@@ -67,7 +69,7 @@ def is_saved(source: object) -> bool:
         return False
     path = Path(source).expanduser()
     if path.is_dir():
-        return (path / COLLECTION_FILE).exists()
+        return any((path / name).exists() for name in (COLLECTION_FILE, SHARDS_FILE, SHARDS_WORK))
     return path.is_file() and (path.suffix.lower() == ".epk" or stated_checksum(path) is not None)
 
 

@@ -77,11 +77,15 @@ def _changed(state: State, contents: Contents, history: History) -> State:
     return replace(state, measured=replace(state.measured, stale=state.lossy))
 
 
-def check_absent(keys: np.ndarray, rows: np.ndarray) -> None:
+def check_absent(
+    keys: np.ndarray,
+    rows: np.ndarray,
+    remedy: str = "Pass replace=True (--replace) to overwrite them.",
+) -> None:
     if np.count_nonzero(rows >= 0):
         raise InputError(
             f"{np.count_nonzero(rows >= 0):,} key(s) are already in the index: "
-            f"{listing(keys[rows >= 0])}. Pass replace=True (--replace) to overwrite them."
+            f"{listing(keys[rows >= 0])}. {remedy}"
         )
 
 

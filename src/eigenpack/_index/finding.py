@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .._core.accepted import KeysLike, WhereLike
@@ -25,16 +27,22 @@ _RECENT_FILTERS = 16  # that are kept worked out: each holds up to a byte or two
 
 
 def candidates(contents: Holdings, allow: KeysLike, condition: Condition) -> Candidates:
-    """A `where` that is asked again and again is worked out once."""
     if allow is not None:
         return contents.only(candidate_rows(contents, allow, condition))
     if condition == EVERY_ROW:
         return contents.everything
+    return remembered(contents, condition, lambda: contents.matching(condition))
+
+
+def remembered(
+    contents: Holdings, condition: Condition, work_out: Callable[[], Candidates]
+) -> Candidates:
+    """A `where` that is asked again and again is worked out once."""
     recent = contents.recent_filters
     if not (chosen := recent.get(text := repr(condition))):
         for oldest in list(recent)[: 1 - _RECENT_FILTERS]:
             recent.pop(oldest, None)
-        chosen = recent[text] = contents.matching(condition)
+        chosen = recent[text] = work_out()
     return chosen
 
 

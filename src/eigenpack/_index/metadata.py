@@ -76,12 +76,12 @@ class Columns:
 
     @cached_property
     def schema(self) -> pa.Schema:
-        return _stacked([(0, own.table.slice(0, 0)) for own in self.segments if own]).schema
+        return stacked([(0, own.table.slice(0, 0)) for own in self.segments if own]).schema
 
     @cached_property
     def table(self) -> pa.Table:
         counts = np.diff(self.starts).tolist()
-        return _stacked(
+        return stacked(
             [(n, own.table if own else None) for n, own in zip(counts, self.segments, strict=True)]
         )
 
@@ -99,7 +99,7 @@ class Columns:
                 some = np.flatnonzero(owners == owner)
                 places[some] = np.arange(done, done := done + len(some))
                 tables.append((len(some), taken(own.table, rows[some] - self.starts[owner])))
-        return taken(in_one_piece(_stacked(tables)), np.ma.masked_less(places, 0))
+        return taken(in_one_piece(stacked(tables)), np.ma.masked_less(places, 0))
 
     def dicts_at(self, rows: np.ndarray) -> list[dict[str, Json]]:
         return list(plain(self.at(rows).to_pylist()))
@@ -117,13 +117,13 @@ class Columns:
             old = self.at(replaced)
             for name in lacking:
                 new = new.append_column(name, old[name])
-        joined = _stacked([(0, self.schema.empty_table()), (len(new), new)])
+        joined = stacked([(0, self.schema.empty_table()), (len(new), new)])
         if any(joined.schema.field(field.name).type != field.type for field in self.schema):
-            _stacked([(len(self.table), self.table), (len(new), new)])  # the old values must fit
+            stacked([(len(self.table), self.table), (len(new), new)])  # the old values must fit
         return joined
 
 
-def _stacked(tables: Sequence[tuple[int, pa.Table | None]]) -> pa.Table:
+def stacked(tables: Sequence[tuple[int, pa.Table | None]]) -> pa.Table:
     """One table from several, each with its count of rows."""
     import pyarrow as pa
 

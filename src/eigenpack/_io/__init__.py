@@ -40,7 +40,7 @@ def read(
     exclude: str | Sequence[str] | None = None,
     binary: str | None = None,
 ) -> Vectors:
-    """Read vectors from a file, a folder or glob of shards, a model, or a table in memory.
+    """Read vectors from a file, a folder or glob of parts, a model, or a table in memory.
 
     What was chosen goes to the logger "eigenpack". Where a file is ambiguous, the error names the
     option that settles it.
@@ -110,7 +110,7 @@ def read_with(source: VectorsLike, format: str | None, options: Options) -> Vect
     if not matches and os.path.isdir(name) and not format and module_of("images").image_files(name):
         return module_of("images").read_images(name)
     if os.path.isdir(name) and is_saved(name):
-        raise InputError(f"{name} is a collection. Open it with load.")
+        raise InputError(f"{name} is a collection, or shards. Open it with load.")
     if matches or os.path.isdir(name):
         from .parts import read_parts
 

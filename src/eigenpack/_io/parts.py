@@ -23,10 +23,45 @@ from .tables.cells import typed
 from .tables.table import Batch, joined_tables
 from .tables.typed import from_typed
 
-_PARTITION = "from the names of its folders"
+PARTITION = "from the names of its folders"
 
 
 def read_parts(name: str, matches: list[str], format: str | None, options: Options) -> Vectors:
+    paths, kind = part_files(name, matches, format)
+    module, sources = module_of(kind), [Source(path, options) for path in paths]
+
+    partitions = partitions_of(name, paths)
+
+    def batches(number: int) -> Iterator[Batch]:
+        with reading(sources[number]):
+            for batch in module.batches(sources[number]):
+                table = with_partition(batch.table, len(batch.table), partitions, number)
+                yield replace(batch, table=table)
+
+    def whole(number: int) -> Vectors:
+        with reading(sources[number]):
+            part: Vectors = module.read(replace(sources[number], options=own))
+        wanted = partitions.select([c for c in partitions.column_names if c not in unwanted])
+        if wanted.num_columns:
+            part.metadata = with_partition(part.metadata, len(part), wanted, number)
+            part.origin.columns += tuple(
+                Column(c, "metadata", PARTITION, f"--exclude {c}") for c in wanted.column_names
+            )
+        return part
+
+    unwanted = [c for c in options.exclude or () if c in partitions.column_names]
+    own = replace(options, exclude=[c for c in options.exclude or () if c not in unwanted])
+    with reading(Source(Path(name), options)):
+        if isinstance(module, BatchFormat):
+            each = chain.from_iterable(map(batches, range(len(sources))))
+            return from_typed(
+                name, each, options, dict.fromkeys(partitions.column_names, PARTITION)
+            )
+        return _joined(name, sources, map(whole, range(len(sources))))
+
+
+def part_files(name: str, matches: list[str], format: str | None) -> tuple[list[Path], str]:
+    """In natural order, and their format."""
     paths = [Path(match) for match in matches] or _files_in(Path(name), format)
     paths = [path for path in paths if path.is_file() and not path.name.endswith(BESIDE)]
     paths.sort(
@@ -38,42 +73,13 @@ def read_parts(name: str, matches: list[str], format: str | None, options: Optio
     if len(kinds) != 1:
         found = f"files of several formats ({listing(kinds)})" if kinds else "no files of vectors"
         raise InputError(
-            f"{name} holds {found}. Name the shards with a glob, such as 'folder/*.parquet'."
+            f"{name} holds {found}. Name the parts with a glob, such as 'folder/*.parquet'."
         )
     log.info("%s: %d file(s), from %s to %s", name, len(paths), paths[0].name, paths[-1].name)
-    module, sources = module_of(kinds[0]), [Source(path, options) for path in paths]
-
-    partitions = _partitions(name, paths)
-
-    def batches(number: int) -> Iterator[Batch]:
-        with reading(sources[number]):
-            for batch in module.batches(sources[number]):
-                table = _with_partition(batch.table, len(batch.table), partitions, number)
-                yield replace(batch, table=table)
-
-    def whole(number: int) -> Vectors:
-        with reading(sources[number]):
-            part: Vectors = module.read(replace(sources[number], options=own))
-        wanted = partitions.select([c for c in partitions.column_names if c not in unwanted])
-        if wanted.num_columns:
-            part.metadata = _with_partition(part.metadata, len(part), wanted, number)
-            part.origin.columns += tuple(
-                Column(c, "metadata", _PARTITION, f"--exclude {c}") for c in wanted.column_names
-            )
-        return part
-
-    unwanted = [c for c in options.exclude or () if c in partitions.column_names]
-    own = replace(options, exclude=[c for c in options.exclude or () if c not in unwanted])
-    with reading(Source(Path(name), options)):
-        if isinstance(module, BatchFormat):
-            each = chain.from_iterable(map(batches, range(len(sources))))
-            return from_typed(
-                name, each, options, dict.fromkeys(partitions.column_names, _PARTITION)
-            )
-        return _joined(name, sources, map(whole, range(len(sources))))
+    return paths, kinds[0]
 
 
-def _partitions(name: str, paths: list[Path]) -> pa.Table:
+def partitions_of(name: str, paths: list[Path]) -> pa.Table:
     """A row for each file, from the folders such as lang=en that it lies in."""
     fixed = Path(re.split(r"[*?[]", name)[0] + "x").parent if not Path(name).is_dir() else name
     found = [
@@ -91,9 +97,7 @@ def _partitions(name: str, paths: list[Path]) -> pa.Table:
     return pa.table({c: typed(pa.chunked_array([values]), ".") for c, values in cells.items()})
 
 
-def _with_partition(
-    table: pa.Table | None, count: int, partitions: pa.Table, file: int
-) -> pa.Table:
+def with_partition(table: pa.Table | None, count: int, partitions: pa.Table, file: int) -> pa.Table:
     for name in partitions.column_names:
         values = pa.repeat(partitions[name][file], count)
         if table is None:
@@ -104,7 +108,7 @@ def _with_partition(
 
 
 def _files_in(folder: Path, format: str | None) -> list[Path]:
-    """Without the markers and hidden files that Spark and others leave beside their shards."""
+    """Without the markers and hidden files that Spark and others leave beside their parts."""
     inside = [
         p
         for p in folder.rglob("*")

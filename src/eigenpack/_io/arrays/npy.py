@@ -60,12 +60,12 @@ def read(source: Source) -> Vectors:
     with source.open() as stream:
         shape = read_header(stream, source)[0]
         stream.seek(0)
-        matrix = read_stream(stream, source) if source.zipped else _mapped(stream, source)
-    beside = _beside(source.path)
+        matrix = read_stream(stream, source) if source.zipped else mapped(stream, source)
+    beside = beside_of(source.path)
     if beside.exists():
         from ..tables.parquet import read_labels
 
-        if labelled := read_labels(beside, matrix, _fingerprint(matrix)):
+        if labelled := read_labels(beside, matrix, fingerprint(matrix)):
             log.info("%s: keys and metadata are from %s", source, beside.name)
             return labelled
         notify(
@@ -80,7 +80,7 @@ def of_items(matrix: np.ndarray, shape: tuple[int, ...]) -> Vectors:
     return vectors
 
 
-def _mapped(stream: IO[bytes], source: Source) -> np.ndarray:
+def mapped(stream: IO[bytes], source: Source) -> np.ndarray:
     shape, fortran, dtype = read_header(stream, source)
     matrix_shape(shape, dtype, source)
     return mapped_rows(source, stream.tell(), dtype, shape, fortran)
@@ -98,17 +98,17 @@ def write(vectors: Vectors, path: PathLike, kind: str) -> None:
         if labelled:
             from ..tables.parquet import write_labels
 
-            with replacing(_beside(path)) as beside:
-                write_labels(vectors, beside, _fingerprint(vectors.matrix))
+            with replacing(beside_of(path)) as beside:
+                write_labels(vectors, beside, fingerprint(vectors.matrix))
     if not labelled:
-        _beside(path).unlink(missing_ok=True)
+        beside_of(path).unlink(missing_ok=True)
 
 
-def _beside(path: PathLike) -> Path:
+def beside_of(path: PathLike) -> Path:
     return Path(f"{Path(path).expanduser()}{BESIDE}")
 
 
-def _fingerprint(matrix: np.ndarray) -> str:
+def fingerprint(matrix: np.ndarray) -> str:
     """Of a few rows: enough to notice that another program has replaced the array."""
     rows = native_rows(np.asarray(matrix[:: max(1, len(matrix) // _FINGERPRINT_ROWS)]))
     return f"{matrix.shape} {xxhash.xxh3_64_hexdigest(rows.tobytes())}"

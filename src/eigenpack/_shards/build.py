@@ -1,0 +1,233 @@
+"""Packing a source into shards."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+
+from .._codec.space import METRICS, zero_rows
+from .._core.accepted import VectorsLike
+from .._core.blocks import map_blocks
+from .._core.container import SHARDS_FILE, SHARDS_WORK, open_file, section
+from .._core.errors import InputError, listing, notify, one_of, quietly, whole_number
+from .._core.files import PathLike, locked
+from .._core.limits import MAX_INDEX_WIDTH, MAX_MEASURED_K, check_shape
+from .._core.model import Model, as_model, check_same_model
+from .._core.vectors import Vectors
+from .._engines.engine import Engine
+from .._index.contents import Contents, Segment
+from .._index.history import History
+from .._index.key_tables import key_table, numbered
+from .._index.metadata import Metadata
+from .._index.pack import frame_of, planned, sample_queries, size_asked
+from .._index.state import State
+from .._io import as_query_vectors
+from .._io.source import Options
+from .._planning.measurement import Measurement
+from .files import ShardFile, done_before, forget, write_shard
+from .job import ShardJob, digest_of
+from .manifest import Entry, Manifest, shard_name
+from .matrix import Share, Spread, shares_of
+from .parts import Part, identity, staged
+from .repeats import check_keys
+from .shards import Shards
+from .workers import run_each
+
+_MOST_SHARDS = 10_000  # each is a task of every search
+
+
+def pack_shards(
+    source: VectorsLike,
+    folder: PathLike,
+    *,
+    shards: int = 8,
+    metric: str = "cosine",
+    recall: float | None = None,
+    bytes_per_vector: int | None = None,
+    exact: bool = False,
+    queries: VectorsLike = None,
+    k: int = 10,
+    random_state: int | None = 0,
+    key: str | bool | None = None,
+    columns: str | Sequence[str] | None = None,
+) -> Shards:
+    """Pack vectors into several files with one codec, and measure what searching them all loses.
+
+    The current Dask client's workers read and encode the rows. Without a client this process does,
+    with the same result. Run again, an interrupted call goes on from what is done.
+
+    Parameters
+    ----------
+    source : a Parquet or .npy file, a folder or glob of them, or a Dask array or frame
+        Rows without keys are numbered across all of it.
+    folder : path
+        New or empty, on a file system that all workers see.
+    shards : int
+        How many files to make, of equal numbers of rows.
+    metric, recall, bytes_per_vector, exact, queries, k, random_state
+        As `pack` takes them.
+    key, columns
+        As `read` takes them.
+
+    Raises
+    ------
+    InputError
+        As `pack` does; or if keys repeat across the source, or the folder holds something else.
+    """
+    names = [columns] if isinstance(columns, str) else columns and list(columns)
+    request = Request(shards, metric, recall, bytes_per_vector, exact, queries, k, random_state)
+    return build(source, folder, request, None, Options(key, names or None))
+
+
+@dataclass(frozen=True)
+class Request:
+    shards: int
+    metric: str
+    recall: float | None
+    budget: int | None
+    exact: bool
+    queries: VectorsLike
+    k: int
+    seed: int | None
+    model: Model | None = None
+
+
+def build(
+    source: VectorsLike, folder: PathLike, request: Request, format: str | None, options: Options
+) -> Shards:
+    one_of("metric", request.metric, METRICS)
+    whole_number("shards", request.shards, most=_MOST_SHARDS)
+    whole_number("k", request.k, most=MAX_MEASURED_K)
+    size_asked(request.recall, request.budget, request.exact, False)
+    asked = None if request.queries is None else as_query_vectors(request.queries)
+    settings = [vars(request) | {"queries": None}, asdict(options), identity(source, format)]
+    digest = digest_of(settings, {} if asked is None else {"queries": np.asarray(asked.matrix)})
+    (place := Path(folder).expanduser().resolve()).mkdir(exist_ok=True)
+    with locked(place / SHARDS_FILE):
+        if (place / SHARDS_FILE).exists():
+            if Manifest.read(place).request != digest:
+                raise InputError(
+                    f"{folder} holds other shards already. Remove it, or name another."
+                )
+        else:
+            work = _work_folder(place, digest)
+            try:
+                parts = staged(source, format, options, work)
+                _pack(parts, replace(request, queries=asked), place, digest).write(place)
+            except InputError:
+                if not any(place.glob("shard-*.epk")):  # there is nothing to go on from
+                    shutil.rmtree(work)
+                raise
+        _tidy(place)
+    return Shards(place)
+
+
+def _work_folder(place: Path, digest: str) -> Path:
+    """What an interrupted build left there is kept only if it was of the same request."""
+    ours = rf"{re.escape(SHARDS_WORK)}|\.?shard-\d+\.epk(\..*partial)?|\.{SHARDS_FILE}\..*"
+    if others := [path.name for path in place.iterdir() if not re.fullmatch(ours, path.name)]:
+        raise InputError(f"{place} holds {listing(others, 3)}. Name a new folder, or an empty one.")
+    work = place / SHARDS_WORK
+    if not (work / digest).exists():
+        shutil.rmtree(work, ignore_errors=True)
+        work.mkdir()
+        (work / digest).touch()
+    return work
+
+
+def _tidy(place: Path) -> None:
+    listed = {entry.name for entry in Manifest.read(place).shards}
+    for path in [*place.glob("shard-*.epk"), *place.glob(".shard-*.partial")]:
+        if path.name not in listed:
+            path.unlink()
+    shutil.rmtree(place / SHARDS_WORK, ignore_errors=True)
+
+
+def _pack(parts: list[Part], request: Request, place: Path, digest: str) -> Manifest:
+    spread, first = Spread(shares_of(parts, request.shards)), parts[0]
+    check_shape(*spread.shape, "The vectors", MAX_INDEX_WIDTH)
+    check_same_model(as_model(first.model), request.model, "The vectors")
+    work, lossy = place / SHARDS_WORK, any(part.lossy for part in parts)
+    if not (work / "plan.epk").exists():
+        model = as_model(first.model) or request.model
+        history = History(len(spread), lossy_rows=lossy, lossy_truth=lossy)
+        engine, measured = _plan(spread, first, request, work)
+        with quietly():  # an index's file holds at least a row
+            row = Segment(engine, engine.store(spread[np.zeros(1, int)]), numbered(0, 1), None)
+        contents = Contents(engine, (row,))
+        state = State(
+            contents, measured, history, model, None, False, False, first.features, first.key_name
+        )
+        write_shard(work / "plan.epk", state, digest)
+    plan = ShardFile(work / "plan.epk", open_file(work / "plan.epk").checksum)
+    tasks = [partial(_finish, plan, share, place, n) for n, share in enumerate(spread.shares)]
+    entries, state = tuple(run_each(tasks, range(len(tasks)))), plan.state()
+    quality, numbered_rows = state.quality(), first.key_name is None
+    manifest = Manifest(
+        entries,
+        digest,
+        request.metric,
+        spread.shape[1],
+        quality.exact,
+        quality.bytes_per_vector,
+        quality.squared_error,
+        state.contents.space.scale,
+        state.measured,
+        state.history,
+        state.model,
+        numbered=numbered_rows,
+        keys_are_rows=numbered_rows and entries[-1].largest_key == len(spread) - 1,
+        in_order=not numbered_rows or entries[-1].largest_key == len(spread) - 1,
+        features=first.features,
+        key_name=first.key_name,
+    )
+    manifest.schema()
+    return manifest
+
+
+def _plan(spread: Spread, first: Part, request: Request, work: Path) -> tuple[Engine, Measurement]:
+    matrix, asked = cast(np.ndarray, spread), None
+    if request.queries is not None:
+        like = Vectors(np.empty((0, first.width)), model=as_model(first.model))
+        like.origin.features = first.features
+        asked = sample_queries(like, request.queries)
+    zeros = sum(map_blocks(matrix, _count_zeros, "Checking"))
+    if zeros and request.metric == "cosine":
+        notify(f"{zeros:,} vector(s) are all zeros. They are kept, and score 0 under cosine.")
+    if first.key_name is not None:
+        check_keys(spread.shares, work)
+    rng = np.random.default_rng(request.seed)
+    job = ShardJob(frame_of(matrix, request.metric, rng), matrix, asked, request.k, rng, work)
+    target, budget = size_asked(request.recall, request.budget, request.exact, False)
+    engine, _, measured = planned(job, target, budget, False)
+    return engine, measured
+
+
+def _count_zeros(block: np.ndarray, first_row: int) -> int:
+    return len(zero_rows(block, first_row))
+
+
+def _finish(plan: ShardFile, share: Share, place: Path, number: int) -> Entry:
+    """From its codes, with the effort that was chosen, and its keys and metadata."""
+    path, codes = place / shard_name(number), plan.path.with_name(f"codes-{number}.epk")
+    if file := done_before(path, plan.checksum):
+        return Entry.of(file, file.state())
+    state, (keys, table) = plan.state(), share.labels()
+    engine = state.contents.engine
+    rows = engine.open(section("rows", open_file(codes).arrays))
+    forget(codes)
+    others = state.history.measured_count - len(share)  # alone, its recall is not known
+    state = replace(
+        state,
+        contents=Contents(engine, (Segment(engine, rows, key_table(keys), Metadata.of(table)),)),
+        measured=replace(state.measured, stale=bool(others) and state.lossy),
+        history=state.history.after_removing(others),
+    )
+    return Entry.of(write_shard(path, state, plan.checksum), state)

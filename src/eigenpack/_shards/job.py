@@ -1,0 +1,158 @@
+"""Planning one codec and one effort for all the shards, as for an index of all their rows."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import xxhash
+
+from .._codec.cells import sample_size
+from .._codec.codec import Codec
+from .._core.blocks import sample_rows, take
+from .._core.container import Arrays
+from .._core.errors import quietly
+from .._engines.engine import Engine, Pick, Rows, hiding
+from .._engines.found import NO_ROW, Found, best_of
+from .._engines.packed import Effort, PackedEngine, PackedRows, pack_rows
+from .._index.contents import Contents, Segment
+from .._index.history import History
+from .._index.key_tables import numbered
+from .._index.state import State
+from .._planning.copies import Copies
+from .._planning.job import Job
+from .._planning.measurement import Measurement
+from .._planning.questions import Questions
+from .._planning.routing import Placed
+from .._planning.truth import Answer
+from .files import ShardFile, done_before, write_shard
+from .matrix import Share, Spread
+from .repeats import copies_among
+from .workers import run_each
+
+# The values that cells and directions, and then the gains, are fitted on. More fit them a little
+# better, and take the client's memory and time.
+_SAMPLE_VALUES, _GAIN_VALUES = 2**25, 2**22
+_FEWEST_A_CELL = 8
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """The shards' rows under one engine, in files without keys."""
+
+    files: list[ShardFile]
+    starts: np.ndarray
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    def cells_at(self, rows: np.ndarray) -> np.ndarray:
+        owners, cells = np.searchsorted(self.starts, rows, "right") - 1, np.empty(rows.shape, int)
+        tasks = [
+            partial(_cells_at, file, rows[owners == n] - self.starts[n])
+            for n, file in enumerate(self.files)
+        ]
+        for number, found in enumerate(run_each(tasks, range(len(tasks)))):
+            cells[owners == number] = found
+        return cells
+
+    def cell_sizes(self) -> np.ndarray:
+        each = list(run_each([partial(_cell_sizes, f) for f in self.files], range(len(self.files))))
+        return np.sum([np.pad(own, (0, max(map(len, each)) - len(own))) for own in each], axis=0)
+
+
+@dataclass(frozen=True)
+class ShardJob(Job):
+    """Nothing that it holds grows with the rows."""
+
+    work: Path
+
+    @property
+    def spread(self) -> Spread:
+        return cast(Spread, self.matrix)
+
+    @cached_property
+    def copies(self) -> Copies:
+        return copies_among(self.space, self.spread.shares, self.work)
+
+    def sample(self, questions: Questions, cells: int) -> np.ndarray:
+        distinct, width = self.copies.distinct, self.space.width
+        held = np.empty(0, int) if questions.held_out is None else questions.held_out
+        size = min(sample_size(cells, width), max(_SAMPLE_VALUES // width, _FEWEST_A_CELL * cells))
+        rows = np.setdiff1d(distinct[sample_rows(len(distinct), size + len(held), self.rng)], held)
+        return self.space.place(self.matrix, rows[sample_rows(len(rows), size, self.rng)])
+
+    def encode(self, codec: Codec) -> tuple[PackedEngine, Placed]:
+        some = sample_rows(len(self.matrix), _GAIN_VALUES // self.space.width)
+        engine = pack_rows(codec, take(self.matrix, some))[0]
+        return engine, cast(Placed, self.store(engine))
+
+    def store(self, engine: Engine) -> Rows:
+        plan, shares = digest_of(engine.info, engine.arrays), self.spread.shares
+        tasks = [
+            partial(_encode, engine, share, self.work / f"codes-{number}.epk", plan)
+            for number, share in enumerate(shares)
+        ]
+        files = list(run_each(tasks, range(len(tasks))))
+        return cast(Rows, Encoded(files, self.spread.starts))
+
+    def answer(self, engine: Engine, stored: Rows) -> Answer:
+        encoded, effort = cast(Encoded, stored), cast(PackedEngine, engine).effort
+
+        def answer(queries: np.ndarray, k: int, lists: np.ndarray | None) -> np.ndarray:
+            tasks = [
+                partial(_answer, file, effort, int(first), self.work, queries, k, lists)
+                for file, first in zip(encoded.files, encoded.starts, strict=False)
+            ]
+            return best_of(self.space, list(run_each(tasks, range(len(tasks)))), k)[0]
+
+        return answer
+
+
+def digest_of(info: object, arrays: Arrays) -> str:
+    digest = xxhash.xxh3_64(json.dumps(info, sort_keys=True, default=str).encode())
+    for name in sorted(arrays):
+        digest.update(np.ascontiguousarray(arrays[name]).tobytes())
+    return digest.hexdigest()
+
+
+def _encode(engine: Engine, share: Share, path: Path, plan: str) -> ShardFile:
+    if done := done_before(path, plan):
+        return done
+    with quietly():  # a shard of one topic may fit worse than the rest, and all are measured
+        rows = engine.store(cast(np.ndarray, share))
+    contents = Contents(engine, (Segment(engine, rows, numbered(0, len(share)), None),))
+    return write_shard(path, State(contents, Measurement(), History(0), None, None, False), plan)
+
+
+def _stored(file: ShardFile) -> PackedRows:
+    return cast(PackedRows, file.state().contents.segments[0].rows)
+
+
+def _cells_at(file: ShardFile, rows: np.ndarray) -> np.ndarray:
+    return _stored(file).cells_at(rows)
+
+
+def _cell_sizes(file: ShardFile) -> np.ndarray:
+    return _stored(file).cell_sizes()
+
+
+def _answer(
+    file: ShardFile,
+    effort: Effort,
+    first: int,
+    work: Path,
+    queries: np.ndarray,
+    k: int,
+    lists: np.ndarray | None,
+) -> Found:
+    """A query's copies and family are hidden in whichever shards they lie."""
+    engine, stored = cast(PackedEngine, file.state().contents.engine), _stored(file)
+    groups = np.array(np.load(work / "first_of.npy", "r")[first : first + len(stored)])
+    search = replace(engine, effort=effort).searcher([Pick(stored)])
+    rows, scores = search(queries, min(k, len(stored)), 1.0, hiding(groups, lists))
+    return np.where(rows == NO_ROW, NO_ROW, rows + first), np.where(rows == NO_ROW, np.nan, scores)

@@ -1,0 +1,115 @@
+"""The file that makes a folder of shards whole. docs/format.md describes it."""
+
+from __future__ import annotations
+
+import base64
+import json
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .._core.accepted import Json
+from .._core.container import SHARDS_FILE, interpreting
+from .._core.errors import FormatError
+from .._core.files import replacing
+from .._core.model import Model, as_model, model_record
+from .._index.history import History
+from .._index.state import State
+from .._planning.measurement import Measurement
+from .files import ShardFile
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    checksum: str
+    count: int
+    file_bytes: int
+    fixed_bytes: int
+    largest_key: int | None  # None for text
+    columns: str | None  # the metadata's Arrow schema, in base64
+
+    @classmethod
+    def of(cls, file: ShardFile, state: State) -> Entry:
+        contents = state.contents
+        schema = contents.metadata and contents.metadata.schema.serialize().to_pybytes()
+        return cls(
+            file.path.name,
+            file.checksum,
+            contents.count,
+            file.path.stat().st_size,
+            state.quality().fixed_bytes,
+            None if contents.text_keys else contents.key_bound - 1,
+            base64.b64encode(schema).decode() if schema else None,
+        )
+
+
+@dataclass(frozen=True)
+class Manifest:
+    shards: tuple[Entry, ...]
+    request: str  # a digest of the source and the settings that it was packed from
+    metric: str
+    width: int
+    exact: bool
+    bytes_per_vector: int
+    squared_error: float
+    scale: float
+    measured: Measurement
+    history: History
+    model: Model | None
+    numbered: bool
+    keys_are_rows: bool
+    in_order: bool
+    features: list[str] | None
+    key_name: str | None
+
+    def schema(self) -> pa.Schema | None:
+        """Of all the shards' metadata together. Raises InputError if they disagree."""
+        if not (texts := list(dict.fromkeys(e.columns for e in self.shards if e.columns))):
+            return None
+        import pyarrow as pa
+
+        from .._index.metadata import stacked
+
+        each = [pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text))) for text in texts]
+        return stacked([(0, schema.empty_table()) for schema in each]).schema
+
+    def write(self, folder: Path) -> None:
+        record = {"version": VERSION, **asdict(self), "model": model_record(self.model)}
+        with replacing(folder / SHARDS_FILE) as stream:
+            stream.write(json.dumps(record, indent=1).encode())
+
+    @classmethod
+    def read(cls, folder: Path) -> Manifest:
+        if not (path := folder / SHARDS_FILE).exists():
+            raise FormatError(
+                f"{folder} has no {SHARDS_FILE}: its packing did not finish. Run that again, and "
+                "it goes on from the shards that are done."
+            )
+        with interpreting(path):
+            record: dict[str, Json] = json.loads(path.read_bytes())
+            if record["version"] > VERSION:
+                raise FormatError(
+                    f"{path} is in format version {record['version']}, which is newer than this "
+                    f"eigenpack's version {VERSION}. Upgrade eigenpack to open it."
+                )
+            shards = tuple(Entry(**entry) for entry in record["shards"])
+            if not shards or any(Path(entry.name).name != entry.name for entry in shards):
+                raise ValueError("shards that are not files of its folder")
+            low, high = record["measured"]["recall_interval"]
+            return replace(
+                cls(**{field.name: record[field.name] for field in fields(cls)}),
+                shards=shards,
+                measured=Measurement(**record["measured"] | {"recall_interval": (low, high)}),
+                history=History(**record["history"]),
+                model=as_model(record["model"]),
+            )
+
+
+def shard_name(number: int) -> str:
+    return f"shard-{number:05d}.epk"

@@ -1,0 +1,149 @@
+"""The source's rows as one matrix, a shard's share of them, and those shares seen from afar."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from .._core.blocks import Remote, spans
+from .._core.errors import InputError
+from .._core.keys import as_keys
+from .._core.matrix import native_rows
+from .._core.model import as_model, check_same_documents
+from .._io.tables.table import joined_tables
+from .parts import Part
+from .workers import run_each
+
+T = TypeVar("T")
+_TASKS_AT_ONCE = 512  # more keep a large cluster busy, and hold their arguments in the scheduler
+
+
+@dataclass(frozen=True)
+class Run:
+    part: Part
+    start: int
+    stop: int
+    number: int  # in the whole source, of the part's first row
+
+
+@dataclass(frozen=True)
+class Share:
+    """One shard's rows, which are read as they are asked for."""
+
+    runs: tuple[Run, ...]
+    first: int  # among all the rows
+    dtype: np.dtype
+
+    def __len__(self) -> int:
+        return sum(run.stop - run.start for run in self.runs)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), self.runs[0].part.width
+
+    def __getitem__(self, wanted: slice | np.ndarray) -> np.ndarray:
+        """By a slice, or by rising row numbers."""
+        rows = np.arange(*wanted.indices(len(self))) if isinstance(wanted, slice) else wanted
+        out, done = np.empty((len(rows), self.shape[1]), self.dtype), 0
+        for run in self.runs:
+            for span in spans(run.stop - run.start, self.shape[1]):
+                low, high = np.searchsorted(rows, [done + span.start, done + span.stop])
+                if high > low:
+                    own = rows[low:high] - done + run.start
+                    is_run = own[-1] - own[0] == high - low - 1
+                    out[low:high] = run.part.rows()[slice(own[0], own[-1] + 1) if is_run else own]
+            done += run.stop - run.start
+        return out
+
+    def __array__(self, dtype: None = None, copy: bool | None = None) -> np.ndarray:
+        return self[:]
+
+    def labels(self) -> tuple[np.ndarray, pa.Table | None]:
+        """Its keys and metadata. Rows without keys have their numbers in the whole source."""
+        keys, tables = [], []
+        for run in self.runs:
+            part, table = run.part, run.part.labels(run.start, run.stop)
+            own = np.arange(run.start, run.stop)
+            if table is not None and part.key:
+                own, table = as_keys(table[part.key]), table.drop_columns([part.key])
+            keys.append(own + run.number if part.key_name is None else own)
+            if table is not None and table.num_columns:
+                tables.append(table)
+        if len({each.dtype for each in keys}) > 1 or len(tables) not in (0, len(keys)):
+            raise unlike(self.runs[0].part, self.runs[-1].part)
+        return np.concatenate(keys), joined_tables("The source", tables) if tables else None
+
+
+def unlike(first: Part, other: Part) -> InputError:
+    return InputError(
+        f"The source's parts differ in their columns, their widths ({first.width:,} and "
+        f"{other.width:,}) or their kind of key. Write them all alike."
+    )
+
+
+def shares_of(parts: Sequence[Part], count: int) -> list[Share]:
+    """Of equal sizes, whatever the parts'."""
+    for part in parts:
+        check_same_documents(as_model(part.model), as_model(parts[0].model), "Some of the vectors")
+        if (part.width, part.key_name is None) != (parts[0].width, parts[0].key_name is None):
+            raise unlike(parts[0], part)
+    starts = list(accumulate((part.count for part in parts), initial=0))
+    if count > starts[-1]:
+        raise InputError(f"shards is {count:,}, and there are only {starts[-1]:,} rows.")
+    numbers = list(accumulate((part.source_count for part in parts), initial=0))
+    dtype = native_rows(np.empty(0, np.result_type(*{part.dtype for part in parts}))).dtype
+    return [
+        Share(
+            tuple(
+                Run(part, max(low - at, 0), min(high - at, part.count), number)
+                for part, at, number in zip(parts, starts, numbers, strict=False)
+                if max(low, at) < min(high, at + part.count)
+            ),
+            low,
+            dtype,
+        )
+        for low, high in pairwise(starts[-1] * shard // count for shard in range(count + 1))
+    ]
+
+
+class Spread(Remote):
+    """All the shares as one matrix, which only workers read."""
+
+    def __init__(self, shares: Sequence[Share]) -> None:
+        self.shares, self.dtype = shares, shares[0].dtype
+        self.starts = np.array([*(share.first for share in shares), sum(map(len, shares))])
+        self.shape = int(self.starts[-1]), shares[0].shape[1]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        each = np.split(rows, np.searchsorted(rows, self.starts[1:-1]))
+        tasks = [
+            partial(share.__getitem__, own - share.first)
+            for share, own in zip(self.shares, each, strict=True)
+            if len(own)
+        ]
+        out, done = np.empty((len(rows), self.shape[1]), self.dtype), 0
+        for block in run_each(tasks):
+            out[done : (done := done + len(block))] = block
+        return out
+
+    def results(self, function: Callable[[np.ndarray, int], T], values: int) -> Iterator[T]:
+        tasks = [
+            partial(_of_block, function, share, span)
+            for share in self.shares
+            for span in spans(*share.shape, values)
+        ]
+        for start in range(0, len(tasks), _TASKS_AT_ONCE):
+            yield from run_each(tasks[start : start + _TASKS_AT_ONCE])
+
+
+def _of_block(function: Callable[[np.ndarray, int], T], share: Share, span: slice) -> T:
+    return function(share[span], share.first + span.start)

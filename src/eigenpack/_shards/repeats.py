@@ -1,0 +1,171 @@
+"""Finding the rows, and the keys, that repeat across shards.
+
+Each shard leaves a sorted table of signatures. One range of those at a time is then gathered from
+all the tables, so that no process holds more than about a shard's worth.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import pairwise
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import xxhash
+
+from .._codec.space import Space
+from .._core.blocks import spans
+from .._core.errors import InputError, listing
+from .._core.files import replacing
+from .._core.keys import repeats
+from .._planning.copies import Copies, repeated_rows, signatures_of
+from .matrix import Share
+from .workers import run_each
+
+_MARKS = 64  # of each table, from which the ranges are set: more make them more even
+_ROWS_AT_ONCE = 2**22
+_MOST_SUSPECTS = 10_000  # pairs in a range. By chance a billion keys have about a hundred in all
+
+
+def _save(path: Path, array: np.ndarray) -> None:
+    with replacing(path) as stream:
+        np.save(stream, array)
+
+
+def _sorted_table(path: Path, signatures: np.ndarray, first: int) -> np.ndarray:
+    """Saves a column for each row, with its number last. Gives evenly spaced first signatures."""
+    order = np.argsort(signatures[:, 0], kind="stable")
+    _save(path, np.vstack([signatures[order].T, (order + first).astype(signatures.dtype)]))
+    return np.asarray(signatures[order[np.linspace(0, len(order) - 1, _MARKS).astype(int)], 0])
+
+
+def _ranges(marks: list[np.ndarray]) -> list[tuple[float, float]]:
+    """Each bound lies midway between two marks, and so seldom within a run of near equals."""
+    values = np.sort(np.concatenate(marks)).astype(np.float64)
+    bounds = (values[_MARKS - 1 : -1 : _MARKS] + values[_MARKS::_MARKS]) / 2
+    return list(pairwise([-np.inf, *bounds.tolist(), np.inf]))
+
+
+def _gathered(paths: Sequence[Path], low: float, high: float) -> np.ndarray:
+    """Rows of the tables, in the order of their numbers."""
+    tables = (np.load(path, "r") for path in paths)
+    found = np.hstack([t[:, slice(*np.searchsorted(t[0], [low, high]))] for t in tables]).T
+    return np.asarray(found[np.argsort(found[:, -1])])
+
+
+@dataclass(frozen=True)
+class _FirstRows:
+    """Whether rows are the first of their kind. A worker reads its own part of that."""
+
+    counts: Path
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return np.asarray(np.load(self.counts, "r")[rows] > 0)
+
+
+@dataclass(frozen=True)
+class MappedCopies(Copies):
+    folder: Path
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return np.asarray(np.load(self.folder / "counts.npy", "r"))
+
+    @cached_property
+    def distinct(self) -> np.ndarray:
+        return np.asarray(np.load(self.folder / "distinct.npy", "r"))
+
+    @cached_property
+    def total(self) -> int:
+        return len(self.first_of)
+
+    @property
+    def mask(self) -> np.ndarray | None:
+        firsts = _FirstRows(self.folder / "counts.npy")
+        return None if len(self.distinct) == self.total else cast(np.ndarray, firsts)
+
+
+def copies_among(space: Space, shares: Sequence[Share], work: Path) -> MappedCopies:
+    if not (work / "distinct.npy").exists():
+        tables = [work / f"signatures-{number}.npy" for number in range(len(shares))]
+        marks = run_each(
+            [partial(_sign, space, *pair) for pair in zip(shares, tables, strict=True)]
+        )
+        found = [work / f"copies-{number}.npy" for number in range(len(shares))]
+        ranges = zip(_ranges(list(marks)), found, strict=True)
+        list(run_each([partial(_find_copies, tables, *bounds, path) for bounds, path in ranges]))
+        list(run_each([partial(_join_copies, found, sum(map(len, shares)), work)]))
+    return MappedCopies(np.load(work / "first_of.npy", "r"), work)
+
+
+def _sign(space: Space, share: Share, path: Path) -> np.ndarray:
+    return _sorted_table(path, signatures_of(space, cast(np.ndarray, share)), share.first)
+
+
+def _find_copies(tables: Sequence[Path], low: float, high: float, path: Path) -> None:
+    table = _gathered(tables, low, high)
+    pairs = repeated_rows(table[:, :-1], np.arange(len(table)))
+    _save(path, table[:, -1].astype(np.int32)[np.array(pairs)])
+
+
+def _join_copies(found: Sequence[Path], count: int, work: Path) -> None:
+    first_of, counts = (
+        np.lib.format.open_memmap(work / name, "w+", np.int32, (count,))
+        for name in ("first_of.npy", "counts.npy")
+    )
+    parts = spans(count, 1, _ROWS_AT_ONCE)
+    for span in parts:
+        first_of[span], counts[span] = np.arange(span.start, span.stop), 1
+    for rows, firsts in map(np.load, found):
+        kinds, sizes = np.unique(firsts, return_counts=True)
+        first_of[rows], counts[rows], counts[kinds] = firsts, 0, sizes
+    first_of.flush()
+    counts.flush()
+    header = {"descr": "<i8", "fortran_order": False, "shape": (int(np.count_nonzero(counts)),)}
+    with replacing(work / "distinct.npy") as stream:
+        np.lib.format.write_array_header_1_0(stream, header)
+        for span in parts:
+            stream.write((np.flatnonzero(counts[span]) + span.start).astype("<i8").data)
+
+
+def check_keys(shares: Sequence[Share], work: Path) -> None:
+    """Keys whose hashes are equal are then compared themselves."""
+    tables = [work / f"hashes-{number}.npy" for number in range(len(shares))]
+    hashed = list(
+        run_each([partial(_hash_keys, *pair) for pair in zip(shares, tables, strict=True)])
+    )
+    if len({is_text for is_text, _ in hashed}) > 1:
+        raise InputError("Some of the source's keys are text, and some integers. Write all alike.")
+    tasks = [partial(_alike, tables, *bounds) for bounds in _ranges([m for _, m in hashed])]
+    if not len(rows := np.sort(np.concatenate(list(run_each(tasks))))):
+        return
+    keys = np.concatenate(list(run_each([partial(_keys_at, share, rows) for share in shares])))
+    if len(again := repeats(keys)):
+        raise InputError(
+            f"Keys repeat across the source, such as {listing(keys[again])}. Give each row a key "
+            "of its own, or number the rows with key=False (--no-key)."
+        )
+
+
+def _hash_keys(share: Share, path: Path) -> tuple[bool, np.ndarray]:
+    """To 52 bits, which float64 holds."""
+    keys = share.labels()[0]
+    texts = (str(key).encode(errors="replace") for key in keys.tolist())
+    hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, texts), np.uint64) >> np.uint64(12)
+    return keys.dtype == object, _sorted_table(path, hashes.astype(float)[:, None], share.first)
+
+
+def _alike(tables: Sequence[Path], low: float, high: float) -> np.ndarray:
+    """The rows of the first few equal hashes: far more than chance gives, so true repeats show."""
+    table = _gathered(tables, low, high)
+    hashes, rows = table[np.argsort(table[:, 0], kind="stable")].T
+    equal = np.flatnonzero(hashes[1:] == hashes[:-1])[:_MOST_SUSPECTS]
+    return np.unique(np.append(rows[equal], rows[equal + 1])).astype(np.int64)
+
+
+def _keys_at(share: Share, rows: np.ndarray) -> np.ndarray:
+    own = rows[(rows >= share.first) & (rows < share.first + len(share))]
+    return np.asarray(share.labels()[0][own - share.first])

@@ -1,0 +1,108 @@
+"""The shards that users hold."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+
+from .._codec.space import survey
+from .._core.accepted import KeysLike, MetadataLike, VectorsLike
+from .._core.container import SHARDS_FILE
+from .._core.files import PathLike, existing, locked
+from .._core.limits import check_shape
+from .._index.arguments import as_added, as_rows
+from .._index.changes import check_absent, keys_to_add
+from .._index.contents import Contents, Segment
+from .._index.key_tables import key_table
+from .._index.metadata import Metadata
+from .._index.quality import Quality
+from .._index.searchable import Searchable
+from .files import write_shard
+from .manifest import Entry, Manifest, shard_name
+from .view import View
+
+
+class Shards(Searchable):
+    """A collection in several files, which `pack_shards` makes and `load` opens.
+
+    It answers as an `Index` does. The work goes to the current Dask client's workers, which keep
+    their shards mapped; without a client it is done in this process. A call that needs a shard
+    which is missing or damaged raises FormatError.
+    """
+
+    def __init__(self, folder: PathLike) -> None:
+        self._folder = existing(folder).resolve()
+        self._view = View(self._folder, Manifest.read(self._folder))
+        for file in self._view.files:
+            file.check_header()
+
+    def __eigenpack_moment__(self) -> AbstractContextManager[View]:
+        return nullcontext(self._view)
+
+    def __reduce__(self) -> tuple[type[Shards], tuple[Path]]:
+        return Shards, (self._folder,)
+
+    @property
+    def quality(self) -> Quality:
+        """The size of all the shards, and the recall of searching them together."""
+        manifest = self._view.manifest
+        return Quality(
+            count=sum(entry.count for entry in manifest.shards),
+            width=manifest.width,
+            metric=manifest.metric,
+            exact=manifest.exact,
+            **asdict(manifest.measured),
+            unknown_because=manifest.history.unknown_because(manifest.measured.stale),
+            measured_count=manifest.history.measured_count,
+            squared_error=manifest.squared_error,
+            bytes_per_vector=manifest.bytes_per_vector,
+            fixed_bytes=sum(entry.fixed_bytes for entry in manifest.shards),
+            file_bytes=sum(entry.file_bytes for entry in manifest.shards),
+        )
+
+    def add(
+        self, vectors: VectorsLike, *, keys: KeysLike = None, metadata: MetadataLike = None
+    ) -> np.ndarray:
+        """Write more vectors as a new shard, with the same codec, and return their keys.
+
+        It works in this process, and takes what `Index.add` takes. Raises InputError as that does,
+        and nothing is added then.
+        """
+        given = as_added(vectors, keys, metadata)
+        with locked(self._folder / SHARDS_FILE):
+            view = self._view = View(self._folder, Manifest.read(self._folder))
+            manifest, new = view.manifest, as_rows(view, given, "The added vectors")
+            names = keys_to_add(new, view.text_keys, view.next_number)
+            if not len(new):
+                return names
+            check_shape(view.count + len(new), view.width, "The shards")
+            check_absent(names, view.find(names), "Shards cannot replace rows.")
+            survey(new, manifest.metric)
+            like, table = view.files[-1].state(), new.metadata
+            if table is not None and view.schema is not None:
+                from .._index.column_types import conformed, simplified
+
+                table = conformed(simplified(table), view.schema)
+            engine = like.contents.engine
+            segment = Segment(
+                engine, engine.store(new.matrix), key_table(names), Metadata.of(table)
+            )
+            state = replace(like, contents=Contents(engine, (segment,)))
+            file = write_shard(self._folder / shard_name(len(manifest.shards)), state)
+            misfit = engine.misfit(segment.rows)
+            counted = new.labels.keys is None and manifest.keys_are_rows
+            manifest = replace(
+                manifest,
+                shards=(*manifest.shards, Entry.of(file, state)),
+                measured=replace(manifest.measured, stale=view.lossy or new.origin.lossy),
+                history=manifest.history.after_adding(len(new), misfit, new.origin.lossy),
+                keys_are_rows=counted,
+                in_order=False,
+            )
+            view = View(self._folder, manifest)  # which refuses columns that disagree
+            manifest.write(self._folder)
+            self._view = view
+        return names

@@ -1,0 +1,146 @@
+"""All the shards at one moment, as the questions of an index need them. Rows are numbered through
+the shards in turn, and every answer is merged from their workers'."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from .._codec.space import Space
+from .._core.keys import SUGGESTION_POOL, missing_key
+from .._engines.engine import Hidden
+from .._engines.found import Found, best_of, first_of
+from .._index.conditions import Condition
+from .._index.metadata import Columns, Metadata, stacked
+from .._index.moment import Candidates, Groups
+from .files import ShardFile
+from .manifest import Manifest
+from .serving import Among, Served
+from .workers import run_each
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+T = TypeVar("T")
+
+
+class View:
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
+        self.manifest, entries, self.schema = manifest, manifest.shards, manifest.schema()
+        self.files = [ShardFile(folder / entry.name, entry.checksum) for entry in entries]
+        self._served = [Served(file, self.schema) for file in self.files]
+        self._starts = np.cumsum([0, *(entry.count for entry in entries)])
+        self.count, self.width, self.exact = int(self._starts[-1]), manifest.width, manifest.exact
+        self.space = Space(manifest.metric, np.zeros(self.width), 1.0)  # scores need no frame
+        self.row_error = manifest.scale * manifest.squared_error**0.5
+        self.text_keys = entries[0].largest_key is None
+        self.key_bound = max(entry.largest_key or 0 for entry in entries) + 1
+        self.next_number = self.key_bound if manifest.numbered else None
+        self.keys_are_places, self.in_order = manifest.numbered, manifest.in_order
+        self.model, self.features = manifest.model, manifest.features
+        self.key_name, self.lossy = manifest.key_name, not self.exact or manifest.history.lossy_rows
+        self.recent_filters: dict[str, Candidates] = {}
+
+    @property
+    def contents(self) -> View:
+        return self
+
+    def _ask_all(self, question: Callable[..., T], *arguments: object) -> list[T]:
+        tasks = [partial(question, served, *arguments) for served in self._served]
+        return list(run_each(tasks, range(len(tasks))))
+
+    def _ask_owners(
+        self, question: Callable[[Served, np.ndarray], T], rows: np.ndarray
+    ) -> tuple[list[T], np.ndarray]:
+        """Each shard's answer for its own of the rows; and each row's place in those, joined."""
+        distinct, places = np.unique(rows, return_inverse=True)
+        each = self._split(distinct)
+        numbers = [number for number, own in enumerate(each) if len(own)] or [0]
+        tasks = [partial(question, self._served[number], each[number]) for number in numbers]
+        return list(run_each(tasks, numbers)), places.reshape(rows.shape)
+
+    def _split(self, rising: np.ndarray) -> list[np.ndarray]:
+        each = np.split(rising, np.searchsorted(rising, self._starts[1:-1]))
+        return [own - first for own, first in zip(each, self._starts, strict=False)]
+
+    @cached_property
+    def everything(self) -> Candidates:
+        return self._candidates([None] * len(self.files), np.diff(self._starts).tolist())
+
+    def only(self, rows: np.ndarray) -> Candidates:
+        each = self._split(np.unique(rows))
+        return self._candidates(each, list(map(len, each)))
+
+    def matching(self, condition: Condition) -> Candidates:
+        return self._candidates(
+            [condition] * len(self.files), self._ask_all(Served.size, condition)
+        )
+
+    def _candidates(self, each: Sequence[Among], sizes: list[int]) -> Candidates:
+        numbers = [number for number, size in enumerate(sizes) if size]
+
+        def search(queries: np.ndarray, k: int, effort: float, _: Hidden | None = None) -> Found:
+            asked = np.atleast_2d(queries)
+            tasks = [partial(self._served[n].search, each[n], asked, k, effort) for n in numbers]
+            founds = [
+                (rows + self._starts[number], scores)
+                for number, (rows, scores) in zip(numbers, run_each(tasks, numbers), strict=True)
+            ]
+            found = best_of(self.space, founds, k)
+            return first_of(found) if queries.ndim == 1 else found
+
+        return Candidates(search, sum(sizes))
+
+    def live_rows(self) -> np.ndarray:
+        return np.arange(self.count)
+
+    def passing(self, condition: Condition) -> np.ndarray:
+        each = zip(self._ask_all(Served.passing, condition), self._starts, strict=False)
+        return np.concatenate([rows + first for rows, first in each])
+
+    def groups(self, name: str) -> Groups:
+        from .._index.groups import numbered_values
+
+        known: dict[Hashable, int] = {}
+
+        def group_of(rows: np.ndarray) -> np.ndarray:
+            columns, places = self._ask_owners(partial(_values, name), rows)
+            return np.asarray(np.concatenate([numbered_values(c, known) for c in columns])[places])
+
+        return group_of
+
+    def find(self, keys: np.ndarray) -> np.ndarray:
+        each = zip(self._ask_all(Served.find, keys), self._starts, strict=False)
+        return np.asarray(np.max([np.where(rows < 0, -1, rows + first) for rows, first in each], 0))
+
+    def rows_of(self, keys: np.ndarray) -> np.ndarray:
+        if ((rows := self.find(keys)) < 0).any():
+            known = self.keys_at(np.arange(min(self.count, SUGGESTION_POOL)))
+            raise missing_key(keys[rows < 0][0], known.tolist(), self.find)
+        return rows
+
+    def keys_at(self, rows: np.ndarray) -> np.ndarray:
+        if self.manifest.keys_are_rows:
+            return rows.copy()
+        keys, places = self._ask_owners(Served.keys, rows)
+        return np.asarray(np.concatenate(keys)[places])
+
+    def labels_at(self, rows: np.ndarray) -> tuple[np.ndarray, Columns | None, np.ndarray]:
+        if self.schema is None:
+            return self.keys_at(rows), None, rows
+        each, places = self._ask_owners(Served.labels, rows)
+        keys = np.concatenate([own for own, _ in each])
+        metadata = Metadata.of(stacked([(len(own), table) for own, table in each]))
+        return keys[places], Columns(np.array([0, len(keys)]), (metadata,)), places
+
+    def decode(self, rows: np.ndarray) -> np.ndarray:
+        blocks, places = self._ask_owners(Served.decode, rows)
+        return np.asarray(np.concatenate(blocks)[places])
+
+
+def _values(name: str, served: Served, rows: np.ndarray) -> pa.ChunkedArray:
+    return served.values(name, rows)
