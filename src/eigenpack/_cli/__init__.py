@@ -7,11 +7,13 @@ import os
 import sys
 import warnings
 from importlib import import_module
+from itertools import pairwise
 from typing import Annotated
 
 import typer
 
 from .. import __version__
+from .._core.container import holds_shards
 from .._core.errors import FormatError, InputError, Notice
 from .._core.progress import display
 from .._core.results import printable
@@ -76,6 +78,7 @@ def main(arguments: list[str] | None = None) -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("always", Notice)
             warnings.showwarning = _show_notice
+            _refuse_shards(arguments)
             app(arguments, prog_name="eigenpack")
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -86,6 +89,17 @@ def main(arguments: list[str] | None = None) -> None:
     finally:
         display.reset(shown)
         log.removeHandler(handler)
+
+
+def _refuse_shards(arguments: list[str]) -> None:
+    """The others would decode every row into this one process."""
+    if arguments and arguments[0] not in ("search", "add", "info"):
+        for before, word in pairwise(arguments):
+            if word and before not in ("-o", "--output") and holds_shards(word):
+                raise InputError(
+                    f"{word} holds shards, which `eigenpack {arguments[0]}` does not take. "
+                    "search, add and info do."
+                )
 
 
 class _Stderr(logging.Handler):

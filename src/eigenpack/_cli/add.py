@@ -5,7 +5,7 @@ import typer
 
 from .._codec.space import survey
 from .._collection.collection import Collection
-from .._core.container import is_saved
+from .._core.container import holds_shards, is_saved
 from .._core.errors import InputError
 from .._core.model import Model, as_model, check_same_model, given_model, same_name, text_model
 from .._core.vectors import Vectors
@@ -54,11 +54,13 @@ def run(
     is_new = not path.exists() and path.suffix.lower() != ".epk" and not known_format(path)
     if is_new and len(vectors):  # so that bad rows leave no folder behind
         survey(vectors, "dot")
-    collection = None
-    if is_new or path.is_dir():
+    collection, has_shards = None, holds_shards(path)
+    if is_new or (path.is_dir() and not has_shards):
         collection = Collection(path, metric=metric, recall=recall, optimize=optimize)
     elif metric or optimize or recall is not None:
         raise InputError("--metric, --recall and --optimize are for a collection, not an index.")
+    if has_shards:
+        return _add_shard(path, vectors, replace, as_json)
     with changing(path, collection) as index:
         before = len(index)
         keys, count = index.add(vectors, replace=replace), len(index)
@@ -70,6 +72,16 @@ def run(
     text = f"Added {added:,}{numbered} and replaced {replaced:,}; "
     text += f"the {kind} holds {count:,} vectors."
     show({"added": added, "replaced": replaced, "count": count, "keys": keys}, as_json, text)
+
+
+def _add_shard(path: Path, vectors: Vectors, replace: bool, as_json: bool) -> None:
+    from .._shards.shards import Shards
+
+    if replace:
+        raise InputError("Shards cannot replace rows. Leave out --replace.")
+    keys = (shards := Shards(path)).add(vectors)
+    text = f"Added {len(keys):,} as a new shard; the shards hold {len(shards):,} vectors."
+    show({"added": len(keys), "replaced": 0, "count": len(shards), "keys": keys}, as_json, text)
 
 
 def _embedded(reader: Reader, source: str, path: Path, name: str | None, size: int) -> Vectors:

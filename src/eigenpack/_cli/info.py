@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from .._core.container import is_saved
+from .._core.container import holds_shards, is_saved
 from .._core.errors import InputError, listing
 from .._core.kinds import Summarised
 from .._core.model import as_model
@@ -42,6 +42,8 @@ def run(
     """
     if not is_saved(path) and suffix_of(path) != ".epk" and not (measure or queries):
         return _show_columns(reader(str(path).replace("hf:/", "hf://", 1)), as_json)
+    if holds_shards(path) and (measure or queries):
+        raise InputError("Shards are measured when they are packed. Pack them again to renew that.")
     if path.is_dir() and (measure or queries):
         raise InputError("A collection measures itself, on its own rows: give only its folder.")
     if measure is not None:
@@ -57,7 +59,9 @@ def run(
     lines = [str(quality := thing.quality)]
     if model := as_model(thing.model):
         lines.append(f"model   {printable(model.describe())}")
-    if not isinstance(thing, Index):
+    if holds_shards(path):
+        lines.append(f"shards  {len(list(path.glob('shard-*.epk'))):,}")
+    elif not isinstance(thing, Index):
         size = sum(file.stat().st_size for file in path.iterdir())
         lines.append(f"folder  {byte_size(size)}, with the original vectors and the metadata")
     elif (metadata := thing.state.contents.metadata) is not None:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import functools
 import inspect
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import typer
 
 from .._core.blocks import spans
@@ -32,7 +34,7 @@ Input = Annotated[
 ]
 IndexPath = Annotated[
     Path,
-    typer.Argument(metavar="INDEX", help="A saved index, or a collection."),
+    typer.Argument(metavar="INDEX", help="A saved index, a collection, or shards."),
 ]
 Output = Annotated[Path, typer.Option("-o", "--output", help="The file to write.")]
 K = Annotated[int, typer.Option("-k", help="How many hits.")]
@@ -164,16 +166,40 @@ def typed_keys(owner: object, words: list[str]) -> list[Key]:
     return [int(word) for word in words]
 
 
+@dataclass(frozen=True)
+class _Again:
+    """How a worker reads what the command has read."""
+
+    reader: Reader
+    source: str
+    features: tuple[str, ...]
+    run: bytes  # so that it never answers from an earlier command's reading
+
+    def __call__(self) -> np.ndarray:
+        vectors = self.reader(self.source)
+        own = vectors.origin.features or []
+        if tuple(own) == self.features:
+            return vectors.matrix
+        return vectors.matrix[:, [own.index(name) for name in self.features]]
+
+
 @contextmanager
-def on_cluster(vectors: Vectors, scheduler: str | None) -> Iterator[Vectors]:
+def on_cluster(
+    reader: Reader, source: str, vectors: Vectors, scheduler: str | None
+) -> Iterator[Vectors]:
     if scheduler is None:
         yield vectors
         return
+    place = source if source.startswith("hf://") else os.path.abspath(os.path.expanduser(source))
+    features = tuple(vectors.origin.features or ())
+    again = _Again(replace(reader, keys=None), place, features, os.urandom(8))
     with connected(scheduler):
-        spread = same_rows(
-            vectors, as_dask(vectors.matrix, spans(*vectors.matrix.shape)), vectors.model
+        matrix = as_dask(vectors.matrix, spans(*vectors.matrix.shape), again)
+        spread = same_rows(vectors, matrix, vectors.model)
+        spread.origin.features, spread.origin.metric = (
+            vectors.origin.features,
+            vectors.origin.metric,
         )
-        spread.origin.features = vectors.origin.features
         yield spread
 
 

@@ -2,6 +2,8 @@ from typing import Annotated
 
 import typer
 
+from .._core.cluster import connected
+from .._core.errors import InputError
 from .._core.model import check_same_model, given_model
 from .._index.pack import pack
 from .inputs import (
@@ -40,12 +42,27 @@ def run(
     model: Annotated[
         str | None, typer.Option(help="What made the vectors, if the file does not say.")
     ] = None,
+    shards: Annotated[
+        int | None,
+        typer.Option(help="Write a folder of so many files, which a cluster can search."),
+    ] = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Pack vectors into an index, and say what was kept and lost."""
+    if shards is not None:
+        from .._shards.build import Request, build
+
+        if optimize != "size" or reader.keys:
+            raise InputError("--shards takes neither --optimize nor --keys.")
+        request = Request(
+            shards, metric, recall, budget, exact, queries, k, seed, given_model(model)
+        )
+        with connected(scheduler):
+            packed = build(source, output, request, reader.format, reader.options)
+        return show(packed.quality, as_json)
     check_saved_output(output, source, queries)
-    with on_cluster(reader(source), scheduler) as vectors:
+    with on_cluster(reader, source, reader(source), scheduler) as vectors:
         check_same_model(vectors.model, given_model(model), "The vectors")
         vectors.model = vectors.model or given_model(model)
         index = pack(

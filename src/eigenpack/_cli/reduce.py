@@ -133,7 +133,7 @@ def run(
 
         one_of("layout", layout, LAYOUTS)
         colour_columns(with_column(table, color, keep=True), color)
-    with on_cluster(table, scheduler) as vectors:
+    with on_cluster(reader, source, table, scheduler) as vectors:
         if pca.missing == "error" and vectors.origin.features and not scheduler:
             refuse_gaps(vectors.matrix, vectors.origin.features, vectors)
         if not model:

@@ -6,7 +6,8 @@ import numpy as np
 import typer
 
 from .._core.accepted import VectorsLike
-from .._core.container import open_file
+from .._core.cluster import connected
+from .._core.container import holds_shards, open_file
 from .._core.errors import InputError
 from .._core.hooks import hooks
 from .._core.keys import Key
@@ -14,7 +15,7 @@ from .._core.model import Model, as_model, check_same_model, text_model
 from .._index.hits import Hits
 from .._io.source import log
 from .._load import load_as, load_searchable
-from .inputs import Effort, IndexPath, K, read_lines, typed_keys
+from .inputs import Effort, IndexPath, K, Scheduler, read_lines, typed_keys
 from .output import Json, show
 from .where import Conditions, Where, conditions
 
@@ -27,6 +28,7 @@ class _Options(TypedDict):
 
 
 def run(
+    context: typer.Context,
     path: IndexPath,
     key: Annotated[
         str | None, typer.Argument(help="Find the neighbours of this stored key.")
@@ -60,11 +62,15 @@ def run(
     within: Annotated[
         float | None, typer.Option(metavar="SCORE", help="Every row that scores so well, not k.")
     ] = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Find the nearest neighbours of a key, a text, a vector or a file of queries."""
     if sum(given is not None for given in (key, vector, queries, text)) != 1:
         raise InputError("Give one thing to search for: a KEY, --text, --vector or --queries.")
+    if scheduler and not holds_shards(path):
+        raise InputError("--scheduler is for a folder of shards.")
+    context.with_resource(connected(scheduler))
     index = load_searchable(path)
     options: _Options = {
         "effort": effort,

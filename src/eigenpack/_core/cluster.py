@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
@@ -9,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from .accepted import MatrixLike
-from .errors import InputError, require_extra
+from .errors import InputError, quietly, require_extra
 from .matrix import native_rows
 from .progress import track
 
@@ -23,6 +25,7 @@ T = TypeVar("T")
 _MOST_AT_ONCE, _LEAST_AT_ONCE, _AWAITED_VALUES = 256, 16, 2**26
 # Seconds: longer suits a cluster that is still starting, and is slower to show a wrong address.
 _SCHEDULER_WAIT, _WORKER_WAIT = 10, 60
+_rereading = threading.Lock()
 
 
 def _whole_rows(matrix: MatrixLike) -> Array:
@@ -80,23 +83,39 @@ def _read_rows(
     return np.array(np.memmap(path, dtype, "r", offset, shape)[span])
 
 
-def as_dask(matrix: np.ndarray, parts: list[slice]) -> Array:
-    """Workers read a mapped .npy file themselves, by its path. Other rows are sent to them."""
+def _reread_rows(
+    source: Callable[[], np.ndarray], shape: tuple[int, int], span: slice
+) -> np.ndarray:
+    with _rereading:
+        matrix = _reread(source)
+    if matrix.shape != shape:
+        raise InputError(
+            f"A worker finds rows of the shape {matrix.shape} there; expected {shape}."
+        )
+    return np.array(matrix[span])
+
+
+@functools.lru_cache(1)
+def _reread(source: Callable[[], np.ndarray]) -> np.ndarray:
+    with quietly():  # the client has given the notices
+        return source()
+
+
+def as_dask(matrix: np.ndarray, parts: list[slice], source: Callable[[], np.ndarray]) -> Array:
+    """No rows are sent, since those would be lost with their worker. Workers map a .npy file by its
+    path. Of anything else, each calls `source` once, which gives the matrix again."""
     import dask.array
-    from distributed import get_client
 
     if (
         isinstance(matrix, np.memmap)
         and str(matrix.filename).lower().endswith(".npy")
         and matrix.flags.c_contiguous
     ):
-        read = dask.delayed(_read_rows)
-        blocks = [
-            read(str(matrix.filename), matrix.dtype, matrix.offset, matrix.shape, span)
-            for span in parts
-        ]
+        place = str(matrix.filename), matrix.dtype, matrix.offset, matrix.shape
+        read = functools.partial(_read_rows, *place)
     else:
-        blocks = [get_client().scatter(np.array(matrix[span]), hash=False) for span in parts]
+        read = functools.partial(_reread_rows, source, matrix.shape)
+    blocks = [dask.delayed(functools.partial(read, span))() for span in parts]
     shapes = [(span.stop - span.start, matrix.shape[1]) for span in parts]
     return dask.array.concatenate(
         [dask.array.from_delayed(b, s, matrix.dtype) for b, s in zip(blocks, shapes, strict=True)]
@@ -104,7 +123,11 @@ def as_dask(matrix: np.ndarray, parts: list[slice]) -> Array:
 
 
 @contextmanager
-def connected(address: str) -> Iterator[None]:
+def connected(address: str | None) -> Iterator[None]:
+    """Without an address, to nothing."""
+    if address is None:
+        yield
+        return
     require_extra("dask", "dask", "distributed")
     from distributed import Client
 

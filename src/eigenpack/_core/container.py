@@ -73,6 +73,11 @@ def is_saved(source: object) -> bool:
     return path.is_file() and (path.suffix.lower() == ".epk" or stated_checksum(path) is not None)
 
 
+def holds_shards(name: str | Path) -> bool:
+    folder = os.path.expanduser(name)
+    return any(os.path.exists(os.path.join(folder, own)) for own in (SHARDS_FILE, SHARDS_WORK))
+
+
 def open_file(path: PathLike) -> Saved:
     try:
         file = open_tensors(path)
