@@ -105,7 +105,7 @@ def answers(thing, asked):
     return found
 
 
-COLLECTION = DATA / "collection-1"
+COLLECTION, SHARDS = DATA / "collection-1", DATA / "shards-1"
 RECORD = {
     "day": dt.date(2024, 3, 9),
     "at": dt.datetime(2024, 3, 9, 23, 30, tzinfo=dt.timezone(dt.timedelta(hours=2))),
@@ -116,6 +116,18 @@ RECORD = {
 def small_rows(keys):
     """Whole numbers, which are the same on every machine."""
     return (np.array(keys)[:, None] * [1, 7, 31] % [2000, 13, 17]).astype(np.int16)
+
+
+def make_shards():
+    """Two that were packed, and one that was added with another column."""
+    shards = ep.pack_shards(NAMED, SHARDS, shards=2, bytes_per_vector=8)
+    shards.add(ROWS[:2] / 2, keys=["x", "y"], metadata={"new": True})
+    np.savez_compressed(DATA / "shards-1.npz", **shard_answers(shards))
+
+
+def shard_answers(shards):
+    hits = shards.search(ROWS[:4], 5)
+    return {"found": hits.keys.tolist(), "scores": hits.scores, "recall": shards.quality.recall}
 
 
 def make_collection():
@@ -135,3 +147,5 @@ if __name__ == "__main__":
             made, asked = make(), np.array(given[:4])
             made.save(path)
             np.savez_compressed(path.with_suffix(".npz"), asked=asked, **answers(made, asked))
+    if not SHARDS.exists():
+        make_shards()

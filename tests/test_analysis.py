@@ -159,7 +159,7 @@ def test_what_scikit_learns_users_expect():
     close(none.inverse_transform(none.transform(WINE[:2])), [WINE.mean(axis=0)] * 2)
     close(none.noise_variance_, WINE.var(axis=0, ddof=1).mean())
     assert np.isfinite(none.score(WINE))
-    rows = sparse.random_array((400, 300), density=0.1, rng=0)
+    rows = sparse.random_array((400, 300), density=0.1, random_state=0)
     close(ep.PCA(2, svd_solver="arpack").fit(rows).components_, ep.PCA(2).fit(rows).components_)
     for setting in ({"whiten": "no"}, {"n_oversamples": 0}, {"iterated_power": "x"}, {"tol": -1}):
         with pytest.raises(ep.InputError, match=next(iter(setting))):

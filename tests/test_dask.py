@@ -1,5 +1,6 @@
 """A real cluster of several processes, on loopback."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -77,3 +78,49 @@ def test_the_commands_take_a_scheduler(client, cli, name):
     assert (
         cli("pack", name, "-o", "a.epk", "--bytes", 8, "--json", *cluster).json()["count"] == 3000
     )
+
+
+def kill_once(marker, name):
+    """From now on, the first worker to finish that step for any shard dies before it answers."""
+    from eigenpack._shards import job, serving
+
+    owner = job if name == "write_shard" else serving
+    step = getattr(owner, name)
+
+    def dying(*arguments):
+        result = step(*arguments)
+        with contextlib.suppress(FileExistsError):
+            Path(marker).touch(exist_ok=False)
+            os.kill(os.getpid(), 9)
+        return result
+
+    setattr(owner, name, dying)
+
+
+def test_shards_are_the_same_though_workers_are_killed(client, cli, tmp_path, monkeypatch):
+    ep.write(ep.Vectors(ROWS, metadata={"odd": np.arange(len(ROWS)) % 2}), "rows.parquet")
+    options = {"shards": 3, "metric": "euclidean", "recall": 0.8}
+    with monkeypatch.context() as patch:
+        patch.setattr("eigenpack._shards.workers.current_client", lambda: None)
+        here = ep.pack_shards("rows.parquet", "here", **options)
+        expected = here.search(ROWS[:50], where={"odd": 1}).to_dict()
+    client.wait_for_workers(2)
+    client.run(kill_once, tmp_path / "building", "write_shard")
+    there = ep.pack_shards("rows.parquet", "there", **options)
+    client.wait_for_workers(2)
+    client.run(kill_once, tmp_path / "searching", "find")
+    assert there.search(ROWS[:50], where={"odd": 1}).to_dict() == expected
+    assert [(tmp_path / name).exists() for name in ("building", "searching")] == [True, True]
+    assert there.quality == here.quality
+    found = cli("search", "there", 7, "--json", "--scheduler", client.scheduler.address).json()
+    assert found == here.neighbors(7).to_dict()
+
+
+def test_pca_of_a_table_survives_the_loss_of_every_worker(client, tmp_path):
+    from eigenpack._cli.inputs import Reader, on_cluster
+
+    ep.write(ROWS[:3000], path := str(tmp_path / "rows.csv"))
+    with on_cluster(Reader(), path, ep.read(path), client.scheduler.address) as vectors:
+        before = ep.PCA(3).fit(vectors).components_
+        client.restart()
+        np.testing.assert_array_equal(ep.PCA(3).fit(vectors).components_, before)

@@ -109,3 +109,12 @@ def test_a_saved_collection_opens_whole(ignored, tmp_path):
         np.testing.assert_array_equal(docs.get().matrix, rows)
         assert docs.records([4, 5, 1031]) == [{}, golden.RECORD, {"new": True}]
         assert docs.add([0, 0, 0]).tolist() == [1032]
+
+
+def test_saved_shards_answer_as_they_did():
+    shards, expected = ep.load(golden.SHARDS), np.load(golden.DATA / "shards-1.npz")
+    found = golden.shard_answers(shards)
+    assert (found["found"], found["recall"]) == (expected["found"].tolist(), expected["recall"])
+    np.testing.assert_allclose(found["scores"], expected["scores"], atol=1e-4)
+    assert shards.decode(where={"new": True}).keys.tolist() == ["x", "y"]
+    assert shards.keys[:300].tolist() == golden.NAMED.keys.tolist()

@@ -26,6 +26,12 @@ class Bodies:
     values: np.ndarray
     errors: np.ndarray  # squared
 
+    def cells_at(self, rows: np.ndarray) -> np.ndarray:
+        return np.asarray(self.cells[rows])
+
+    def cell_sizes(self) -> np.ndarray:
+        return np.bincount(self.cells)
+
 
 def row_bytes(columns: int, head_width: int) -> int:
     return padded(columns) + _STEP_BYTES + _CELL_BYTES + head_width // 2 + _HEAD_TERM_BYTES

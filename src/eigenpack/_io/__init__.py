@@ -82,7 +82,7 @@ def read(
     """
     key = key if key is None or isinstance(key, bool) else str(key)
     options = Options(
-        key, _names(columns), header, decimal, encoding, sheet, _names(exclude), binary
+        key, as_names(columns), header, decimal, encoding, sheet, as_names(exclude), binary
     )
     return read_with(source, format, options)
 
@@ -120,7 +120,7 @@ def read_with(source: VectorsLike, format: str | None, options: Options) -> Vect
         return module_of(format_of(file.path, format)).read(file)
 
 
-def _names(given: str | Sequence[str] | None) -> list[str] | None:
+def as_names(given: str | Sequence[str] | None) -> list[str] | None:
     if given is None:
         return None
     return [str(given)] if isinstance(given, str | int) else list(given)

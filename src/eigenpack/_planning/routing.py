@@ -50,14 +50,16 @@ class Routing:
         return min(1.0, max(share, _quantile(self.plain_needs, self.recall_at(share))))
 
 
-class Placed(Rows, Protocol):
-    """Stored rows, each in a cell."""
-
+class InCells(Protocol):
     def cells_at(self, rows: np.ndarray) -> np.ndarray: ...
     def cell_sizes(self) -> np.ndarray: ...
 
 
-def fit_routing(truth: GroundTruth, cells: Cells, stored: Placed, recall: float) -> Routing:
+class Placed(Rows, InCells, Protocol):
+    """Stored rows, each in a cell."""
+
+
+def fit_routing(truth: GroundTruth, cells: Cells, stored: InCells, recall: float) -> Routing:
     """For the fewest rows scanned at that recall."""
     truth = truth[: max(1, min(_QUERIES, _KEYS // len(cells.centres)) // truth.repeats)]
     wanted = stored.cells_at(_neighbours(truth))

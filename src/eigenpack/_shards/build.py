@@ -28,7 +28,7 @@ from .._index.key_tables import key_table, numbered
 from .._index.metadata import Metadata
 from .._index.pack import frame_of, planned, sample_queries, size_asked
 from .._index.state import State
-from .._io import as_query_vectors
+from .._io import as_names, as_query_vectors
 from .._io.source import Options
 from .._planning.measurement import Measurement
 from .files import ShardFile, done_before, forget, write_shard
@@ -81,9 +81,8 @@ def pack_shards(
     InputError
         As `pack` does; or if keys repeat across the source, or the folder holds something else.
     """
-    names = [columns] if isinstance(columns, str) else columns and list(columns)
     request = Request(shards, metric, recall, bytes_per_vector, exact, queries, k, random_state)
-    return build(source, folder, request, None, Options(key, names or None))
+    return build(source, folder, request, None, Options(key, as_names(columns)))
 
 
 @dataclass(frozen=True)

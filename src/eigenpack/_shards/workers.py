@@ -32,10 +32,12 @@ def run_each(tasks: Sequence[Callable[[], T]], homes: Iterable[int] | None = Non
         yield from (task() for task in tasks)
         return
     addresses = [] if homes is None else sorted(client.nthreads())
-    preferred = [[addresses[home % len(addresses)]] for home in homes or ()] if addresses else []
+    preferred: list[list[str] | None] = [None] * len(tasks)
+    if addresses:
+        preferred = [[addresses[home % len(addresses)]] for home in homes or ()]
     futures = [
         client.submit(with_notices, task, pure=False, workers=at, allow_other_workers=bool(at))
-        for task, at in zip(tasks, preferred or [None] * len(tasks), strict=True)
+        for task, at in zip(tasks, preferred, strict=True)
     ]
     while futures:
         yield passed_on(futures.pop(0).result())
