@@ -112,7 +112,7 @@ def main(count: int, width: int, folder: Path) -> None:
     print(f"\nWith one worker, two, and two of which some are killed, all is the same: {same}")
     seconds, whole = timed(lambda: ep.pack(folder / "rows.npy", recall=TARGET).quality)
     print(
-        f"The shards take {quality.file_bytes / 1e6:.0f} MB ({quality.bytes_per_vector} bytes a row): "
+        f"The shards take {quality.file_bytes / 1e6:.0f} MB, {quality.bytes_per_vector} B a row: "
         f"{quality.file_bytes / whole.file_bytes:.3f} of one index, which packs in {seconds:.0f} s."
     )
 
