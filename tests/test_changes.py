@@ -315,4 +315,5 @@ def test_update_sets_some_columns_and_keeps_the_rest(labelled, tmp_path):
             "new": ["x", None, None, "x"],
         }
         assert index.search(POOL[0], where={"third": {">": 2}}).keys.size == 2
-        np.testing.assert_array_equal(index.decode().matrix, before)
+        # BLAS rounds a row by its place in a batch, and saving joins the segments.
+        np.testing.assert_allclose(index.decode().matrix, before, rtol=0, atol=3e-7)
