@@ -80,7 +80,7 @@ class Questions:
             self._survey(wanted, hold_out)
 
     def _survey(self, wanted: int, hold_out: bool) -> None:
-        self._taken = np.zeros(len(self.matrix) + 1, bool)  # the last place takes NO_ROW
+        self._taken: set[int] = set()
         self._plain = seen = self._next_families(wanted)
         self._ready = self._one_for_each_family(seen)
         self.near_copies = float(np.mean(seen.crowded | seen.kin.any(axis=1)))
@@ -138,9 +138,10 @@ class Questions:
     def _one_for_each_family(self, families: Families) -> Families:
         """Members of a family ask one question, and would make the interval look narrow."""
         chosen = ~families.crowded
-        for place, members in enumerate(families.members):
-            chosen[place] &= not self._taken[members[0]]
-            self._taken[members] |= chosen[place]
+        for place, members in enumerate(families.members.tolist()):
+            chosen[place] &= members[0] not in self._taken
+            if chosen[place]:
+                self._taken.update(members)
         return families[np.flatnonzero(chosen)]
 
     def _truth(self, queries: np.ndarray, hidden: np.ndarray | None = None) -> GroundTruth:

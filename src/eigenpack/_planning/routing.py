@@ -9,6 +9,7 @@ import numpy as np
 
 from .._codec.cells import Cells
 from .._codec.space import Space, unit_rows
+from .._core.blocks import spans
 from .._engines.engine import Rows
 from .._engines.reach import Reach
 from .truth import GroundTruth
@@ -122,9 +123,12 @@ def _as_points(space: Space, queries: np.ndarray) -> np.ndarray:
 
 def _ahead(keys: np.ndarray, sizes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """The share of the rows in cells that rank before each wanted one."""
-    order, through = np.argsort(keys, axis=1), np.empty_like(keys)
-    np.put_along_axis(through, order, np.cumsum(sizes[order], axis=1), 1)
-    return np.asarray(np.maximum(np.take_along_axis(through, wanted, 1) - sizes[wanted], 0))
+    ahead = np.empty(wanted.shape, keys.dtype)
+    for span in spans(len(keys), len(sizes), 2**18):
+        order, through = np.argsort(keys[span], axis=1), np.empty_like(keys[span])
+        np.put_along_axis(through, order, np.cumsum(sizes[order], axis=1), 1)
+        ahead[span] = np.take_along_axis(through, wanted[span], 1)
+    return np.asarray(np.maximum(ahead - sizes[wanted], 0))
 
 
 def _cost(needs: np.ndarray, recall: float) -> float:
