@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import TypeVar
 
 import numpy as np
@@ -19,8 +20,10 @@ BLOCK_VALUES = 2**24
 class Remote:
     """A matrix whose rows are elsewhere. It is indexed by an array of rising row numbers."""
 
-    def results(self, function: Callable[[np.ndarray, int], T], values: int) -> Iterator[T]:
-        """As `map_blocks` gives them."""
+    def results(
+        self, function: Callable[[np.ndarray, int], T], join: Callable[[T, T], T], values: int
+    ) -> Iterator[T]:
+        """In order, with those of the blocks that lie together already joined."""
         raise NotImplementedError
 
 
@@ -40,12 +43,23 @@ def map_blocks(
     if is_dask(matrix):
         yield from cluster.results(matrix, function, label)
         return
-    if isinstance(matrix, Remote):
-        yield from track(matrix.results(function, values), label)
-        return
     parts = spans(matrix.shape[0], matrix.shape[1], values)
     for part in track(parts, label, len(parts)):
         yield function(native_rows(matrix[part]), part.start)
+
+
+def reduce_blocks(
+    matrix: np.ndarray,
+    function: Callable[[np.ndarray, int], T],
+    join: Callable[[T, T], T],
+    start: T,
+    label: str | None = None,
+    values: int = BLOCK_VALUES,
+) -> T:
+    """Those results, joined in order."""
+    if isinstance(matrix, Remote):
+        return reduce(join, track(matrix.results(function, join, values), label), start)
+    return reduce(join, map_blocks(matrix, function, label, values), start)
 
 
 def map_rows(
@@ -55,7 +69,7 @@ def map_rows(
     dtype: DTypeLike,
     values: int = BLOCK_VALUES,
 ) -> np.ndarray:
-    """The same, for a function that gives a row for each row. A Dask array gives a lazy one."""
+    """`map_blocks`, for a function that gives a row for each row. A Dask array gives a lazy one."""
     if is_dask(matrix):
         return cluster.lazy_rows(matrix, function, width, dtype)
     out, done = np.empty((matrix.shape[0], width), dtype), 0

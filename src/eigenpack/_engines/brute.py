@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from .._codec.space import Space, WithHandle, locating
-from .._core.blocks import map_blocks, spans, take
+from .._core.blocks import reduce_blocks, spans, take
 from .._core.container import Arrays
 from .._core.threads import thread_count
 from .._kernels import PANEL, TERMS, native, padded
@@ -67,10 +67,12 @@ def true_neighbours(
 ) -> Found:
     """One pass over the matrix. Gives fewer than k where fewer rows are allowed."""
     work = functools.partial(_search_block, Sketcher(space, NO_BASIS), queries, k, allowed)
-    best = empty_found(len(queries), 0)
-    for found in map_blocks(matrix, work, label, 2**26):
-        best = best_of(space, [best, found], k)
-    return best
+    join = functools.partial(_better, space, k)
+    return reduce_blocks(matrix, work, join, empty_found(len(queries), 0), label, 2**26)
+
+
+def _better(space: Space, k: int, *founds: Found) -> Found:
+    return best_of(space, founds, k)
 
 
 def _search_block(

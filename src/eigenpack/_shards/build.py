@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import re
 import shutil
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ import numpy as np
 
 from .._codec.space import METRICS, zero_rows
 from .._core.accepted import VectorsLike
-from .._core.blocks import map_blocks
+from .._core.blocks import reduce_blocks
 from .._core.container import SHARDS_FILE, SHARDS_WORK, open_file, section
 from .._core.errors import InputError, listing, notify, one_of, quietly, whole_number
 from .._core.files import PathLike, locked
@@ -197,7 +198,7 @@ def _plan(spread: Spread, first: Part, request: Request, work: Path) -> tuple[En
         like = Vectors(np.empty((0, first.width)), model=as_model(first.model))
         like.origin.features = first.features
         asked = sample_queries(like, request.queries)
-    zeros = sum(map_blocks(matrix, _count_zeros, "Checking"))
+    zeros = reduce_blocks(matrix, _count_zeros, operator.add, 0, "Checking")
     if zeros and request.metric == "cosine":
         notify(f"{zeros:,} vector(s) are all zeros. They are kept, and score 0 under cosine.")
     if first.key_name is not None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import accumulate, pairwise
 from typing import TypeVar
 
@@ -21,7 +21,6 @@ from .parts import Part
 from .workers import run_each
 
 T = TypeVar("T")
-_TASKS_AT_ONCE = 512  # more keep a large cluster busy, and hold their arguments in the scheduler
 
 
 @dataclass(frozen=True)
@@ -135,15 +134,14 @@ class Spread(Remote):
             out[done : (done := done + len(block))] = block
         return out
 
-    def results(self, function: Callable[[np.ndarray, int], T], values: int) -> Iterator[T]:
-        tasks = [
-            partial(_of_block, function, share, span)
-            for share in self.shares
-            for span in spans(*share.shape, values)
-        ]
-        for start in range(0, len(tasks), _TASKS_AT_ONCE):
-            yield from run_each(tasks[start : start + _TASKS_AT_ONCE])
+    def results(
+        self, function: Callable[[np.ndarray, int], T], join: Callable[[T, T], T], values: int
+    ) -> Iterator[T]:
+        return run_each([partial(_joined, function, join, share, values) for share in self.shares])
 
 
-def _of_block(function: Callable[[np.ndarray, int], T], share: Share, span: slice) -> T:
-    return function(share[span], share.first + span.start)
+def _joined(
+    function: Callable[[np.ndarray, int], T], join: Callable[[T, T], T], share: Share, values: int
+) -> T:
+    each = (function(share[span], share.first + span.start) for span in spans(*share.shape, values))
+    return reduce(join, each)
