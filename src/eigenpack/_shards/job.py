@@ -32,7 +32,7 @@ from .._planning.truth import Answer
 from .files import ShardFile, done_before, write_shard
 from .matrix import Share, Spread
 from .repeats import copies_among
-from .workers import run_each
+from .workers import ask_each, run_each
 
 # The values that cells and directions, and then the gains, are fitted on. More fit them a little
 # better, and take the client's memory and time.
@@ -56,12 +56,12 @@ class Encoded:
             partial(_cells_at, file, rows[owners == n] - self.starts[n])
             for n, file in enumerate(self.files)
         ]
-        for number, found in enumerate(run_each(tasks, range(len(tasks)))):
+        for number, found in enumerate(ask_each(tasks, range(len(tasks)))):
             cells[owners == number] = found
         return cells
 
     def cell_sizes(self) -> np.ndarray:
-        each = list(run_each([partial(_cell_sizes, f) for f in self.files], range(len(self.files))))
+        each = ask_each([partial(_cell_sizes, f) for f in self.files], range(len(self.files)))
         return np.sum([np.pad(own, (0, max(map(len, each)) - len(own))) for own in each], axis=0)
 
 
@@ -108,7 +108,7 @@ class ShardJob(Job):
                 partial(_answer, file, effort, int(first), self.work, queries, k, lists)
                 for file, first in zip(encoded.files, encoded.starts, strict=False)
             ]
-            return best_of(self.space, list(run_each(tasks, range(len(tasks)))), k)[0]
+            return best_of(self.space, ask_each(tasks, range(len(tasks))), k)[0]
 
         return answer
 

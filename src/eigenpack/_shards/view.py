@@ -20,7 +20,7 @@ from .._index.moment import Candidates, Groups
 from .files import ShardFile
 from .manifest import Manifest
 from .serving import Among, Served
-from .workers import run_each
+from .workers import ask_each
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -51,7 +51,7 @@ class View:
 
     def _ask_all(self, question: Callable[..., T], *arguments: object) -> list[T]:
         tasks = [partial(question, served, *arguments) for served in self._served]
-        return list(run_each(tasks, range(len(tasks))))
+        return ask_each(tasks, range(len(tasks)))
 
     def _ask_owners(
         self, question: Callable[[Served, np.ndarray], T], rows: np.ndarray
@@ -61,7 +61,7 @@ class View:
         each = self._split(distinct)
         numbers = [number for number, own in enumerate(each) if len(own)] or [0]
         tasks = [partial(question, self._served[number], each[number]) for number in numbers]
-        return list(run_each(tasks, numbers)), places.reshape(rows.shape)
+        return ask_each(tasks, numbers), places.reshape(rows.shape)
 
     def _split(self, rising: np.ndarray) -> list[np.ndarray]:
         each = np.split(rising, np.searchsorted(rising, self._starts[1:-1]))
@@ -88,7 +88,7 @@ class View:
             tasks = [partial(self._served[n].search, each[n], asked, k, effort) for n in numbers]
             founds = [
                 (rows + self._starts[number], scores)
-                for number, (rows, scores) in zip(numbers, run_each(tasks, numbers), strict=True)
+                for number, (rows, scores) in zip(numbers, ask_each(tasks, numbers), strict=True)
             ]
             found = best_of(self.space, founds, k)
             return first_of(found) if queries.ndim == 1 else found

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from .._core.errors import notify, quietly
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from distributed import Client, Future
 
 T = TypeVar("T")
+Place = tuple[int, str] | None  # a thread, and its worker's address; or anywhere
 
 
 def current_client() -> Client | None:
@@ -23,7 +26,7 @@ def current_client() -> Client | None:
         return None
 
 
-def run_each(tasks: Sequence[Callable[[], T]], homes: Iterable[int] | None = None) -> Iterator[T]:
+def run_each(tasks: Sequence[Callable[[], T]], homes: Sequence[int] | None = None) -> Iterator[T]:
     """The results in order. Tasks of one home, such as a shard's number, prefer one worker.
 
     A task holds no data but its arguments, so Dask can run it again if its worker is lost.
@@ -31,16 +34,39 @@ def run_each(tasks: Sequence[Callable[[], T]], homes: Iterable[int] | None = Non
     if (client := current_client()) is None:
         yield from (task() for task in tasks)
         return
-    addresses = [] if homes is None else sorted(client.nthreads())
-    preferred: list[list[str] | None] = [None] * len(tasks)
-    if addresses:
-        preferred = [[addresses[home % len(addresses)]] for home in homes or ()]
-    futures = [
-        client.submit(with_notices, task, pure=False, workers=at, allow_other_workers=bool(at))
-        for task, at in zip(tasks, preferred, strict=True)
-    ]
+    places = [None] * len(tasks) if homes is None else _places(client, homes)
+    futures = [_submit(client, task, place) for task, place in zip(tasks, places, strict=True)]
     while futures:
         yield passed_on(futures.pop(0).result())
+
+
+def ask_each(tasks: Sequence[Callable[[], T]], homes: Sequence[int]) -> list[T]:
+    """The same, for tasks that can be shorter than their sending. Those of one thread of a worker
+    go as one, so that an argument which they share is sent once."""
+    if (client := current_client()) is None:
+        return [task() for task in tasks]
+    bundles = defaultdict[Place, dict[int, Callable[[], T]]](dict)
+    for number, place in enumerate(_places(client, homes)):
+        bundles[place][number] = tasks[number]
+    futures = [_submit(client, partial(_run_all, own), place) for place, own in bundles.items()]
+    results = {n: own for each in client.gather(futures) for n, own in passed_on(each).items()}
+    return [results[number] for number in range(len(tasks))]
+
+
+def _places(client: Client, homes: Sequence[int]) -> list[Place]:
+    """Homes go round the workers, and then round their further threads."""
+    threads = [(n, address) for address, count in client.nthreads().items() for n in range(count)]
+    places: list[Place] = [*sorted(threads)] or [None]
+    return [places[home % len(places)] for home in homes]
+
+
+def _submit(client: Client, task: Callable[[], T], place: Place) -> Future:
+    at = place and [place[1]]
+    return client.submit(with_notices, task, pure=False, workers=at, allow_other_workers=bool(at))
+
+
+def _run_all(tasks: dict[int, Callable[[], T]]) -> dict[int, T]:
+    return {number: task() for number, task in tasks.items()}
 
 
 def with_notices(task: Callable[[], T]) -> tuple[T, list[str]]:
