@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BUILT_FROM := pyproject.toml CMakeLists.txt $(wildcard native/*.* native/*/*.*)
 
-.PHONY: install demo test test-oldest test-qemu test-asan bench wheel format
+.PHONY: install demo test test-oldest test-qemu test-asan bench docs wheel format
 
 install: .venv/installed
 
@@ -48,6 +48,9 @@ test-asan: .venv/with-test .venv/installed
 bench: .venv/with-bench .venv/installed .venv/peers
 	$(BIN)/python benchmarks/race.py
 	$(BIN)/python benchmarks/search.py
+
+docs: .venv/with-docs .venv/installed
+	$(BIN)/python docs/reference.py
 
 wheel: | $(BIN)/python
 	$(BIN)/pip wheel --no-deps --wheel-dir dist .
