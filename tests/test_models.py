@@ -80,9 +80,28 @@ def test_what_the_first_release_recorded_keeps_its_meaning(models, kind):
 
 
 def test_a_model_that_needs_prefixes_gets_a_notice(models):
-    with pytest.warns(ep.Notice, match="'query: ' and 'passage: '"):
-        ep.embed(["a cow"], model=models["my-e5-small"])
-    ep.embed(["a cow"], model=models["my-e5-small"], query_prompt="query: ")
+    for some in ({}, {"query_prompt": "query: "}):
+        with pytest.warns(ep.Notice, match="'query: ' and 'passage: '"):
+            ep.embed(["a cow"], model=models["my-e5-small"], **some)
+    ep.embed(["a cow"], model=models["my-e5-small"], query_prompt="query: ", document_prompt="")
+
+
+@pytest.mark.parametrize("recorded", [True, False])
+def test_an_adapter_exports_with_the_prompts_of_its_vectors(models, tmp_path, recorded):
+    base, prompts = models["plain"], {"query_prompt": "sky ", "document_prompt": "farm "}
+    sides = [ep.embed(QUERIES, model=base, as_queries=q, **prompts) for q in (True, False)]
+    tuned = ep.Contrastive(epochs=1, **{} if recorded else prompts)
+    tuned.fit(*(side if recorded else side.matrix for side in sides))
+    tuned.export(folder := str(tmp_path / "out"), base=base)
+    close(tuned.transform(sides[0]), SentenceTransformer(folder).encode_query(QUERIES), 1e-3)
+    if recorded:
+        with pytest.raises(ep.InputError, match="come from the model"):
+            tuned.export(tmp_path / "other", base=models["prompted"])
+
+
+def test_a_model_in_memory_is_refused(models):
+    with pytest.raises(ep.InputError, match="Save it"):
+        ep.embed(["a"], model=SentenceTransformer(models["plain"]))
 
 
 SERVE = """

@@ -59,6 +59,7 @@ def run(
     lines = [str(quality := thing.quality)]
     if model := as_model(thing.model):
         lines.append(f"model   {printable(model.describe())}")
+        lines += [f"prompt  {text!r} before a {role}" for role, text in model.prompts.items()]
     if holds_shards(path):
         lines.append(f"shards  {len(list(path.glob('shard-*.epk'))):,}")
     elif not isinstance(thing, Index):

@@ -61,7 +61,7 @@ def text_model(model: Model | None, recorder: object) -> Model:
     if model is None or model.endswith(TOKEN_TABLE):
         raise InputError(
             f"{recorder} does not record a model that embeds text. Make the vectors with embed, "
-            "or name their model as model= (--model)."
+            "or name their model as they are stored: Vectors(model=), or --model of pack or add."
         )
     return model
 
@@ -82,6 +82,10 @@ def given_model(name: str | None) -> Model | None:
 
 def with_prompts(name: str | os.PathLike[str], query: str | None, document: str | None) -> Model:
     """Those that are not None take the place of the model's own."""
+    if not isinstance(name, str | os.PathLike):
+        raise InputError(
+            f"model is a {type(name).__name__}; expected a name or a path. Save it, and give that."
+        )
     model = name if isinstance(name, Model) else Model(os.fspath(name))
     given = {"query": query, "document": document}
     if not (prompts := {role: prompt for role, prompt in given.items() if prompt is not None}):

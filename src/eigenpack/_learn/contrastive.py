@@ -174,17 +174,21 @@ class Contrastive(ItemLearner):
         pca : PCA, optional
             Fitted on this model's vectors. It becomes the last layer.
         base : str, optional
-            The text model that made an adapter's vectors, if they did not record it.
+            The text model that made an adapter's vectors, if they did not record it. Its prompts
+            are then its own, or `query_prompt` and `document_prompt`.
 
         Raises
         ------
         InputError
-            If the folder holds files, the model is of another kind, or the PCA of another width.
+            If the folder holds files, the model is of another kind, the PCA of another width, or
+            `base` not the model that is recorded.
         """
         from .export import export
 
         check_is_fitted(self)
-        source = as_model(base or self._layout.get("source"))
+        source = as_model(self._layout.get("source") or base)
+        check_same_model(source, as_model(base), "The vectors that it was tuned on")
+        source = source and with_prompts(source, self.query_prompt, self.document_prompt)
         export(self.module_["encoder"], source, self.queries_only, pca, folder)
 
     def __eigenpack_embed__(self, texts: list[str], as_queries: bool) -> np.ndarray:

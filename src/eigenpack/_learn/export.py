@@ -15,7 +15,7 @@ from torch import nn
 from .._core.accepted import ModuleLike
 from .._core.container import is_saved
 from .._core.errors import InputError
-from .._core.files import PathLike
+from .._core.files import PathLike, existing
 from .._core.model import Model
 from .._core.vectors import Vectors
 from .._linear.estimator import transformed
@@ -31,6 +31,7 @@ def export(
     target = Path(folder).expanduser().resolve()
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise InputError(f"{folder} is there already. Name a new folder, or an empty one.")
+    existing(target.parent)
     with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as draft:
         with torch.no_grad():
             network = _network(encoder, source, queries_only)

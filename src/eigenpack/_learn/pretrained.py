@@ -37,7 +37,9 @@ def locate(name: str) -> tuple[Path, str, str]:
             digest.update(np.memmap(weights, np.uint8, "r").data)
         return folder.resolve(), str(folder.resolve()), digest.hexdigest()
     like_a_name = re.fullmatch(r"(hf://)?(\w[\w.-]*/)?\w[\w.-]*", name)
-    is_path = name.endswith(".epk") or folder.is_file() or ("/" in name and folder.parent.is_dir())
+    if folder.is_file():
+        raise InputError(f"{name} is a file; expected a model's name, or its folder.")
+    is_path = name.endswith(".epk") or ("/" in name and folder.parent.is_dir())
     if is_path or not like_a_name:
         raise FileNotFoundError(errno.ENOENT, "No such model folder or file", name)
 

@@ -41,25 +41,26 @@ def open_model(name: str, device: DeviceLike = "auto") -> tuple[SentenceTransfor
         return network, given.named(whole)
     own = {role: network.prompts.get(role) for role in ("query", "document")}
     prompts = {role: prompt for role, prompt in (own | given.prompts).items() if prompt}
-    if not given.prompts:
-        _notify_of_prompts(whole, network.prompts)
+    _notify_of_prompts(whole, network.prompts, given.prompts)
     return network, Model(whole, revision, prompts, network.similarity_fn_name, by_role=True)
 
 
-def _notify_of_prompts(name: str, own: Mapping[str, str | None]) -> None:
-    remedy = "Give {} as query_prompt and document_prompt (--query-prompt, --document-prompt)."
+def _notify_of_prompts(name: str, own: Mapping[str, str | None], given: Mapping[str, str]) -> None:
     unused = own.get("passage") or own.get("corpus")
-    if unused and not own.get("document"):
+    if unused and not own.get("document") and "document" not in given:
         notify(
             f"{name} has the prompt {unused!r} for passages, but sentence-transformers does not "
             "put it before documents, and nor does this. Give it as document_prompt "
             "(--document-prompt) if it should be."
         )
+    if any(own.values()) or {"query", "document"} <= {*given}:
+        return
     for family, prefixes in _PREFIXES.items():
-        if re.search(family, Path(name).name.lower()) and not any(own.values()):
+        if re.search(family, Path(name).name.lower()):
             notify(
-                f"{name} was trained with prefixes that it does not record. "
-                + remedy.format(prefixes)
+                f"{name} was trained with prefixes that it does not record. Give {prefixes} to "
+                "embed as query_prompt and document_prompt (--query-prompt, --document-prompt). To "
+                "search vectors that were made elsewhere, type the first before the text."
             )
 
 
