@@ -73,7 +73,7 @@ def test_a_dictionary_with_several_translations_and_absent_words(cli, between):
     Path("d.txt").write_text("A small test dictionary\n" + "\r\n".join(map(between.join, pairs)))
     found = cli("align", "en.npy", "es.npy", "--pairs", "d.txt", "-o", "m.epk", "--json").json()
     assert [found[n] for n in ("count", "absent", "precision_at_1")] == [205, 2, 1]
-    assert ep.load("m.epk").translate("en300", "en.npy", "es.npy", 1).tolist() == ["es300"]
+    assert ep.load("m.epk").translate("EN300", "en.npy", "es.npy", 1).tolist() == ["es300"]
     with pytest.raises(ep.InputError, match="a key of the source, then"):
         ep.align("es.npy", "en.npy", pairs=pairs)
 
@@ -90,3 +90,16 @@ def test_translation_is_csls():
     best = (2 * cosines - np.sort(cosines, axis=0)[-10:].mean(axis=0)).argmax(axis=1)
     assert (best != cosines.argmax(axis=1)).any()
     assert np.array_equal(found.translate(source.keys, source, target)[:, 0], target.keys[best])
+
+
+def test_no_line_of_a_dictionary_is_lost_silently(cli):
+    for name, vectors in zip(("en.npy", "es.npy"), languages(0), strict=True):
+        ep.write(vectors, name)
+    table = pd.DataFrame([(f"en{n}", f"es{n}") for n in range(99)], columns=["en", "es"])
+    assert ep.align("en.npy", "es.npy", pairs=table).count == 99
+    table.assign(empty=None).to_csv("wide.csv", index=False, header=False, encoding="utf-16")
+    ran = cli("align", "en.npy", "es.npy", "--pairs", "wide.csv", "--encoding", "utf-16", "--json")
+    assert ran.json()["count"] == 99
+    Path("d.txt").write_text("en1 es1 es2\nen2 es2 es3\nen3 es3\nen4 es4\n")
+    with pytest.warns(ep.Notice, match="title"), pytest.raises(ep.InputError, match="line 2"):
+        ep.align("en.npy", "es.npy", pairs="d.txt")

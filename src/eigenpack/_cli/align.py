@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from .._geometry.align import align
+from .._geometry.dictionary import read_pairs
 from .inputs import Reader, check_model_output, reads_input
 from .output import Json, show
 
@@ -30,7 +31,8 @@ def run(
     """Fit a map between two spaces. Apply it with `embed --model` or `search --align`."""
     if output:
         check_model_output(output, source, target, pairs)
-    found = align(reader(source), reader(target), family=family, normalize=normalize, pairs=pairs)
+    listed = pairs and list(read_pairs(pairs, reader.options))
+    found = align(reader(source), reader(target), family=family, normalize=normalize, pairs=listed)
     if output:
         found.save(output)
     show(found, as_json)

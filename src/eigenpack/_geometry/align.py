@@ -22,7 +22,7 @@ from .._core.results import Result, Table, share
 from .._core.vectors import Vectors, same_rows
 from .._engines.brute import true_scores
 from .._io import as_vectors
-from .dictionary import paired, translations
+from .dictionary import paired, row_of_word, translations
 from .maps import FAMILIES, Joint, best_map
 from .neighbours import neighbours
 from .pairs import Side, joint_moments, matched, whole
@@ -118,7 +118,9 @@ class Alignment(Result):
         ours, theirs = as_vectors(source), as_vectors(target)
         check_same_model(ours.model, self._models[0], "The source's vectors")
         check_same_model(theirs.model, self._models[1], "The target's vectors")
-        rows = ours.labels.rows(as_keys(words))
+        keys = as_keys(words)
+        rows = np.array([row_of_word(ours, key) for key in keys.tolist()], int)
+        rows[rows < 0] = ours.labels.rows(keys[rows < 0])  # which raises, with a suggestion
         found = theirs.keys[translations(self.transform, ours, theirs, rows, whole_number("k", k))]
         return found[0] if is_one_key(words) else found
 
@@ -193,7 +195,7 @@ def align(
         different widths, the first two have orthonormal rows or columns.
     normalize : bool
         Scale all rows to unit length first, as suits cosine. `transform` then does so too.
-    pairs : list of (source key, target key), a dict, or the path of a dictionary, optional
+    pairs : list of (source key, target key), a dict, a table, or a dictionary's path, optional
         Which keys go together, in place of equal ones. A word may have several translations. A
         rotation is then fitted on unit rows, so that common words do not outweigh the rest.
 

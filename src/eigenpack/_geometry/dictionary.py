@@ -12,9 +12,11 @@ import numpy as np
 
 from .._core.accepted import PairsLike
 from .._core.blocks import take
-from .._core.errors import InputError, listing, quietly
+from .._core.errors import InputError, listing, notify, quietly
 from .._core.files import PathLike, existing
 from .._core.keys import Key
+from .._core.kinds import Columnar
+from .._core.metadata import as_metadata
 from .._core.vectors import Vectors
 from .._index.pack import pack
 from .._io.source import Options, Source, reading
@@ -36,7 +38,9 @@ class Paired:
 
 def paired(source: Side, target: Side, pairs: PairsLike) -> Paired:
     listed = list(dict.fromkeys(_listed(pairs)))
-    rows = np.array([(_row(source, a), _row(target, b)) for a, b in listed], int).reshape(-1, 2)
+    rows = np.array(
+        [(row_of_word(source.vectors, a), row_of_word(target.vectors, b)) for a, b in listed], int
+    ).reshape(-1, 2)
     known = (rows >= 0).all(axis=1)
     if known.sum() < 2:
         raise InputError(
@@ -47,17 +51,19 @@ def paired(source: Side, target: Side, pairs: PairsLike) -> Paired:
     return Paired(source[found[:, 0]], target[found[:, 1]], int((~known).sum()))
 
 
-def _row(side: Side, word: Key) -> int:
+def row_of_word(vectors: Vectors, word: Key) -> int:
     """As it is written, or else in lower case."""
-    row_of, text = side.vectors.labels.row_of, normalize("NFC", str(word))
+    row_of, text = vectors.labels.row_of, normalize("NFC", str(word))
     forms = (word, text, text.lower(), int(text) if re.fullmatch(r"-?\d{1,18}", text) else text)
     return next((row_of[form] for form in forms if form in row_of), -1)
 
 
 def _listed(pairs: PairsLike) -> Iterator[tuple[Key, Key]]:
     if isinstance(pairs, str | os.PathLike):
-        yield from _lines(pairs)
+        yield from read_pairs(pairs, Options())
         return
+    if isinstance(pairs, Columnar) and (table := as_metadata(pairs, 0)):
+        pairs = [tuple(row.values()) for row in table.to_pylist()]
     for pair in pairs.items() if isinstance(pairs, Mapping) else pairs:
         if not isinstance(pair, list | tuple | np.ndarray) or len(pair) != 2:
             raise InputError(f"pairs holds {pair!r:.60}; expected a key and its translation.")
@@ -65,20 +71,25 @@ def _listed(pairs: PairsLike) -> Iterator[tuple[Key, Key]]:
         yield from ((pair[0], other) for other in (pair[1] if several else [pair[1]]))
 
 
-def _lines(path: PathLike) -> Iterator[tuple[str, str]]:
+def read_pairs(path: PathLike, options: Options) -> Iterator[tuple[str, str]]:
     """MUSE's have a space or a tab between the words, which may themselves be commas or quotes."""
-    source, count = Source(existing(path), Options()), 0
+    source, at_top = Source(existing(path), options), True
     with reading(source), source.open_text() as stream:
         for number, line in enumerate(stream, 1):
-            splits = (re.split(mark, line.strip(" \t\r\n")) for mark in _BETWEEN)
+            text = line.strip(" \t\r\n")
+            splits = (re.split(mark, re.sub(f"({mark})+$", "", text)) for mark in _BETWEEN)
             if words := next((each for each in splits if len(each) == 2 and all(each)), None):
-                count += 1
                 yield _unquoted(words[0]), _unquoted(words[1])
-            elif count and line.strip(" \t\r\n,;|"):  # before any pair, it is a title
+            elif not text.strip(" \t,;|"):
+                continue
+            elif at_top:
+                notify(f"{path}, line {number:,}, is {text!r:.60}, and is taken for a title.")
+            else:
                 raise InputError(
-                    f"{path}, line {number:,}, is {line.strip()!r:.60}; expected a word and its "
-                    "translation. Put a tab between phrases."
+                    f"{path}, line {number:,}, is {text!r:.60}; expected a word and its "
+                    "translation, and no more. Put a tab between phrases."
                 )
+            at_top = False
 
 
 def _unquoted(word: str) -> str:
