@@ -29,6 +29,7 @@ def test_fasttext_against_gensim(least, most):
     for ours in map(ep.read, ("a.bin", "a.bin.gz", theirs, model)):
         assert ours.keys.tolist() == theirs.index_to_key
         np.testing.assert_allclose(ours.matrix, theirs.vectors, atol=1e-6)
+    assert ep.PCA(2).fit_transform(theirs).keys.tolist() == theirs.index_to_key
     for length in (30, 100, 600):
         Path("cut.bin").write_bytes(data[:length])
         with pytest.raises(ep.InputError, match="cut short"):
@@ -39,6 +40,9 @@ def test_a_word_file_embeds_texts():
     Path("w.txt").write_text("Paris 1 0\nsea 0 1\nu.s. 4 4\n")
     made = ep.embed(["Paris, the SEA!", "u.s."], model="w.txt")
     assert made.matrix.tolist() == [[0.5, 0.5], [4, 4]]
+    Path("v.txt").write_text("e-mail 1 0\nu.s. 0 1\nnew_york 2 2\n中文 3 3\nकी 4 4\n")
+    found = ep.embed(["E-mail.", "(U.S.),", "New_York", "中文。", "की,"], model="v.txt")
+    assert found.matrix.tolist() == ep.read("v.txt").matrix.tolist()
     assert ep.pack(made, exact=True, metric="dot").search(text="sea").scores.tolist() == [4, 0.5]
 
 
@@ -52,6 +56,9 @@ def test_glove_takes_a_tables_text(cli):
     for source in (["a.csv"], ["a.parquet", "--columns", "other"]):
         cli("learn", "glove", *source, "-k", 4, "-o", "w.parquet")
         np.testing.assert_array_equal(ep.read("w.parquet"), expected)
+    table.drop(columns="text").to_csv("b.csv")
+    with pytest.warns(ep.Notice, match="whole lines are read"):
+        assert "spam" in ep.GloVe(4).fit("b.csv").vectors_.keys
 
 
 def languages(noise):

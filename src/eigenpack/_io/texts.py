@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from .._core.accepted import CorpusLike
-from .._core.errors import InputError
+from .._core.errors import InputError, notify
 from .._core.files import existing
 from .._core.kinds import Columnar
 from .._core.metadata import as_metadata
@@ -71,7 +71,13 @@ def corpus_text(source: Source) -> Iterator[str]:
     if kind in ("csv", "tsv") and not asked:
         with reading(source), source.open_text() as stream:
             names = re.split(r"[,;\t|]", stream.readline(_PIECE_CHARACTERS).replace('"', ""))
-        kind = kind if {*map(plain_name, names)} & {*TEXT_NAMES} else None
+        if not {*map(plain_name, names)} & {*TEXT_NAMES}:
+            kind = None
+            if len(names) > 1:
+                notify(
+                    f"{source} has no column named such as 'text', so whole lines are read. If it "
+                    "is a table, name its column of text (--columns)."
+                )
     if asked or kind in ("csv", "tsv", "parquet", "arrow", "jsonl", "xlsx"):
         yield from (f"{text}\n" for text in table_texts(str(source), source.options))
     else:

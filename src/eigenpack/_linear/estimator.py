@@ -24,6 +24,7 @@ from .._core.results import plain
 from .._core.vectors import Vectors
 from .._io import as_vectors
 
+_WITH_KEYS = ("pyarrow", "Table"), ("gensim.models.keyedvectors", "KeyedVectors")
 _TEXT_HINT = (
     ". Pass eigenpack.read(frame), which keeps columns of text as metadata. A PCA can also take "
     "them as categorical."
@@ -115,8 +116,8 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         """A checked matrix whose values are not yet read, and the `Vectors` it came in, if any."""
         if not reset and "n_features_in_" not in vars(self):
             check_is_fitted(self)
-        ours = isinstance(data, Vectors | str | os.PathLike) or is_instance(
-            data, "pyarrow", "Table"
+        ours = isinstance(data, Vectors | str | os.PathLike) or any(
+            is_instance(data, *kind) for kind in _WITH_KEYS
         )
         if ours or is_dask(data) or is_instance(data, "torch", "Tensor"):
             vectors = as_vectors(data)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from unicodedata import normalize
+from unicodedata import category, normalize
 
 import numpy as np
 import xxhash
@@ -32,14 +32,18 @@ class WordMeans:
         return out
 
     def _rows(self, token: str) -> list[int]:
-        """As it is written; or else its words, each as written or in lower case."""
+        """Whole; or without the punctuation around it, or all but a full stop; or as its words."""
+        text = normalize("NFC", token)
+        bare = text.strip("".join(mark for mark in text if category(mark)[0] == "P"))
+        for form in (token, text, bare, f"{bare}." if f"{bare}." in text else bare):
+            if rows := self._known([form]):
+                return rows
+        return self._known(words_in(text).split())
+
+    def _known(self, words: list[str]) -> list[int]:
+        """Each as it is written, or else in lower case."""
         row_of = self.words.labels.row_of
-        if token in row_of:
-            return [row_of[token]]
-        found = (
-            row_of.get(word, row_of.get(word.lower()))
-            for word in words_in(normalize("NFC", token)).split()
-        )
+        found = (row_of.get(word, row_of.get(word.lower())) for word in words)
         return [row for row in found if row is not None]
 
 
