@@ -51,6 +51,11 @@ def peak_megabytes() -> float:
     return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1000
 
 
+def sent_bytes() -> int:
+    """Between all the processes of this machine, so far."""
+    return int(re.search(r"lo:\s*(\d+)", Path("/proc/net/dev").read_text())[1])
+
+
 def pin(dask_worker) -> None:
     cores = sorted(os.sched_getaffinity(0))
     for thread in os.listdir("/proc/self/task"):
@@ -62,7 +67,7 @@ def on_cluster(folder: Path, width: int, workers: int, kills: bool, out) -> None
     queries = draw(BATCH, width, 1)
     settings = {"threads_per_worker": 1, "dashboard_address": None, "memory_limit": 0}
     with (
-        LocalCluster(workers, host="127.0.0.1", env=ONE_THREAD, **settings) as cluster,
+        LocalCluster(n_workers=workers, host="127.0.0.1", env=ONE_THREAD, **settings) as cluster,
         Client(cluster) as client,
     ):
         client.run(pin)
@@ -73,16 +78,17 @@ def on_cluster(folder: Path, width: int, workers: int, kills: bool, out) -> None
                 threading.Timer(seconds, os.kill, [min(client.run(os.getpid).values()), 9]).start()
 
         kill_after(20)
-        place = folder / f"shards-{workers}-{kills}"
+        place, at_first = folder / f"shards-{workers}-{kills}", sent_bytes()
         build, shards = timed(lambda: ep.pack_shards(folder / "rows.npy", place, shards=SHARDS))
         kill_after(0.3)
-        hits = shards.search(queries)
+        built, hits = sent_bytes(), shards.search(queries)
+        sent = (built - at_first) / 1e6, (sent_bytes() - built) / BATCH
         if kills:
             return out.put((hits, shards.quality))
         (search,) = fastest(lambda: shards.search(queries), rounds=3)
         (one,) = fastest(lambda: shards.search(queries[0]), rounds=10)
         memory = peak_megabytes(), max(client.run(peak_megabytes).values())
-        out.put((hits, shards.quality, build, search, one, *memory))
+        out.put((hits, shards.quality, build, search, one, *memory, *sent))
 
 
 def apart(*arguments: object) -> tuple:
@@ -101,19 +107,24 @@ def main(count: int, width: int, folder: Path) -> None:
     def rows():
         for workers in (2, 1):
             hits, quality, *figures = runs[workers] = apart(folder, width, workers, False)
-            build, search, one, client, worker = figures
+            build, search, one, *bytes_used = figures
             fresh = recall(hits.keys[:CHECKED], truth)
-            yield workers, fresh, quality.recall, build, BATCH / search, 1e3 * one, client, worker
+            yield workers, fresh, quality.recall, build, BATCH / search, 1e3 * one, *bytes_used
 
     header = ["Workers", "Fresh recall", "Stated", "Build, s", "Queries a second", "One, ms"]
-    print_table(f"{count:,} x {width}", [*header, "Client, MB", "Worker, MB"], rows())
+    header += ["Client, MB", "Worker, MB", "Sent to build, MB", "Sent for a query, B"]
+    print_table(f"{count:,} x {width}", header, rows())
     hits, quality = apart(folder, width, 2, True)
     same = all(hits.to_dict() == run[0].to_dict() and quality == run[1] for run in runs.values())
     print(f"\nWith one worker, two, and two of which some are killed, all is the same: {same}")
-    seconds, whole = timed(lambda: ep.pack(folder / "rows.npy", recall=TARGET).quality)
+    seconds, index = timed(lambda: ep.pack(folder / "rows.npy", recall=TARGET))
+    queries = draw(BATCH, width, 1)
+    search, one = fastest(lambda: index.search(queries), lambda: index.search(queries[0]))
     print(
         f"The shards take {quality.file_bytes / 1e6:.0f} MB, {quality.bytes_per_vector} B a row: "
-        f"{quality.file_bytes / whole.file_bytes:.3f} of one index, which packs in {seconds:.0f} s."
+        f"{quality.file_bytes / index.quality.file_bytes:.3f} of one index. On both cores, that "
+        f"packs in {seconds:.0f} s, and answers {BATCH / search:.0f} queries a second, and one in "
+        f"{1e3 * one:.2f} ms."
     )
 
 
