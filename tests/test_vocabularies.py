@@ -83,6 +83,8 @@ def test_a_dictionary_with_several_translations_and_absent_words(cli, between):
     assert ep.load("m.epk").translate("EN300", "en.npy", "es.npy", 1).tolist() == ["es300"]
     with pytest.raises(ep.InputError, match="a key of the source, then"):
         ep.align("es.npy", "en.npy", pairs=pairs)
+    with pytest.raises(ep.InputError, match="no pairs"):
+        ep.align("en.npy", "es.npy", pairs=[])
 
 
 def test_translation_is_csls():

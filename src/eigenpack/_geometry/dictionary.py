@@ -37,7 +37,8 @@ class Paired:
 
 
 def paired(source: Side, target: Side, pairs: PairsLike) -> Paired:
-    listed = list(dict.fromkeys(_listed(pairs)))
+    if not (listed := list(dict.fromkeys(_listed(pairs)))):
+        raise InputError("There are no pairs. Give words with their translations, one pair a line.")
     rows = np.array(
         [(row_of_word(source.vectors, a), row_of_word(target.vectors, b)) for a, b in listed], int
     ).reshape(-1, 2)
