@@ -116,6 +116,17 @@ def test_shards_are_the_same_though_workers_are_killed(client, cli, tmp_path, mo
     assert found == here.neighbors(7).to_dict()
 
 
+def test_a_task_searches_shards_by_itself(client, tmp_path):
+    shards = ep.pack_shards(ROWS[:100], tmp_path / "s", shards=2, exact=True)
+
+    def search(row):
+        distributed.get_client()
+        return shards.neighbors(row).to_dict()
+
+    answers = [future.result(30) for future in client.map(search, range(4))]
+    assert answers == [shards.neighbors(row).to_dict() for row in range(4)]
+
+
 def test_pca_of_a_table_survives_the_loss_of_every_worker(client, tmp_path):
     from eigenpack._cli.inputs import Reader, on_cluster
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
@@ -18,12 +20,15 @@ Place = tuple[int, str] | None  # a thread, and its worker's address; or anywher
 
 
 def current_client() -> Client | None:
-    if "distributed" not in sys.modules:
+    """None inside a task, which could wait for ever on tasks that need its own thread."""
+    if (distributed := sys.modules.get("distributed")) is None:
         return None
-    try:
-        return sys.modules["distributed"].default_client()
-    except ValueError:
+    with suppress(ValueError):
+        distributed.get_worker()
         return None
+    with suppress(ValueError):
+        return distributed.default_client()
+    return None
 
 
 def run_each(tasks: Sequence[Callable[[], T]], homes: Sequence[int] | None = None) -> Iterator[T]:
@@ -56,6 +61,8 @@ def ask_each(tasks: Sequence[Callable[[], T]], homes: Sequence[int]) -> list[T]:
 def _places(client: Client, homes: Sequence[int]) -> list[Place]:
     """Homes go round the workers, and then round their further threads."""
     threads = [(n, address) for address, count in client.nthreads().items() for n in range(count)]
+    if not threads:
+        logging.getLogger("eigenpack").warning("The cluster has no workers. Waiting for one.")
     places: list[Place] = [*sorted(threads)] or [None]
     return [places[home % len(places)] for home in homes]
 
