@@ -26,6 +26,10 @@ class Test(NamedTuple):
     values: list[object]
 
 
+class OnText(Test):
+    """Of a column that is not all dates, though the part of it at hand may be."""
+
+
 class Joined(NamedTuple):
     how: str  # "$and", "$or", or "$not" of one part
     parts: list[Condition]

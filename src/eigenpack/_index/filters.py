@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from .._core.errors import InputError, listing
 from .column_types import as_written, is_list, is_text, simplified
-from .conditions import ON_TEXT, Test, paths
+from .conditions import ON_TEXT, OnText, Test, paths
 from .days import as_day, day_number, day_numbers
 
 _ORDERINGS = {"<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"}
@@ -58,7 +58,9 @@ def passing(table: pa.Table | None, test: Test) -> np.ndarray:
     """The rows, in order."""
     column = column_named(table, test.name, "where")
     try:
-        return np.flatnonzero(meets(column, test.operator, test.values))
+        return np.flatnonzero(
+            meets(column, test.operator, test.values, not isinstance(test, OnText))
+        )
     except (pa.ArrowException, TypeError, ValueError, OverflowError):
         raise InputError(
             f"The column {test.name!r} holds {column.type}, "
@@ -66,7 +68,16 @@ def passing(table: pa.Table | None, test: Test) -> np.ndarray:
         ) from None
 
 
-def meets(column: pa.ChunkedArray, operator: str, values: list[object]) -> np.ndarray:
+def is_plain_text(table: pa.Table | None, name: str) -> bool:
+    """Whether a column holds text that is not all dates."""
+    column = column_named(table, name, "where")
+    items = pc.list_flatten(column) if is_list(column.type) else column
+    return is_text(items.type) and day_numbers(items) is None
+
+
+def meets(
+    column: pa.ChunkedArray, operator: str, values: list[object], by_day: bool = True
+) -> np.ndarray:
     """A null passes only a test for None. A list passes if any of its items does."""
     given = [item for item in values if item is not None]
     items = pc.list_flatten(column) if is_list(column.type) else column
@@ -77,7 +88,7 @@ def meets(column: pa.ChunkedArray, operator: str, values: list[object]) -> np.nd
             matches = match(items, str(text), ignore_case=operator == "icontains")
             found |= np.asarray(matches.fill_null(False), bool)
     elif given and not pa.types.is_null(items.type):
-        for left, right in _comparable(items, given):
+        for left, right in _comparable(items, given, by_day):
             if operator in _ORDERINGS:
                 matches = pc.call_function(_ORDERINGS[operator], [left, right[0]])
             elif len(right) == 1 and left.type == right.type == pa.int64():
@@ -96,7 +107,7 @@ def meets(column: pa.ChunkedArray, operator: str, values: list[object]) -> np.nd
 
 
 def _comparable(
-    items: pa.ChunkedArray, values: list[object]
+    items: pa.ChunkedArray, values: list[object], by_day: bool
 ) -> list[tuple[pa.ChunkedArray, pa.Array]]:
     """The items and the values in types that compare, in as many pairs as that takes.
 
@@ -105,7 +116,7 @@ def _comparable(
     kind, pairs = items.type, []
     if is_text(kind) or pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         days = [as_day(value) for value in values]
-        if any(days) and (numbers := day_numbers(items)) is not None:
+        if by_day and any(days) and (numbers := day_numbers(items)) is not None:
             pairs.append((numbers, pa.array([day_number(day) for day in days if day])))
             values = [value for value, day in zip(values, days, strict=True) if not day]
             if not values:

@@ -45,6 +45,11 @@ class Served:
         every = self.file.state().contents.live_rows
         return rows_passing(condition, partial(passing, self._table(None)), every)
 
+    def is_plain_text(self, name: str) -> bool:
+        from .._index.filters import is_plain_text
+
+        return is_plain_text(self._table(None), name)
+
     def find(self, keys: np.ndarray) -> np.ndarray:
         return self.file.state().contents.find(keys)
 

@@ -14,7 +14,7 @@ from .._codec.space import Space
 from .._core.keys import SUGGESTION_POOL, missing_key
 from .._engines.engine import Hidden
 from .._engines.found import Found, best_of, first_of
-from .._index.conditions import Condition
+from .._index.conditions import Condition, Joined, OnText
 from .._index.metadata import Columns, Metadata, stacked
 from .._index.moment import Candidates, Groups
 from .files import ShardFile
@@ -75,7 +75,18 @@ class View:
         each = self._split(np.unique(rows))
         return self._candidates(each, list(map(len, each)))
 
+    def _settled(self, condition: Condition) -> Condition:
+        """Whether text is compared as dates depends on all of its column."""
+        from .._index.days import as_day
+
+        if isinstance(condition, Joined):
+            return Joined(condition.how, list(map(self._settled, condition.parts)))
+        has_day = any(map(as_day, condition.values))
+        is_text = has_day and any(self._ask_all(Served.is_plain_text, condition.name))
+        return OnText(*condition) if is_text else condition
+
     def matching(self, condition: Condition) -> Candidates:
+        condition = self._settled(condition)
         return self._candidates(
             [condition] * len(self.files), self._ask_all(Served.size, condition)
         )
@@ -99,7 +110,9 @@ class View:
         return np.arange(self.count)
 
     def passing(self, condition: Condition) -> np.ndarray:
-        each = zip(self._ask_all(Served.passing, condition), self._starts, strict=False)
+        each = zip(
+            self._ask_all(Served.passing, self._settled(condition)), self._starts, strict=False
+        )
         return np.concatenate([rows + first for rows, first in each])
 
     def groups(self, name: str) -> Groups:
