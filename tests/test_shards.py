@@ -129,6 +129,14 @@ def test_bad_sources_and_folders():
     assert len(ep.pack_shards("parts", "s", exact=True, key=False)) == 100
     with pytest.raises(ep.InputError, match="other shards"):
         ep.pack_shards(ROWS[:20], "s")
+    with pytest.raises(ep.InputError, match="Open it with load"), ep.edit("s"):
+        pass
+    with pytest.raises(ep.FormatError, match="not a folder of shards"):
+        ep.Shards("parts")
+    Path("s/shards.json").unlink()
+    with pytest.raises(ep.InputError, match="new folder"):
+        ep.pack_shards("parts", "s", shards=1, exact=True, key=False)
+    assert len(list(Path("s").glob("*.epk"))) == 8
 
 
 def test_an_interrupted_build_goes_on(monkeypatch):

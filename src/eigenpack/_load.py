@@ -111,6 +111,8 @@ def edit(path: PathLike) -> Iterator[Index]:
     Raises FileNotFoundError if there is no such file, FormatError if it is damaged, and InputError
     if it holds something other than an index.
     """
+    if existing(path).is_dir() and is_saved(path):
+        raise InputError(f"{path} is a collection, or shards. Open it with load, and change that.")
     with locked(existing(path)):
         index = load_as(path, Index)
         before = index.state

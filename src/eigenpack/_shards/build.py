@@ -125,16 +125,18 @@ def build(
                 if not any(place.glob("shard-*.epk")):  # there is nothing to go on from
                     shutil.rmtree(work)
                 raise
-        _tidy(place)
+        if (place / SHARDS_WORK).exists():
+            _tidy(place)
     return Shards(place)
 
 
 def _work_folder(place: Path, digest: str) -> Path:
     """What an interrupted build left there is kept only if it was of the same request."""
-    ours = rf"{re.escape(SHARDS_WORK)}|\.?shard-\d+\.epk(\..*partial)?|\.{SHARDS_FILE}\..*"
+    work, ours = place / SHARDS_WORK, rf"\.{SHARDS_FILE}\..*"
+    if work.exists():
+        ours += rf"|{re.escape(SHARDS_WORK)}|\.?shard-\d{{5}}\.epk(\..*partial)?"
     if others := [path.name for path in place.iterdir() if not re.fullmatch(ours, path.name)]:
         raise InputError(f"{place} holds {listing(others, 3)}. Name a new folder, or an empty one.")
-    work = place / SHARDS_WORK
     if not (work / digest).exists():
         shutil.rmtree(work, ignore_errors=True)
         work.mkdir()

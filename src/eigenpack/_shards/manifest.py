@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .._core.accepted import Json
-from .._core.container import SHARDS_FILE, interpreting
+from .._core.container import SHARDS_FILE, holds_shards, interpreting
 from .._core.errors import FormatError
 from .._core.files import replacing
 from .._core.model import Model, as_model, model_record
@@ -86,6 +86,8 @@ class Manifest:
 
     @classmethod
     def read(cls, folder: Path) -> Manifest:
+        if not holds_shards(folder):
+            raise FormatError(f"{folder} is not a folder of shards. Make one with pack_shards.")
         if not (path := folder / SHARDS_FILE).exists():
             raise FormatError(
                 f"{folder} has no {SHARDS_FILE}: its packing did not finish. Run that again, and "

@@ -49,12 +49,13 @@ class Shards(Searchable):
     def quality(self) -> Quality:
         """The size of all the shards, and the recall of searching them together."""
         manifest = self._view.manifest
+        note = "To measure shards, pack them again." * manifest.measured.stale
         return Quality(
             count=sum(entry.count for entry in manifest.shards),
             width=manifest.width,
             metric=manifest.metric,
             exact=manifest.exact,
-            **asdict(manifest.measured),
+            **asdict(replace(manifest.measured, note=note or manifest.measured.note)),
             unknown_because=manifest.history.unknown_because(manifest.measured.stale),
             measured_count=manifest.history.measured_count,
             squared_error=manifest.squared_error,
