@@ -11,6 +11,7 @@ from oracles import clustered
 import eigenpack as ep
 
 distributed = pytest.importorskip("distributed")
+dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 ROWS = clustered(12_000, 24) + 100
 
@@ -23,7 +24,12 @@ def client():
         "host": "127.0.0.1",
         "dashboard_address": None,
     }
-    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as connected:
+    with (
+        # Or else a worker that is away 15 s after any of its deaths is closed for good.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+        distributed.LocalCluster(**options) as cluster,
+        distributed.Client(cluster) as connected,
+    ):
         yield connected
 
 
@@ -104,10 +110,10 @@ def test_shards_are_the_same_though_workers_are_killed(client, cli, tmp_path, mo
         patch.setattr("eigenpack._shards.workers.current_client", lambda: None)
         here = ep.pack_shards("rows.parquet", "here", **options)
         expected = here.search(ROWS[:50], where={"odd": 1}).to_dict()
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, 40)
     client.run(kill_once, tmp_path / "building", "write_shard")
     there = ep.pack_shards("rows.parquet", "there", **options)
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, 40)
     client.run(kill_once, tmp_path / "searching", "find")
     assert there.search(ROWS[:50], where={"odd": 1}).to_dict() == expected
     assert [(tmp_path / name).exists() for name in ("building", "searching")] == [True, True]
