@@ -12,7 +12,7 @@ import pytest
 from oracles import clustered, neighbours
 
 import eigenpack as ep
-from eigenpack._shards import build, job, parts
+from eigenpack._shards import build, job, sources
 
 ALL = clustered(12_500, 24)
 ROWS, FRESH = ALL[:12_000], ALL[12_000:]
@@ -76,7 +76,7 @@ def test_every_option_answers_as_an_index_does():
 
 @pytest.mark.parametrize(("last", "equal", "later"), [("2024-1-1", 6, 5), ("unknown", 0, 12)])
 def test_text_is_taken_for_dates_in_all_shards_or_in_none(last, equal, later):
-    days = [*["2024-3-9", "2024-10-1"] * 6][:11] + [last]
+    days = [*["2024-3-9", "2024-10-1"] * 5, "2024-3-9", last]
     shards = ep.pack_shards(ep.Vectors(ROWS[:12], metadata={"day": days}), "s", exact=True)
     assert shards.count(where={"day": "2024-03-09"}) == equal
     assert (
@@ -88,7 +88,7 @@ def test_sources_of_any_number_of_parts(monkeypatch):
     import dask.array
     import dask.dataframe
 
-    monkeypatch.setattr(parts, "_RUN_BYTES", 1)
+    monkeypatch.setattr(sources, "_RUN_BYTES", 1)
     rows = ROWS[:100]
     table = pa.table({"year": np.arange(100), "embedding": list(rows)})
     pq.write_table(table, "one.parquet", row_group_size=30)
@@ -113,6 +113,78 @@ def test_sources_of_any_number_of_parts(monkeypatch):
         assert ep.pack_shards("gappy.parquet", "g", exact=True).search(rows[70], 1).keys == [70]
 
 
+def write_parts(*tables):
+    shutil.rmtree("parts", ignore_errors=True)
+    Path("parts").mkdir()
+    for number, table in enumerate(tables):
+        pq.write_table(pa.table(table), f"parts/{number}.parquet")
+
+
+@pytest.mark.filterwarnings("ignore:.*no vector")
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_uneven_parts_give_what_pack_gives(count):
+    nothing = {"embedding": pa.nulls(2)}
+    write_parts(
+        nothing,
+        {"embedding": list(ROWS[:3])},
+        {"embedding": list(ROWS[3:6]), "b": [1, 2, 3]},
+        nothing,
+        {"embedding": [*ROWS[6:9], None], "b": [*"xxyy"]},
+    )
+    shards = ep.pack_shards("parts", "s", shards=count, exact=True)
+    ours, theirs = shards.decode(), ep.pack("parts", exact=True).decode()
+    assert ours.keys.tolist() == theirs.keys.tolist() == [2, 3, 4, 5, 6, 7, 10, 11, 12]
+    assert (
+        ours.metadata.to_pydict() == {"b": [None] * 3 + [*"123xxy"]} == theirs.metadata.to_pydict()
+    )
+    with pytest.raises(ep.InputError, match="Give keys"):
+        shards.add(FRESH[0])
+
+
+def test_parts_that_disagree_are_named():
+    rows = list(ROWS[:3])
+    for tables, cause in (
+        ([{"v2": pa.nulls(3), "year": [1.0, 2, 3]}, {"v2": rows, "year": [4.0, 5, 6]}], "'v2' of"),
+        ([{"v": rows, "id": [1, 2, 3]}, {"v": rows, "id": [*"abc"]}], "with text for keys"),
+        ([{"v": rows}, {"v": list(ROWS[:3, :9])}], "is 9 wide"),
+    ):
+        write_parts(*tables)
+        with pytest.raises(ep.InputError, match=cause) as caught:
+            ep.pack_shards("parts", "s", shards=2, exact=True)
+        assert "1.parquet" in str(caught.value)
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(5, None), slice(1, None, 3), [0, 1, 2, 9, 20]])
+@pytest.mark.parametrize("name", [None, "doc"])
+def test_a_frames_index_gives_the_keys(rows, name, monkeypatch):
+    import dask.dataframe
+
+    monkeypatch.setattr(sources, "_RUN_BYTES", 1)
+    frame = pd.DataFrame(ROWS[:30]).rename(columns=str).rename_axis(name).iloc[rows]
+    frame.to_parquet("a.parquet", row_group_size=3)
+    for number, source in enumerate(
+        ["a.parquet", dask.dataframe.from_pandas(frame, npartitions=2)]
+    ):
+        decoded = ep.pack_shards(source, f"s{number}", shards=2, exact=True).decode()
+        np.testing.assert_array_equal(decoded.keys, frame.index)
+        np.testing.assert_array_equal(decoded.matrix, frame)
+
+
+def test_other_sources():
+    import dask.array
+    import dask.dataframe
+
+    rows = dask.array.from_array(ROWS[:100], (30, 5))
+    ep.pack_shards(rows[rows[:, 0] > 0], "s", shards=2, exact=True)
+    again = ep.pack_shards("s", "again", shards=3, exact=True)
+    np.testing.assert_array_equal(again.decode().matrix, ROWS[:100][ROWS[:100, 0] > 0])
+    frame = dask.dataframe.from_pandas(pd.DataFrame(ROWS[:20])[::2], npartitions=2)
+    with pytest.warns(ep.Notice, match="numbered anew"):
+        ep.pack_shards(frame.clear_divisions(), "anew", exact=True)
+    ep.write(SMALL, "a.npy")
+    assert ep.pack_shards("a.npy", "n", exact=True, key=False).keys.tolist() == list(range(300))
+
+
 def test_bad_sources_and_folders():
     Path("parts").mkdir()
     for name, keys in (("a", KEYS[:50]), ("b", [*KEYS[50:99], "k3"])):
@@ -127,7 +199,7 @@ def test_bad_sources_and_folders():
         with pytest.raises(ep.InputError, match=cause):
             ep.pack_shards(source, **{"folder": "s", "exact": True, **options})
     assert len(ep.pack_shards("parts", "s", exact=True, key=False)) == 100
-    with pytest.raises(ep.InputError, match="other shards"):
+    with pytest.raises(ep.InputError, match="shards already"):
         ep.pack_shards(ROWS[:20], "s")
     with pytest.raises(ep.InputError, match="Open it with load"), ep.edit("s"):
         pass
@@ -139,9 +211,8 @@ def test_bad_sources_and_folders():
     assert len(list(Path("s").glob("*.epk"))) == 8
 
 
-def test_an_interrupted_build_goes_on(monkeypatch):
-    np.save("a.npy", ROWS[:3000])
-    whole, finish = ep.pack_shards("a.npy", "whole", shards=4, bytes_per_vector=8), build._finish
+def interrupt(monkeypatch, source, **options):
+    finish = build._finish
 
     def stopping(plan, share, place, number):
         if number == 2:
@@ -151,12 +222,32 @@ def test_an_interrupted_build_goes_on(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(build, "_finish", stopping)
         with pytest.raises(KeyboardInterrupt):
-            ep.pack_shards("a.npy", "s", shards=4, bytes_per_vector=8)
+            ep.pack_shards(source, "s", shards=4, **options)
+
+
+def test_rows_that_changed_under_a_dask_array_are_all_read_again(monkeypatch):
+    import dask.array
+
+    np.save("a.npy", ROWS[:40])
+    rows = dask.array.from_delayed(dask.delayed(np.load, pure=True)("a.npy"), (40, 24), ROWS.dtype)
+    interrupt(monkeypatch, rows, exact=True)
+    np.save("a.npy", ROWS[40:80])
+    shards = ep.pack_shards(rows, "s", shards=4, exact=True)
+    np.testing.assert_array_equal(shards.decode().matrix, ROWS[40:80])
+    with pytest.raises(ep.InputError, match="shards already"):
+        ep.pack_shards(rows, "s", shards=4, exact=True)
+
+
+@pytest.mark.parametrize("source", ["a.npy", SMALL], ids=["a file", "in memory"])
+def test_an_interrupted_build_goes_on(source, monkeypatch):
+    np.save("a.npy", ROWS[:3000])
+    whole = ep.pack_shards(source, "whole", shards=4, bytes_per_vector=8)
+    interrupt(monkeypatch, source, bytes_per_vector=8)
     with pytest.raises(ep.FormatError, match="did not finish"):
         ep.load("s")
     done = Path("s/shard-00001.epk").stat()
     monkeypatch.setattr(job, "_encode", None)
-    shards = ep.pack_shards("a.npy", "s", shards=4, bytes_per_vector=8)
+    shards = ep.pack_shards(source, "s", shards=4, bytes_per_vector=8)
     assert Path("s/shard-00001.epk").stat().st_mtime_ns == done.st_mtime_ns
     assert shards.search(FRESH).to_dict() == whole.search(FRESH).to_dict()
 

@@ -180,7 +180,7 @@ class Roles:
         if isinstance(self.key, str):
             roles[self.key] = Column(self.key, "key", self._key_why, "--key OTHER, or --no-key")
         chosen = self.guessed and not self.in_one_cell and not _is_ours(self.vectors)
-        log.info(
+        (log.debug if self._options.quiet else log.info)(
             "%s: vectors are from %s; keys are %s%s",
             self._where,
             f"the {self._what} {self.vectors[0]!r}"

@@ -47,6 +47,7 @@ class Options:
     exclude: list[str] | None = None
     binary: str | None = None
     queries: bool = False  # whether those are wanted, of a file that has them beside its rows
+    quiet: bool = False  # whether the columns' roles have been told already
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import cast
 
@@ -36,9 +37,10 @@ from .files import ShardFile, done_before, forget, write_shard
 from .job import ShardJob, digest_of
 from .manifest import Entry, Manifest, shard_name
 from .matrix import Share, Spread, shares_of
-from .parts import Part, identity, staged
+from .parts import Part
 from .repeats import check_keys
 from .shards import Shards
+from .sources import Files, staged
 from .workers import run_each
 
 _MOST_SHARDS = 10_000  # each is a task of every search
@@ -107,19 +109,18 @@ def build(
     whole_number("k", request.k, most=MAX_MEASURED_K)
     size_asked(request.recall, request.budget, request.exact, False)
     asked = None if request.queries is None else as_query_vectors(request.queries)
-    settings = [vars(request) | {"queries": None}, asdict(options), identity(source, format)]
+    files = Files.of(source, format)
+    settings = [vars(request) | {"queries": None}, asdict(options), files and files.stamps()]
     digest = digest_of(settings, {} if asked is None else {"queries": np.asarray(asked.matrix)})
     (place := Path(folder).expanduser().resolve()).mkdir(exist_ok=True)
     with locked(place / SHARDS_FILE):
         if (place / SHARDS_FILE).exists():
-            if Manifest.read(place).request != digest:
-                raise InputError(
-                    f"{folder} holds other shards already. Remove it, or name another."
-                )
+            if not files or Manifest.read(place).request != digest:
+                raise InputError(f"{folder} holds shards already. Remove it, or name another.")
         else:
             work = _work_folder(place, digest)
             try:
-                parts = staged(source, format, options, work)
+                parts = staged(files or source, options, work)
                 _pack(parts, replace(request, queries=asked), place, digest).write(place)
             except InputError:
                 if not any(place.glob("shard-*.epk")):  # there is nothing to go on from
@@ -153,11 +154,16 @@ def _tidy(place: Path) -> None:
 
 
 def _pack(parts: list[Part], request: Request, place: Path, digest: str) -> Manifest:
+    numbered_rows, parts = _are_numbered(parts), [part for part in parts if part.count]
     spread, first = Spread(shares_of(parts, request.shards)), parts[0]
     check_shape(*spread.shape, "The vectors", MAX_INDEX_WIDTH)
     check_same_model(as_model(first.model), request.model, "The vectors")
-    work, lossy = place / SHARDS_WORK, any(part.lossy for part in parts)
+    content = digest_of([digest, *map(asdict, parts)], {})  # what was planned holds for these alone
+    (work := place / SHARDS_WORK / content).mkdir(exist_ok=True)
+    lossy = any(part.lossy for part in parts)
     if not (work / "plan.epk").exists():
+        if not numbered_rows:
+            check_keys(spread.shares, work)
         model = as_model(first.model) or request.model
         history = History(len(spread), lossy_rows=lossy, lossy_truth=lossy)
         engine, measured = _plan(spread, first, request, work)
@@ -167,11 +173,11 @@ def _pack(parts: list[Part], request: Request, place: Path, digest: str) -> Mani
         state = State(
             contents, measured, history, model, None, False, False, first.features, first.key_name
         )
-        write_shard(work / "plan.epk", state, digest)
+        write_shard(work / "plan.epk", state, content)
     plan = ShardFile(work / "plan.epk", open_file(work / "plan.epk").checksum)
     tasks = [partial(_finish, plan, share, place, n) for n, share in enumerate(spread.shares)]
     entries, state = tuple(run_each(tasks, range(len(tasks)))), plan.state()
-    quality, numbered_rows = state.quality(), first.key_name is None
+    quality = state.quality()
     manifest = Manifest(
         entries,
         digest,
@@ -185,13 +191,23 @@ def _pack(parts: list[Part], request: Request, place: Path, digest: str) -> Mani
         state.history,
         state.model,
         numbered=numbered_rows,
-        keys_are_rows=numbered_rows and entries[-1].largest_key == len(spread) - 1,
-        in_order=not numbered_rows or entries[-1].largest_key == len(spread) - 1,
+        keys_are_rows=numbered_rows,
+        in_order=True,
         features=first.features,
         key_name=first.key_name,
     )
     manifest.schema()
     return manifest
+
+
+def _are_numbered(parts: list[Part]) -> bool:
+    """Whether each row's key is its place among all, and no row was left out."""
+    starts = accumulate((part.count for part in parts), initial=0)
+    return all(
+        (part.key, part.source_count) == (None, part.count)
+        and (part.number == at or not part.count)
+        for part, at in zip(parts, starts, strict=False)
+    )
 
 
 def _plan(spread: Spread, first: Part, request: Request, work: Path) -> tuple[Engine, Measurement]:
@@ -203,8 +219,6 @@ def _plan(spread: Spread, first: Part, request: Request, work: Path) -> tuple[En
     zeros = reduce_blocks(matrix, _count_zeros, operator.add, 0, "Checking")
     if zeros and request.metric == "cosine":
         notify(f"{zeros:,} vector(s) are all zeros. They are kept, and score 0 under cosine.")
-    if first.key_name is not None:
-        check_keys(spread.shares, work)
     rng = np.random.default_rng(request.seed)
     job = ShardJob(frame_of(matrix, request.metric, rng), matrix, asked, request.k, rng, work)
     target, budget = size_asked(request.recall, request.budget, request.exact, False)

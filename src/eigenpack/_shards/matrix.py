@@ -16,6 +16,7 @@ from .._core.errors import InputError
 from .._core.keys import as_keys
 from .._core.matrix import native_rows
 from .._core.model import as_model, check_same_documents
+from .._io.tables.nested import is_text
 from .._io.tables.table import joined_tables
 from .parts import Part
 from .workers import run_each
@@ -28,7 +29,6 @@ class Run:
     part: Part
     start: int
     stop: int
-    number: int  # in the whole source, of the part's first row
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class Share:
     runs: tuple[Run, ...]
     first: int  # among all the rows
     dtype: np.dtype
+    schema: pa.Schema  # of all the source's metadata
 
     def __len__(self) -> int:
         return sum(run.stop - run.start for run in self.runs)
@@ -65,47 +66,57 @@ class Share:
 
     def labels(self) -> tuple[np.ndarray, pa.Table | None]:
         """Its keys and metadata. Rows without keys have their numbers in the whole source."""
-        keys, tables = [], []
+        keys, tables = [], [self.schema.empty_table()]
         for run in self.runs:
             part, table = run.part, run.part.labels(run.start, run.stop)
             own = np.arange(run.start, run.stop)
             if table is not None and part.key:
                 own, table = as_keys(table[part.key]), table.drop_columns([part.key])
-            keys.append(own + run.number if part.key_name is None else own)
-            if table is not None and table.num_columns:
-                tables.append(table)
-        if len({each.dtype for each in keys}) > 1 or len(tables) not in (0, len(keys)):
-            raise unlike(self.runs[0].part, self.runs[-1].part)
-        return np.concatenate(keys), joined_tables("The source", tables) if tables else None
+            keys.append(own + (part.number or 0) if part.key_name is None else own)
+            tables.append(pa.table({"": pa.nulls(len(own))}).select([]) if table is None else table)
+        return np.concatenate(keys), joined_tables("The source", tables) if self.schema else None
 
 
-def unlike(first: Part, other: Part) -> InputError:
-    return InputError(
-        f"The source's parts differ in their columns, their widths ({first.width:,} and "
-        f"{other.width:,}) or their kind of key. Write them all alike."
-    )
+def _shared_schema(parts: Sequence[Part]) -> pa.Schema:
+    """Of their metadata. Raises InputError if they cannot make one collection."""
+
+    def traits(part: Part, schema: pa.Schema) -> str:
+        if part.key_name is None:
+            return f"is {part.width:,} wide, without keys"
+        kind = "text" if is_text(schema.field(part.key).type) else "integers"
+        return f"is {part.width:,} wide, with {kind} for keys"
+
+    first, schemas, tables = parts[0], [part.schema() for part in parts], []
+    for part, schema in zip(parts, schemas, strict=True):
+        check_same_documents(
+            as_model(part.model), as_model(first.model), f"The vectors of {part.name}"
+        )
+        if (own := traits(part, schema)) != (expected := traits(first, schemas[0])):
+            raise InputError(
+                f"The source's parts differ: {first.name} {expected}, and {part.name} {own}. "
+                "Write them all alike."
+            )
+        tables.append(pa.schema([each for each in schema if each.name != part.key]).empty_table())
+    return joined_tables("The source", tables).schema
 
 
 def shares_of(parts: Sequence[Part], count: int) -> list[Share]:
     """Of equal sizes, whatever the parts'."""
-    for part in parts:
-        check_same_documents(as_model(part.model), as_model(parts[0].model), "Some of the vectors")
-        if (part.width, part.key_name is None) != (parts[0].width, parts[0].key_name is None):
-            raise unlike(parts[0], part)
+    schema = _shared_schema(parts)
     starts = list(accumulate((part.count for part in parts), initial=0))
     if count > starts[-1]:
         raise InputError(f"shards is {count:,}, and there are only {starts[-1]:,} rows.")
-    numbers = list(accumulate((part.source_count for part in parts), initial=0))
     dtype = native_rows(np.empty(0, np.result_type(*{part.dtype for part in parts}))).dtype
     return [
         Share(
             tuple(
-                Run(part, max(low - at, 0), min(high - at, part.count), number)
-                for part, at, number in zip(parts, starts, numbers, strict=False)
+                Run(part, max(low - at, 0), min(high - at, part.count))
+                for part, at in zip(parts, starts, strict=False)
                 if max(low, at) < min(high, at + part.count)
             ),
             low,
             dtype,
+            schema,
         )
         for low, high in pairwise(starts[-1] * shard // count for shard in range(count + 1))
     ]

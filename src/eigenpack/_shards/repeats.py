@@ -134,12 +134,8 @@ def _join_copies(found: Sequence[Path], count: int, work: Path) -> None:
 def check_keys(shares: Sequence[Share], work: Path) -> None:
     """Keys whose hashes are equal are then compared themselves."""
     tables = [work / f"hashes-{number}.npy" for number in range(len(shares))]
-    hashed = list(
-        run_each([partial(_hash_keys, *pair) for pair in zip(shares, tables, strict=True)])
-    )
-    if len({is_text for is_text, _ in hashed}) > 1:
-        raise InputError("Some of the source's keys are text, and some integers. Write all alike.")
-    tasks = [partial(_alike, tables, *bounds) for bounds in _ranges([m for _, m in hashed])]
+    marks = run_each([partial(_hash_keys, *pair) for pair in zip(shares, tables, strict=True)])
+    tasks = [partial(_alike, tables, *bounds) for bounds in _ranges(list(marks))]
     if not len(rows := np.sort(np.concatenate(list(run_each(tasks))))):
         return
     keys = np.concatenate(list(run_each([partial(_keys_at, share, rows) for share in shares])))
@@ -150,12 +146,12 @@ def check_keys(shares: Sequence[Share], work: Path) -> None:
         )
 
 
-def _hash_keys(share: Share, path: Path) -> tuple[bool, np.ndarray]:
+def _hash_keys(share: Share, path: Path) -> np.ndarray:
     """To 52 bits, which float64 holds."""
     keys = share.labels()[0]
     texts = (str(key).encode(errors="replace") for key in keys.tolist())
     hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, texts), np.uint64) >> np.uint64(12)
-    return keys.dtype == object, _sorted_table(path, hashes.astype(float)[:, None], share.first)
+    return _sorted_table(path, hashes.astype(float)[:, None], share.first)
 
 
 def _alike(tables: Sequence[Path], low: float, high: float) -> np.ndarray:

@@ -27,6 +27,10 @@ from .values import from_cells, from_features
 _PLACES_SHOWN = 3
 
 
+class NoVectors(InputError):
+    count = 0  # of the table's rows, which all lack one
+
+
 @dataclass(frozen=True)
 class Batch:
     table: pa.Table
@@ -122,10 +126,12 @@ def _gather(
         taken = {*chosen, *roles.left_out}
         others.append(columns.select([c for c in columns.schema.names if c not in taken]))
     if empty_places and not sink.count:
-        raise InputError(
+        error = NoVectors(
             f"{table.name} holds no vectors: the column {chosen[0]!r} is empty. If it is not the "
             "vectors, leave it out with exclude (--exclude)."
         )
+        error.count = sum(map(len, present))
+        raise error
     matrix, kept = sink.matrix(), np.concatenate(present)
     rest = joined_tables(table.name, others)
     pa.default_memory_pool().release_unused()
@@ -164,20 +170,30 @@ def _flattened(batch: Batch, table: Table, roles: Roles) -> pa.Table:
 
 def _check_late_columns(table: Table, roles: Roles, rest: pa.Table) -> None:
     """The first rows may have had no sign of the embedding."""
-    for name in rest.column_names if roles.guessed and not roles.in_one_cell else ():
-        if table.kinds.get(name, "empty") != "empty":
-            continue
-        for path, column in fields((name,), rest[name].combine_chunks()):
-            if looks_like_vectors(late := ".".join(path), kind_of_column(path, column, False)):
-                raise InputError(
-                    f"{table.name}: the column {late!r} looks like vectors, but the first rows "
-                    "have none. Remove those rows, or choose features with columns (--columns)."
-                )
+    empty = [name for name in rest.column_names if table.kinds.get(name, "empty") == "empty"]
+    if roles.guessed and not roles.in_one_cell and (late := like_vectors(rest.select(empty))):
+        raise InputError(
+            f"{table.name}: the column {late[0]!r} looks like vectors, but the first rows "
+            "have none. Remove those rows, or choose features with columns (--columns)."
+        )
+
+
+def like_vectors(table: pa.Table) -> list[str]:
+    """The columns, and the fields inside them, that could be an embedding."""
+    return [
+        ".".join(path)
+        for name in table.column_names
+        for path, column in fields((name,), table[name].combine_chunks())
+        if looks_like_vectors(".".join(path), kind_of_column(path, column, False))
+    ]
 
 
 def joined_tables(name: object, tables: list[pa.Table]) -> pa.Table:
     """A column that is text in some and plain values in others becomes text."""
     seen = {(each.name, each.type) for table in tables for each in table.schema}
+    if one := next((t.column_names[:1] for t in tables if t.num_columns), None):
+        # Arrow would drop the rows of a table without columns.
+        tables = [t if t.num_columns else pa.table([pa.nulls(len(t))], one) for t in tables]
     texts = {column for column, kind in seen if is_text(kind)}
     mixed = {c for c, kind in seen if c in texts and (is_numeric(kind) or kind == pa.bool_())}
     if mixed:

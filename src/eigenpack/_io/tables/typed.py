@@ -26,10 +26,12 @@ QUOTED = b"eigenpack quoted"
 
 
 def numbered_batches(
-    name: object, tables: Iterable[pa.Table | pa.RecordBatch], count: int | None = None
+    name: object,
+    tables: Iterable[pa.Table | pa.RecordBatch],
+    count: int | None = None,
+    first: int = 0,
 ) -> Iterator[Batch]:
-    """`count` is that of all their rows, where it is known."""
-    first = 0
+    """`count` is that of all the source's rows, where it is known. These start at `first`."""
     for table in map(pa.table, tables):
         table.validate(full=True)
         table, numbers = plain_table(table), None

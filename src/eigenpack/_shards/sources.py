@@ -1,0 +1,250 @@
+"""What is to be packed, as parts. A .npy file is used where it lies. The rest is converted by the
+workers, a part at a time."""
+
+from __future__ import annotations
+
+import copy
+import glob
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from .._core.accepted import Json, VectorsLike
+from .._core.container import is_saved
+from .._core.errors import InputError, notify
+from .._core.files import existing
+from .._core.kinds import Columnar
+from .._core.matrix import is_dask, is_instance
+from .._core.vectors import Vectors
+from .._io import as_vectors, read_with
+from .._io.arrays import npy
+from .._io.formats import format_of
+from .._io.parts import part_files, partitions_of, with_partition
+from .._io.source import BATCH_ROWS, Options, Source, reading
+from .._io.tables.table import Batch
+from .._io.tables.typed import from_typed, numbered_batches
+from .parts import Part, Read, in_place, stage
+from .workers import passed_on, run_each, with_notices
+
+_RUN_BYTES = 2**27  # of a Parquet file's row groups in one part: fewer share out better
+
+
+@dataclass(frozen=True)
+class Files:
+    name: str
+    paths: list[Path]
+    kind: str
+
+    @classmethod
+    def of(cls, source: VectorsLike, format: str | None) -> Files | None:
+        """None for anything but files to read."""
+        if not isinstance(source, str | os.PathLike) or is_saved(source):
+            return None
+        name = os.path.abspath(os.path.expanduser(source))
+        matches = [] if os.path.exists(name) else sorted(glob.glob(name, recursive=True))
+        if matches or existing(name).is_dir():
+            return cls(name, *part_files(name, matches, format))
+        return cls(name, [Path(name)], format_of(name, format))
+
+    def stamps(self) -> Json:
+        files = [p for path in self.paths for p in (path, npy.beside_of(path))]
+        return [[str(p), p.stat().st_size, p.stat().st_mtime_ns] for p in files if p.exists()]
+
+
+def staged(source: Files | VectorsLike, options: Options, work: Path) -> list[Part]:
+    """Some of them may have no rows."""
+    if isinstance(source, Files):
+        parts = _from_files(source, options, work)
+    else:
+        for path in work.glob("part-*"):  # nothing tells whether it still gives the same rows
+            path.unlink()
+        if is_dask(source) or is_instance(source, "dask.dataframe", "DataFrame"):
+            parts = _from_dask(source, options, work)
+        else:
+            reader = partial(_from_memory, source)
+            parts = [stage(reader, "the source", options, work / "part-0.npy")]
+    if not any(part.count for part in parts):
+        raise InputError("There are no vectors to pack.")
+    if options.key is False:
+        parts = [replace(p, key=None, key_name=None) if p.key_name else p for p in parts]
+    numbers = accumulate((part.source_count for part in parts), initial=0)
+    return [
+        replace(part, number=number) if part.number is None else part
+        for part, number in zip(parts, numbers, strict=False)
+    ]
+
+
+def _in_turn(
+    convert: Callable[[range, Options], Iterable[Part]], count: int, options: Options
+) -> list[Part]:
+    """The first part that has vectors settles what each column is for."""
+    parts = list[Part]()
+    while len(parts) < count and not (parts and parts[-1].count):
+        parts += convert(range(len(parts), len(parts) + 1), options)
+    if len(parts) == count:
+        return parts
+    if (first := parts[-1]).vector_columns is None:
+        return [*parts, *convert(range(len(parts), count), options)]
+    key = False if first.key_name is None else first.key_name
+    settled = replace(options, key=key, columns=first.vector_columns, quiet=True)
+    parts += convert(range(len(parts), count), settled)
+    for part in parts if options.columns is None else ():
+        if late := set(part.like_vectors) - set(first.like_vectors):
+            raise InputError(
+                f"The column {min(late)!r} of {part.name} looks like vectors, but {first.name} has "
+                "none. Name the vectors' columns with columns (--columns)."
+            )
+    return parts
+
+
+def _from_files(files: Files, options: Options, work: Path) -> list[Part]:
+    paths, kind, partitions = files.paths, files.kind, partitions_of(files.name, files.paths)
+    if kind == "npy" and not partitions.num_columns and all(p.suffix == ".npy" for p in paths):
+        return list(run_each([partial(in_place, path) for path in paths]))
+    by_index = len(paths) == 1 and options.key is None
+    tasks = [
+        partial(
+            stage,
+            partial(_from_file, path, kind, groups, partitions[n : n + 1], by_index),
+            str(path),
+        )
+        for n, path in enumerate(paths)
+        for groups in (_runs(path) if kind == "parquet" else [None])
+    ]
+
+    def convert(numbers: range, options: Options) -> Iterator[Part]:
+        return run_each([partial(tasks[n], options, work / f"part-{n}.npy") for n in numbers])
+
+    return _in_turn(convert, len(tasks), options)
+
+
+def _runs(path: Path) -> Iterator[list[int]]:
+    with reading(Source(path, Options())):
+        metadata = pq.read_metadata(path)
+    run, size = list[int](), 0
+    for number in range(metadata.num_row_groups):
+        if (group := metadata.row_group(number)).num_rows:
+            run, size = [*run, number], size + group.total_byte_size
+        if run and (size >= _RUN_BYTES or number == metadata.num_row_groups - 1):
+            yield run
+            run, size = [], 0
+
+
+def _from_dask(source: VectorsLike, options: Options, work: Path) -> list[Part]:
+    import dask
+
+    if is_dask(source):
+        if source.ndim != 2:
+            raise InputError(f"The vectors have the shape {source.shape}; expected (rows, width).")
+        if len(source.chunks[1]) > 1:
+            source = source.rechunk({1: -1} | ({} if np.isnan(source.shape[0]) else {0: "auto"}))
+        blocks, by_index = list(source.to_delayed().ravel()), None
+    else:
+        blocks = source.to_delayed()
+        by_index = source.known_divisions if options.key is None else None
+
+    def convert(numbers: range, options: Options) -> list[Part]:
+        tasks = [dask.delayed(_stage_block)(blocks[n], n, by_index, options, work) for n in numbers]
+        return list(map(passed_on, dask.compute(*tasks)))
+
+    return _in_turn(convert, len(blocks), options)
+
+
+def _stage_block(
+    block: VectorsLike, number: int, by_index: bool | None, options: Options, work: Path
+) -> tuple[Part, list[str]]:
+    name, path = f"block {number}", work / f"part-{number}.npy"
+    if not len(block):
+        return Part(str(path), name), []
+    is_frame = is_instance(block, "pandas", "DataFrame")
+    reader = partial(_from_frame, block, by_index) if is_frame else partial(_from_memory, block)
+    return with_notices(partial(stage, reader, name, options, path))
+
+
+def _from_frame(frame: VectorsLike, by_index: bool | None, options: Options) -> Read:
+    """An unnamed index of integers runs through all partitions only where Dask knows its divisions.
+    `by_index` is None if the user has chosen the keys."""
+    if frame.index.name is not None or frame.index.dtype.kind != "i":
+        return _from_memory(frame, options)
+    read, index = _from_memory(frame.reset_index(drop=True), options), np.asarray(frame.index)
+    if by_index:
+        return _numbered_by(read, index)
+    if by_index is False and not read.vectors.origin.key_name and (np.diff(index) != 1).any():
+        notify(
+            "The frame's index has no name, so its rows are numbered anew, across all partitions. "
+            "To have it for the keys, name it."
+        )
+    return read
+
+
+def _numbered_by(read: Read, index: np.ndarray) -> Read:
+    """The index stands in for places, and not for keys."""
+    if (vectors := read.vectors).origin.key_name is not None:
+        return read
+    if (np.diff(index) == 1).all():
+        return read._replace(number=int(index[0]))
+    return Read(as_vectors(vectors, keys=index[vectors.keys]), read.source_count, 0)
+
+
+def _from_memory(source: VectorsLike, options: Options) -> Read:
+    is_table = isinstance(source, Columnar)
+    vectors = read_with(source, None, options) if is_table else as_vectors(source)
+    if vectors.labels.keys is not None and vectors.origin.key_name is None and not is_table:
+        vectors = _with_key_name(vectors, "key")
+    return Read(vectors, len(source) if is_table else len(vectors))
+
+
+def _from_file(
+    path: Path,
+    kind: str,
+    groups: list[int] | None,
+    partition: pa.Table,
+    by_index: bool,
+    options: Options,
+) -> Read:
+    unwanted = [name for name in options.exclude or () if name in partition.column_names]
+    own = replace(options, exclude=[n for n in options.exclude or () if n not in unwanted])
+    if groups is None:
+        count = len(vectors := read_with(path, kind, own))
+        if vectors.labels.keys is not None and not vectors.origin.columns:
+            vectors = _with_key_name(vectors, vectors.origin.key_name or "key")
+        elif vectors.labels.keys is not None and vectors.origin.key_name is None:
+            count = int(vectors.keys.max()) + 1
+        read = Read(vectors, count)
+    else:
+        read = _from_groups(Source(path, own), groups, by_index)
+    if (wanted := partition.drop_columns(unwanted)).num_columns:
+        vectors = read.vectors
+        vectors.metadata = with_partition(vectors.metadata, len(vectors), wanted, 0)
+    return read
+
+
+def _from_groups(source: Source, groups: list[int], by_index: bool) -> Read:
+    ranges = list[range | None]()  # of a data frame's index
+
+    def by_place(batch: Batch) -> Batch:
+        ranges.append(batch.numbers)
+        return replace(batch, numbers=None)
+
+    with reading(source), pq.ParquetFile(source.path) as file:
+        sizes = [file.metadata.row_group(n).num_rows for n in range(groups[-1] + 1)]
+        first, tables = sum(sizes[: groups[0]]), file.iter_batches(BATCH_ROWS, groups)
+        batches = numbered_batches(source, tables, file.metadata.num_rows, first)
+        read = Read(from_typed(source, map(by_place, batches), source.options), sum(sizes) - first)
+    if by_index and (known := [np.arange(r.start, r.stop, r.step) for r in ranges if r]):
+        return _numbered_by(read, np.concatenate(known))
+    return read
+
+
+def _with_key_name(vectors: Vectors, name: str) -> Vectors:
+    """Keys without a name are taken for the places of rows."""
+    named = copy.copy(vectors)
+    named.origin = replace(vectors.origin, key_name=name)
+    return named
