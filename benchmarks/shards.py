@@ -2,7 +2,7 @@
 
 Rows lie around 2,000 centres, with a spectrum that falls as real embeddings' do.
 
-Usage: python benchmarks/shards.py [--rows N] [--width D]
+Usage: python benchmarks/shards.py [--rows N] [--width D] [--turns N]
 """
 
 from __future__ import annotations
@@ -78,14 +78,14 @@ def on_cluster(folder: Path, width: int, workers: int, kills: bool, out) -> None
                 threading.Timer(seconds, os.kill, [min(client.run(os.getpid).values()), 9]).start()
 
         kill_after(20)
-        place, at_first = folder / f"shards-{workers}-{kills}", sent_bytes()
+        place, at_first = tempfile.mkdtemp(dir=folder), sent_bytes()
         build, shards = timed(lambda: ep.pack_shards(folder / "rows.npy", place, shards=SHARDS))
         kill_after(0.3)
         built, hits = sent_bytes(), shards.search(queries)
         sent = (built - at_first) / 1e6, (sent_bytes() - built) / BATCH
         if kills:
             return out.put((hits, shards.quality))
-        (search,) = fastest(lambda: shards.search(queries), rounds=3)
+        (search,) = fastest(lambda: shards.search(queries), rounds=5)
         (one,) = fastest(lambda: shards.search(queries[0]), rounds=10)
         memory = peak_megabytes(), max(client.run(peak_megabytes).values())
         out.put((hits, shards.quality, build, search, one, *memory, *sent))
@@ -101,12 +101,12 @@ def apart(*arguments: object) -> tuple:
     return result
 
 
-def main(count: int, width: int, folder: Path) -> None:
+def main(count: int, width: int, turns: int, folder: Path) -> None:
     truth, runs = prepare(folder, count, width), {}
 
     def rows():
-        for workers in (2, 1):
-            hits, quality, *figures = runs[workers] = apart(folder, width, workers, False)
+        for turn, workers in enumerate((2, 1) * turns):
+            hits, quality, *figures = runs[turn] = apart(folder, width, workers, False)
             build, search, one, *bytes_used = figures
             fresh = recall(hits.keys[:CHECKED], truth)
             yield workers, fresh, quality.recall, build, BATCH / search, 1e3 * one, *bytes_used
@@ -132,6 +132,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=5_000_000)
     parser.add_argument("--width", type=int, default=96)
+    parser.add_argument("--turns", type=int, default=3, help="that each size of cluster runs")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        main(given.rows, given.width, Path(name))
+        main(given.rows, given.width, given.turns, Path(name))
