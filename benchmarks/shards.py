@@ -2,7 +2,9 @@
 
 Rows lie around 2,000 centres, with a spectrum that falls as real embeddings' do.
 
-Usage: python benchmarks/shards.py [--rows N] [--width D] [--turns N]
+Usage: python benchmarks/shards.py [--rows N] [--width D] [--workers N ...]
+
+A single run is not compared with killed workers or with one index.
 """
 
 from __future__ import annotations
@@ -101,11 +103,11 @@ def apart(*arguments: object) -> tuple:
     return result
 
 
-def main(count: int, width: int, turns: int, folder: Path) -> None:
+def main(count: int, width: int, turns: list[int], folder: Path) -> None:
     truth, runs = prepare(folder, count, width), {}
 
     def rows():
-        for turn, workers in enumerate((2, 1) * turns):
+        for turn, workers in enumerate(turns):
             hits, quality, *figures = runs[turn] = apart(folder, width, workers, False)
             build, search, one, *bytes_used = figures
             fresh = recall(hits.keys[:CHECKED], truth)
@@ -114,17 +116,22 @@ def main(count: int, width: int, turns: int, folder: Path) -> None:
     header = ["Workers", "Fresh recall", "Stated", "Build, s", "Queries a second", "One, ms"]
     header += ["Client, MB", "Worker, MB", "Sent to build, MB", "Sent for a query, B"]
     print_table(f"{count:,} x {width}", header, rows())
+    quality = runs[0][1]
+    print(
+        f"\nThe shards take {quality.file_bytes / 1e6:.0f} MB, {quality.bytes_per_vector} B a row."
+    )
+    if len(turns) == 1:
+        return
     hits, quality = apart(folder, width, 2, True)
     same = all(hits.to_dict() == run[0].to_dict() and quality == run[1] for run in runs.values())
-    print(f"\nWith one worker, two, and two of which some are killed, all is the same: {same}")
+    print(f"With one worker, two, and two of which some are killed, all is the same: {same}")
     seconds, index = timed(lambda: ep.pack(folder / "rows.npy", recall=TARGET))
     queries = draw(BATCH, width, 1)
     search, one = fastest(lambda: index.search(queries), lambda: index.search(queries[0]))
     print(
-        f"The shards take {quality.file_bytes / 1e6:.0f} MB, {quality.bytes_per_vector} B a row: "
-        f"{quality.file_bytes / index.quality.file_bytes:.3f} of one index. On both cores, that "
-        f"packs in {seconds:.0f} s, and answers {BATCH / search:.0f} queries a second, and one in "
-        f"{1e3 * one:.2f} ms."
+        f"They are {quality.file_bytes / index.quality.file_bytes:.3f} of one index. On both "
+        f"cores, that packs in {seconds:.0f} s, and answers {BATCH / search:.0f} queries a second, "
+        f"and one in {1e3 * one:.2f} ms."
     )
 
 
@@ -132,7 +139,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=5_000_000)
     parser.add_argument("--width", type=int, default=96)
-    parser.add_argument("--turns", type=int, default=3, help="that each size of cluster runs")
+    parser.add_argument("--workers", type=int, nargs="+", default=[2, 1] * 3, help="in each run")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        main(given.rows, given.width, given.turns, Path(name))
+        main(given.rows, given.width, given.workers, Path(name))
