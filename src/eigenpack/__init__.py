@@ -49,7 +49,7 @@ if TYPE_CHECKING:
     from ._shards.build import pack_shards as pack_shards
     from ._shards.shards import Shards as Shards
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name is imported when it is first used, so that searching never waits for scikit-learn.
 _HOMES = {
