@@ -15,8 +15,12 @@ $(BIN)/python:
 
 # This builds the extension too, so it comes before .venv/installed among a target's needs.
 .venv/with-%: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[$*]"
+	$(BIN)/pip install --quiet $(PIP_FLAGS) --editable ".[$*]"
 	touch $@ .venv/installed
+
+# The tests compile the modules that they import, which are few of all those installed.
+.venv/with-test: PIP_FLAGS := --no-compile
+test: export PYTHONDONTWRITEBYTECODE :=
 
 demo: .venv/installed
 	mkdir -p build
