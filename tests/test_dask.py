@@ -139,5 +139,7 @@ def test_pca_of_a_table_survives_the_loss_of_every_worker(client, tmp_path):
     ep.write(ROWS[:3000], path := str(tmp_path / "rows.csv"))
     with on_cluster(Reader(), path, ep.read(path), client.scheduler.address) as vectors:
         before = ep.PCA(3).fit(vectors).components_
-        client.restart()
+        client.wait_for_workers(2, 40)
+        for process in client.run(os.getpid).values():
+            os.kill(process, 9)
         np.testing.assert_array_equal(ep.PCA(3).fit(vectors).components_, before)
