@@ -28,8 +28,11 @@ _SCHEDULER_WAIT, _WORKER_WAIT = 10, 60
 _rereading = threading.Lock()
 
 
-def _whole_rows(matrix: MatrixLike) -> Array:
-    return matrix if len(matrix.chunks[1]) == 1 else matrix.rechunk({0: "auto", 1: -1})
+def whole_rows(matrix: MatrixLike) -> Array:
+    """Dask cannot size blocks whose numbers of rows it does not know."""
+    if len(matrix.chunks[1]) == 1:
+        return matrix
+    return matrix.rechunk({1: -1} if np.isnan(matrix.shape[0]) else {0: "auto", 1: -1})
 
 
 def _apply(block: np.ndarray, function: Callable[[np.ndarray, int], T], first_row: int) -> T:
@@ -42,7 +45,7 @@ def _tasks(
     """A task for each block that has rows, with their count."""
     import dask
 
-    matrix = _whole_rows(matrix)
+    matrix = whole_rows(matrix)
     shared = dask.delayed(function, traverse=False)  # one copy in the graph, however many blocks
     sizes = matrix.chunks[0]
     blocks = zip(matrix.to_delayed().ravel(), np.cumsum([0, *sizes]).tolist(), sizes, strict=False)

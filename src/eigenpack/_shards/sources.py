@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .._core.accepted import Json, VectorsLike
+from .._core.cluster import whole_rows
 from .._core.container import is_saved
 from .._core.errors import InputError, notify
 from .._core.files import existing
@@ -143,9 +144,7 @@ def _from_dask(source: VectorsLike, options: Options, work: Path) -> list[Part]:
     if is_dask(source):
         if source.ndim != 2:
             raise InputError(f"The vectors have the shape {source.shape}; expected (rows, width).")
-        if len(source.chunks[1]) > 1:
-            source = source.rechunk({1: -1} | ({} if np.isnan(source.shape[0]) else {0: "auto"}))
-        blocks, by_index = list(source.to_delayed().ravel()), None
+        blocks, by_index = list(whole_rows(source).to_delayed().ravel()), None
     else:
         blocks = source.to_delayed()
         by_index = source.known_divisions if options.key is None else None
