@@ -11,6 +11,7 @@
 #include "kmeans.h"
 #include "packed_search.h"
 #include "search_binding.h"
+#include "thread_pool.h"
 
 namespace eigenpack {
 
@@ -122,16 +123,16 @@ void bind_packed(nb::module_& m) {
     nb::class_<Pick>(m, "Pick").def(nb::init<const PackedRows*, const Selection*, uint32_t>(),
                                     nb::arg("rows"), nb::arg("selection").none(), nb::arg("first"),
                                     nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>());
-    bind_search(
-        nb::class_<PackedSearch>(m, "PackedSearch")
-            .def(
-                "__init__",
-                [](PackedSearch* self, const Codec& codec, const std::vector<Pick>& picks,
-                   const In<float>& leans, const CellList& far_cells) {
-                    new (self) PackedSearch(codec, picks, view(leans), far_cells);
-                },
-                nb::arg("codec"), nb::arg("picks"), array("leans"),
-                nb::arg("far_cells") = CellList(), nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>()));
+    bind_search(nb::class_<PackedSearch>(m, "PackedSearch")
+                    .def(
+                        "__init__",
+                        [](PackedSearch* self, const Codec& codec, const std::vector<Pick>& picks,
+                           const In<float>& leans, const CellList& far_cells) {
+                            new (self) PackedSearch(codec, picks, view(leans), far_cells);
+                        },
+                        nb::arg("codec"), nb::arg("picks"), array("leans"),
+                        nb::arg("far_cells") = CellList(), nb::keep_alive<1, 2>(),
+                        nb::keep_alive<1, 3>()));
 }
 
 void bind_exact(nb::module_& m) {

@@ -1,5 +1,7 @@
 #include "encoder.h"
 
+#include "thread_pool.h"
+
 namespace eigenpack {
 namespace {
 

@@ -1,5 +1,7 @@
 #include "exact_search.h"
 
+#include "thread_pool.h"
+
 namespace eigenpack {
 namespace {
 

@@ -1,5 +1,7 @@
 #include "fast_codec.h"
 
+#include "thread_pool.h"
+
 namespace eigenpack {
 namespace {
 

@@ -1,5 +1,7 @@
 #include "fast_rows.h"
 
+#include "thread_pool.h"
+
 namespace eigenpack {
 
 TileOrder::TileOrder(View<uint16_t> labels, size_t cells) : starts(cells + 1), counts(cells) {

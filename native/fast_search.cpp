@@ -1,6 +1,7 @@
 #include "fast_search.h"
 
 #include "shortlist.h"
+#include "thread_pool.h"
 #include "walk.h"
 #include "waves.h"
 

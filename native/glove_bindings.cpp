@@ -3,6 +3,7 @@
 
 #include "arrays.h"
 #include "cooccurrence.h"
+#include "thread_pool.h"
 
 namespace eigenpack {
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "panels.h"
+#include "thread_pool.h"
 
 namespace eigenpack {
 

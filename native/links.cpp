@@ -1,5 +1,7 @@
 #include "links.h"
 
+#include "thread_pool.h"
+
 namespace eigenpack {
 namespace {
 

@@ -1,5 +1,6 @@
 #include "packed_search.h"
 
+#include "thread_pool.h"
 #include "waves.h"
 
 namespace eigenpack {

@@ -1,5 +1,7 @@
 #include "sketch.h"
 
+#include "thread_pool.h"
+
 namespace eigenpack {
 namespace {
 

@@ -1,5 +1,6 @@
 // This multiplies a sparse matrix by a few dense columns, which is most of a sparse PCA's work.
 #include "arrays.h"
+#include "thread_pool.h"
 
 namespace eigenpack {
 namespace {

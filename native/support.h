@@ -1,18 +1,15 @@
-// These are the shared basics: checks, aligned buffers, views and threads.
+// These are the shared basics: checks, aligned buffers, views and scratch memory.
 #pragma once
 
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
-#include <exception>
 #include <limits>
 #include <memory>
 #include <mutex>
 #include <new>
 #include <stdexcept>
 #include <string>
-#include <system_error>
-#include <thread>
 #include <vector>
 
 namespace eigenpack {
@@ -93,43 +90,5 @@ private:
     static inline std::atomic<T*> spare_[64] = {};
     std::unique_ptr<T> own_;
 };
-
-// Runs tasks 0 to count - 1. Each thread calls make_worker() once, and then calls the worker that
-// it returns for each of the thread's tasks.
-template <class MakeWorker>
-void run_tasks(size_t count, size_t threads, MakeWorker make_worker) {
-    std::atomic<size_t> next{0};
-    std::exception_ptr failure;
-    std::mutex lock;
-    const auto loop = [&] {
-        try {
-            auto work = make_worker();
-            for (size_t task; (task = next.fetch_add(1)) < count;) work(task);
-        } catch (...) {
-            const std::lock_guard<std::mutex> guard(lock);
-            failure = std::current_exception();
-            next = count;
-        }
-    };
-    std::vector<std::thread> helpers;
-    try {
-        while (helpers.size() + 1 < std::min(threads, count)) helpers.emplace_back(loop);
-    } catch (const std::system_error&) {
-        // The system allows no more threads; those that started share the tasks.
-    }
-    loop();
-    for (std::thread& helper : helpers) helper.join();
-    if (failure) std::rethrow_exception(failure);
-}
-
-// Runs tasks over rows: the worker takes (first, count), for at most `size` rows at a time.
-template <class MakeWorker>
-void run_ranges(size_t rows, size_t size, size_t threads, MakeWorker make_worker) {
-    run_tasks(pieces(rows, size), threads, [&] {
-        return [=, work = make_worker()](size_t task) mutable {
-            work(task * size, std::min(size, rows - task * size));
-        };
-    });
-}
 
 }  // namespace eigenpack

@@ -26,9 +26,9 @@ inline size_t block_size(size_t queries, size_t threads, size_t each, size_t mos
     return std::max<size_t>(1, pieces(queries, blocks));
 }
 
-// Returns the number of threads that are worth starting.
+// Returns the number of threads that are worth using.
 inline size_t threads_for(size_t queries, size_t threads) {
-    constexpr size_t kFewestForAThread = 4;  // Fewer queries take less time than starting a thread.
+    constexpr size_t kFewestForAThread = 2;  // One query takes less time than waking a thread.
     return std::clamp<size_t>(queries / kFewestForAThread, 1, threads);
 }
 

@@ -19,7 +19,7 @@ from .request import SearchRequest
 from .select import Selection, checked_names, selected_rows
 from .store import Candidates, ReadView, StoredVectors
 
-QUERIES_AT_ONCE = 8192  # Ctrl-C is answered between batches. Smaller ones start threads more often.
+QUERIES_AT_ONCE = 8192  # Ctrl-C is answered between batches. Smaller ones share less work.
 _RERANK_FACTOR = 4  # Reranking scores this many times k rows. More misses fewer, and reads more.
 _RERANK_EXTRA = 30  # It also scores at least this many rows beyond k, which matters for a small k.
 _RECENT_FILTERS = 16  # This many filters stay worked out. Each holds up to a byte or two a row.
