@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "arrays.h"
+#include "gil.h"
 #include "routing.h"
 
 namespace eigenpack {
@@ -60,7 +61,7 @@ nb::tuple search_with(const Search& search, nb::handle queries, const Settings& 
     const Borrowed to_rows(rows, PyBUF_WRITABLE), to_scores(scores, PyBUF_WRITABLE);
     const Hidden without = hidden(hide, points.rows);
     {
-        const nb::gil_scoped_release unlocked;
+        const BrieflyUnlocked unlocked;
         search.search(points, settings, without, threads,
                       {settings.k, static_cast<int64_t*>(to_rows.buffer.buf),
                        static_cast<double*>(to_scores.buffer.buf)});

@@ -72,7 +72,7 @@ def test_callers_on_several_threads_get_their_own_hits_and_errors(optimize):
         batch = queries[first : first + 2 + first % 30].copy()
         np.testing.assert_array_equal(index.search(batch).keys, expected[first:][: len(batch)])
         batch[-1, 0] = np.nan
-        with pytest.raises(ep.InputError, match="NaN|nan"):
+        with pytest.raises(ep.InputError, match=r"NaN|nan"):
             index.search(batch)
 
     with ThreadPoolExecutor(6) as callers:
