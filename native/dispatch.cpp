@@ -1,5 +1,9 @@
 #include "dispatch.h"
 
+#ifdef HAS_AVX_VNNI
+#include <cpuid.h>
+#endif
+
 #include <atomic>
 #include <stdexcept>
 
@@ -7,8 +11,8 @@
 
 namespace eigenpack {
 
-extern const Kernels portable_kernels, avx2_kernels, avx512_kernels, avx512vnni_kernels,
-    neon_kernels;
+extern const Kernels portable_kernels, avx2_kernels, avx2vnni_kernels, avx512_kernels,
+    avx512vnni_kernels, neon_kernels;
 
 namespace {
 
@@ -21,6 +25,12 @@ std::vector<const Kernels*> supported() {
                         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
     if (avx512 && __builtin_cpu_supports("avx512vnni")) tables.push_back(&avx512vnni_kernels);
     if (avx512) tables.push_back(&avx512_kernels);
+#ifdef HAS_AVX_VNNI
+    // Older compilers have no name for this feature, so its bit is read from CPUID.
+    unsigned features = 0, unused;
+    __get_cpuid_count(7, 1, &features, &unused, &unused, &unused);
+    if (avx2 && features >> 4 & 1) tables.push_back(&avx2vnni_kernels);
+#endif
     if (avx2) tables.push_back(&avx2_kernels);
 #elif defined(__aarch64__)
     tables.push_back(&neon_kernels);

@@ -59,8 +59,12 @@ void sort_few(const int64_t* entries, size_t count, int64_t* __restrict out) {
         UNROLL for (size_t v = 0; v < kAtOnce; ++v) own[v] =
             read<Longs>(entries + first + v * kEach);
         for (size_t other = 0; other < count; ++other) {
-            UNROLL for (size_t v = 0; v < kAtOnce; ++v) ranks[v] =
-                own[v] > entries[other] ? ranks[v] + 1 : ranks[v];
+            UNROLL for (size_t v = 0; v < kAtOnce; ++v) {
+                // Only AVX-512 has masks. Elsewhere a comparison gives -1, which is quicker to use.
+                if constexpr (kLanes < 16) ranks[v] -= own[v] > entries[other];
+                if constexpr (kLanes == 16)
+                    ranks[v] = own[v] > entries[other] ? ranks[v] + 1 : ranks[v];
+            }
         }
         int64_t places[kAtOnce * kEach];
         __builtin_memcpy(places, ranks, sizeof places);

@@ -1,10 +1,14 @@
-// This is for AVX2 with FMA. portable.h says what each function does.
+// This is for AVX2 with FMA, with or without VNNI. portable.h says what each function does.
 #include <immintrin.h>
 
 namespace {
 
 constexpr size_t kLanes = 8, kFloatQueries = 2, kByteQueries = 4, kByteVectors = 2;
+#ifdef __AVXVNNI__
+constexpr int kProbeLimit = 127;
+#else
 constexpr int kProbeLimit = 63;  // The sum of two products must fit in a signed 16-bit integer.
+#endif
 constexpr int kRowOffset = 128;
 
 using Floats = float __attribute__((vector_size(32)));
@@ -39,6 +43,28 @@ inline Ints repeat4(const int8_t* p) {
     return (Ints)_mm256_set1_ps(four);
 }
 
+#ifdef __AVXVNNI__
+// These are assembly, because GCC copies the accumulator around the intrinsics.
+inline Ints dot4(Ints sum, Ints rows, Ints probe) {
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(rows), "x"(probe));
+    return sum;
+}
+
+inline Ints dot2(Ints sum, Ints a, Ints b) {
+    asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
+}
+
+struct HalfSums {
+    static constexpr size_t kMostSteps = 4096;
+    Ints sum = {};
+
+    void add(Ints rows, Ints first, Ints second) {
+        sum = dot4(dot4(sum, rows & 0x0F0F0F0F, first), rows >> 4 & 0x0F0F0F0F, second);
+    }
+    Ints total() const { return sum; }
+};
+#else
 inline Ints dot4(Ints sum, Ints rows, Ints probe) {
     const __m256i pairs = _mm256_maddubs_epi16((__m256i)rows, (__m256i)probe);
     return sum + (Ints)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
@@ -62,6 +88,7 @@ struct HalfSums {
     }
     Ints total() const { return (Ints)_mm256_madd_epi16((__m256i)pairs, _mm256_set1_epi16(1)); }
 };
+#endif
 
 inline void look_up(const uint8_t* tile, const uint8_t* tables, size_t bytes, Floats* sums) {
     const auto read = [](const uint8_t* p) { return _mm256_loadu_si256((const __m256i*)p); };
