@@ -6,6 +6,7 @@ namespace eigenpack {
 namespace {
 
 constexpr size_t kRowsATask = 64;
+constexpr size_t kAhead = 4;  // This many bodies are prefetched while one is decoded.
 
 class Chooser {
 public:
@@ -27,8 +28,7 @@ public:
                 int32_t* out) {
         rows_.clear();
         for (const int32_t* each = candidates; each < candidates + count; ++each) {
-            if (*each < 0 || size_t(*each) == row) continue;
-            if (std::find(rows_.begin(), rows_.end(), *each) == rows_.end()) rows_.push_back(*each);
+            if (*each >= 0 && size_t(*each) != row && !is_listed(*each)) rows_.push_back(*each);
         }
         std::fill_n(out, degree, -1);
         if (fill && rows_.size() <= degree) return void(std::copy(rows_.begin(), rows_.end(), out));
@@ -49,6 +49,13 @@ public:
     }
 
 private:
+    // The loop does not end early, so that it can be vectorised.
+    bool is_listed(int32_t row) const {
+        int matches = 0;
+        for (const int32_t each : rows_) matches += each == row;
+        return matches;
+    }
+
     // Decodes a row into place `at`, and computes its bias. Two rows are compared by the sum of
     // their biases minus their dot product. That is half their squared distance. Under dot, it is
     // minus the dot product of the uncentred rows, up to a scale and a constant.
@@ -66,7 +73,14 @@ private:
 
     void rank(size_t row) {
         const size_t count = rows_.size();
-        for (size_t i = 0; i < count; ++i) decode(rows_[i], i);
+        for (size_t i = 0; i < count + kAhead; ++i) {
+            if (i < count) {
+                require(size_t(rows_[i]) < run_.labels.size, "links");
+                fetch(run_.body(rows_[i]), run_.codec.body_bytes);
+                __builtin_prefetch(&run_.labels[rows_[i]]);
+            }
+            if (i >= kAhead) decode(rows_[i - kAhead], i - kAhead);
+        }
         decode(row, count);
         kernels().multiply_floats(&points_[count * stride_], 1, points_.data(), count, stride_,
                                   products_.data(), 0);
