@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._core.blocks import Matrix, map_blocks, sample_rows, spans, take
+from .._core.blocks import BLOCK_VALUES, Matrix, map_blocks, sample_rows, spans, take
 from .._core.errors import listing, notify
 from .._core.matrix import check_values
 from .._core.threads import thread_count
@@ -19,6 +19,7 @@ from .._kernels import native, padded
 METRICS = ("cosine", "dot", "euclidean")
 _FRAME_ROWS = 2048  # These rows give the centre and the scale. More are slower to read.
 _FRAME_VALUES = 2**24  # Wide rows are sampled only up to this many values, for the same reason.
+_COPIED_VALUES = 2**19  # This many values of an array are copied at once. Fewer take more calls.
 
 
 class WithHandle:
@@ -63,7 +64,9 @@ class Space(WithHandle):
         The columns are padded with zeros to a multiple of 16.
         """
         points = np.zeros((len(rows), padded(self.width)), np.float32)
-        for span in spans(len(rows), self.width):
+        # Small copies stay in the cache. A matrix that is elsewhere is asked as seldom as may be.
+        values = _COPIED_VALUES if isinstance(matrix, np.ndarray) else BLOCK_VALUES
+        for span in spans(len(rows), self.width, values):
             self.handle.place(take(matrix, rows[span]), points[span], thread_count())
         return points
 
