@@ -65,6 +65,21 @@ void bind_space(nb::module_& m) {
         },
         array("points"), array("centres"), array("labels"), nb::arg("rounds"),
         nb::arg("by_direction"), nb::arg("threads"), Unlocked());
+    // For each of a query's bars, this sums the weights of the cells whose keys are at most that.
+    m.def(
+        "weigh_cells",
+        [](const In<float>& keys, const In<float>& weights, const In<float>& bars,
+           const Out<float>& out) {
+            const size_t cells = weights.size();
+            require(cells % kGroup == 0 && bars.ndim() == 2 && keys.size() == bars.shape(0) * cells,
+                    "keys");
+            float* sums = sized(out, bars.size());
+            for (size_t at = 0; at < bars.size(); ++at) {
+                const float* own = keys.data() + at / bars.shape(1) * cells;
+                sums[at] = kernels().weigh(own, weights.data(), cells, bars.data()[at]);
+            }
+        },
+        array("keys"), array("weights"), array("bars"), array("out"), Unlocked());
 }
 
 void bind_packed(nb::module_& m) {
@@ -123,16 +138,25 @@ void bind_packed(nb::module_& m) {
     nb::class_<Pick>(m, "Pick").def(nb::init<const PackedRows*, const Selection*, uint32_t>(),
                                     nb::arg("rows"), nb::arg("selection").none(), nb::arg("first"),
                                     nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>());
-    bind_search(nb::class_<PackedSearch>(m, "PackedSearch")
-                    .def(
-                        "__init__",
-                        [](PackedSearch* self, const Codec& codec, const std::vector<Pick>& picks,
-                           const In<float>& leans, const CellList& far_cells) {
-                            new (self) PackedSearch(codec, picks, view(leans), far_cells);
-                        },
-                        nb::arg("codec"), nb::arg("picks"), array("leans"),
-                        nb::arg("far_cells") = CellList(), nb::keep_alive<1, 2>(),
-                        nb::keep_alive<1, 3>()));
+    nb::class_<PackedSearch> search(m, "PackedSearch");
+    search.def(
+        "__init__",
+        [](PackedSearch* self, const Codec& codec, const std::vector<Pick>& picks,
+           const In<float>& leans, const CellList& far_cells) {
+            new (self) PackedSearch(codec, picks, view(leans), far_cells);
+        },
+        nb::arg("codec"), nb::arg("picks"), array("leans"), nb::arg("far_cells") = CellList(),
+        nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>());
+    search.def(
+        "inspect",
+        [](const PackedSearch& self, const AnyMatrix& queries, const In<int64_t>& rows,
+           const Out<float>& out, size_t threads) {
+            require(rows.ndim() == 2 && rows.shape(0) == queries.shape(0), "rows");
+            auto* inspected = reinterpret_cast<Inspected*>(sized(out, 3 * rows.size()));
+            self.inspect(matrix(queries), rows.data(), rows.shape(1), threads, inspected);
+        },
+        array("queries"), array("rows"), array("out"), nb::arg("threads"), Unlocked());
+    bind_search(search);
 }
 
 void bind_exact(nb::module_& m) {

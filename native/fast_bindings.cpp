@@ -67,12 +67,18 @@ void bind_fast(nb::module_& m) {
                 new (self) FastPick(rows, view(allowed), first);
             },
             nb::arg("rows"), array("allowed"), nb::arg("first"), nb::keep_alive<1, 2>());
+    nb::class_<Tally>(m, "Tally")
+        .def(nb::init<>())
+        .def_prop_ro("scanned", [](const Tally& tally) { return tally.scanned.load(); })
+        .def_prop_ro("walked", [](const Tally& tally) { return tally.walked.load(); })
+        .def_prop_ro("scored", [](const Tally& tally) { return tally.scored.load(); });
     bind_search(nb::class_<FastSearch>(m, "FastSearch")
                     .def(nb::init<const FastCodec&, const std::vector<const FastPick*>&,
-                                  const CellList&, const CellList&>(),
+                                  const CellList&, const CellList&, Tally*>(),
                          nb::arg("codec"), nb::arg("picks"), nb::arg("far_cells") = CellList(),
-                         nb::arg("scanned_cells") = CellList(), nb::keep_alive<1, 2>(),
-                         nb::keep_alive<1, 3>()));
+                         nb::arg("scanned_cells") = CellList(),
+                         nb::arg("tally").none() = nb::none(), nb::keep_alive<1, 6>(),
+                         nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>()));
 }
 
 }  // namespace eigenpack

@@ -22,6 +22,9 @@ constexpr size_t kLinesAhead = 96;  // A scan prefetches this many cache lines o
 constexpr double kFewestWalked = 0.97;
 // With a wider beam, keeping the list sorted costs more than a scan.
 constexpr double kWidestBeam = 2048;
+// A tolerance adds at most this many rows to a short list or a beam. More serve larger clumps of
+// nearly equal rows, and let a hard query take longer.
+constexpr size_t kMostTolerated = 400;
 
 // A source is one pick's heads, as a search reads them. Slots are numbered across all the picks.
 struct Source {
@@ -42,8 +45,9 @@ struct Plan {
     Reach reach;
     const Hidden& hidden;
     Results results;
-    size_t listed, far_listed, beam;  // A beam of 0 means a scan.
-    bool flat;                        // If true, all picked rows are scanned from gathered heads.
+    size_t depth, listed, far_listed, beam;  // A beam of 0 means a scan.
+    float list_tolerance, walk_tolerance;
+    bool flat;  // If true, all picked rows are scanned from gathered heads.
     std::vector<Source> sources;
 };
 
@@ -69,7 +73,7 @@ public:
           s_(*scratch_),
           head_stride_(padded(codec_.width, kPanel)),
           key_stride_(padded(codec_.cells, kPanel)),
-          capacity_(Shortlist::capacity(std::max(plan.far_listed, plan.beam))),
+          capacity_(Shortlist::capacity(std::max(plan.far_listed, plan.beam) + kMostTolerated)),
           reader_(codec_.space) {
         hold(s_.points, block * codec_.stride), hold(s_.scaled, codec_.stride);
         hold(s_.rounded, kTogether * codec_.stride), hold(s_.heads, kTogether * head_stride_);
@@ -84,13 +88,24 @@ public:
         for (size_t q = 0; q < count; q += kTogether) route(q, std::min(kTogether, count - q));
         visit(s_.waves, count, 0), visit(s_.unlinked, count, 1);
         for (size_t q = 0; q < count; ++q) {
-            if (s_.lists[q].size() < plan_.results.k) widen(q);
+            if (s_.lists[q].size() < plan_.depth) widen(q);
         }
         rescore(count);
+        if (plan_.search.tally) plan_.search.tally->add(std::exchange(work_, {}));
     }
 
 private:
     float* point(size_t query) const { return &s_.points[query * codec_.stride]; }
+
+    Quota quota(size_t query, size_t least, float share) const {
+        return {least, share > 0 ? least + kMostTolerated : least,
+                Tolerance(share, s_.queries[query], codec_.space.metric)};
+    }
+
+    Shortlist& start_list(size_t query, size_t least, float share) {
+        return s_.lists[query] =
+                   Shortlist(&s_.entries[query * capacity_], quota(query, least, share));
+    }
 
     // Writes each query's key for each cell to s_.keys.
     void rank(size_t first, size_t count) {
@@ -106,7 +121,6 @@ private:
         for (size_t i = 0, q = first; i < count; ++i, ++q) {
             s_.probes[q] =
                 make_probe(&s_.heads[i * head_stride_], width, &s_.probe_values[q * width]);
-            s_.lists[q] = Shortlist(&s_.entries[q * capacity_], plan_.listed);
         }
         codec_.centres.multiply(&s_.probes[first], count, s_.keys.data(), key_stride_);
     }
@@ -122,8 +136,7 @@ private:
             float* keys = &s_.keys[i * key_stride_];
             const bool far = is_far(keys, codec_.cells, plan_.search.sizes);
             if (plan_.beam && !far && walk(first + i, keys)) continue;
-            Shortlist& list = s_.lists[first + i];
-            if (far) list = Shortlist(list.begin(), plan_.far_listed);
+            start_list(first + i, far ? plan_.far_listed : plan_.listed, plan_.list_tolerance);
             open(s_.waves, first + i, keys, plan_.reach);
         }
     }
@@ -131,8 +144,8 @@ private:
     void open(Waves<kWaves>& waves, size_t query, float* keys, Reach reach) {
         if (plan_.flat) return scan_flat(query, keys);
         const CellSizes& sizes = plan_.search.sizes;
-        const KeyRange range =
-            cells_to_open(keys, codec_.cells, sizes, reach, double(s_.lists[query].length()));
+        const KeyRange range = cells_to_open(keys, codec_.cells, sizes, reach, double(plan_.listed),
+                                             s_.queries[query], codec_.space.metric);
         waves.add(query, keys, sizes, range, kWaveEnds);
     }
 
@@ -150,21 +163,24 @@ private:
         ahead_end_ = source.heads.values + end * tile_bytes(codec_.width);
         add_leans(keys, -1);
 
-        const size_t length = std::max(plan_.listed, plan_.beam);
-        Shortlist& list = s_.lists[query] = Shortlist(s_.lists[query].begin(), length);
+        const Quota beam = quota(query, plan_.beam, plan_.walk_tolerance),
+                    listed = quota(query, plan_.listed, plan_.list_tolerance);
+        Shortlist& list = start_list(query, std::max(beam.least, listed.least),
+                                     std::max(plan_.walk_tolerance, plan_.list_tolerance));
         const Visit first{uint32_t(query), cell, keys[cell]};
         scan(source, begin, end, &first, 1, 0, nullptr);
         list.sort();
+        const size_t length = std::max(beam.most, listed.most);
         s_.walk.start(run, s_.probes[query], keys, cell,
-                      {list.begin(), std::min(list.size(), length), length}, plan_.beam);
+                      {list.begin(), std::min(list.size(), length), length}, beam, listed);
         const uint16_t* allowed = source.heads.allowed;
         const auto absent = [&](uint32_t slot) {
             return (allowed && !(allowed[slot / kTile] >> slot % kTile & 1)) || hides(query, slot);
         };
         while (s_.walk.step(absent)) continue;
-        list = Shortlist(list.begin(), plan_.listed);
-        const bool sure = !s_.walk.may_miss_copies(plan_.results.k);
-        if (sure) list.adopt(std::min(s_.walk.size(), plan_.listed));
+        work_.walked += s_.walk.rows_met();
+        const bool sure = !s_.walk.may_miss_copies(plan_.depth);
+        start_list(query, plan_.listed, plan_.list_tolerance).adopt(sure ? s_.walk.size() : 0);
         if (!sure || plan_.sources.size() > 1) add_leans(keys, 1);
         if (sure && plan_.sources.size() > 1) open(s_.unlinked, query, keys, plan_.reach);
         return sure;
@@ -175,6 +191,7 @@ private:
     void widen(size_t query) {
         s_.waves.clear();
         rank(query, 1);
+        start_list(query, plan_.listed, plan_.list_tolerance);
         open(s_.waves, query, s_.keys.data(), kEveryCell);
         visit(s_.waves, 1, 0);
     }
@@ -213,6 +230,7 @@ private:
     void scan(const Source& source, size_t begin, size_t end, const Visit* visits, size_t queries,
               float lean, const float* bases) {
         NibbleScan scans[kScanQueries];
+        work_.scanned += (end - begin) * kTile * queries;
         for (size_t tile = begin; tile < end; tile += kScanTiles) {
             for (size_t i = 0; i < kLinesAhead && ahead_ < ahead_end_; ++i, ahead_ += 64)
                 __builtin_prefetch(ahead_, 0, 2);
@@ -256,9 +274,10 @@ private:
         for (size_t q = 0; q < count; ++q) {
             Shortlist& list = s_.lists[q];
             if (list.size() < plan_.results.k) throw UnusableValue();
-            if (list.size() > list.length()) list.cut(list.length());
+            list.cut();
             for (const int64_t entry : list) s_.listed.push_back(find(uint32_t(entry)));
         }
+        work_.scored += s_.listed.size();
         const auto expect = [&](size_t at) {
             if (at >= s_.listed.size()) return;
             const Listed& row = s_.listed[at];
@@ -293,6 +312,7 @@ private:
     const size_t head_stride_, key_stride_, capacity_;
     Reader reader_;
     size_t first_ = 0;
+    Work work_;
     // These bound the heads that are still to be prefetched.
     const uint8_t *ahead_ = nullptr, *ahead_end_ = nullptr;
 };
@@ -300,8 +320,12 @@ private:
 }  // namespace
 
 FastSearch::FastSearch(const FastCodec& codec_in, const std::vector<const FastPick*>& picks_in,
-                       const CellList& far_cells, const CellList& scanned_cells)
-    : codec(codec_in), picks(picks_in), sizes(codec.cells, far_cells), walks_from(codec.cells, 1) {
+                       const CellList& far_cells, const CellList& scanned_cells, Tally* tally_in)
+    : codec(codec_in),
+      picks(picks_in),
+      tally(tally_in),
+      sizes(codec.cells, far_cells),
+      walks_from(codec.cells, 1) {
     for (const uint32_t cell : scanned_cells) {
         require(cell < codec.cells, "cells");
         walks_from[cell] = 0;
@@ -320,8 +344,9 @@ void FastSearch::search(const Matrix& queries, const Settings& settings, const H
     require(queries.width == codec.space.width(), "queries");
     require(results.k > 0 && double(results.k) <= sizes.all_selected, "fewer rows than k");
     const Reach reach = settings.reach;
+    const size_t depth = std::max(results.k, std::min(settings.depth, size_t(sizes.all_selected)));
     const size_t length =
-        size_t(std::min(std::max(double(results.k), settings.care), sizes.all_selected));
+        size_t(std::min(std::max(double(depth), settings.care), sizes.all_selected));
     // Under a filter, cells are opened until enough of their rows have passed. If that would read
     // more rows than pass in the whole index, the passing rows are gathered and read instead.
     const double passing = sizes.all_selected / sizes.all_stored;
@@ -330,7 +355,19 @@ void FastSearch::search(const Matrix& queries, const Settings& settings, const H
     const size_t beam = walks ? size_t(std::max(settings.beam, 0.0)) : 0;
     const size_t far =
         sizes.has_far() ? std::min(kFarStretch * length, size_t(sizes.all_selected)) : length;
-    Plan plan{*this, queries, reach, hidden, results, length, far, beam, flat, {}};
+    Plan plan{*this,
+              queries,
+              reach,
+              hidden,
+              results,
+              depth,
+              length,
+              far,
+              beam,
+              settings.list_tolerance,
+              settings.walk_tolerance,
+              flat,
+              {}};
     size_t slots = 0;
     for (const FastPick* pick : picks) {
         const FastRows& run = pick->run;
@@ -350,8 +387,8 @@ void FastSearch::search(const Matrix& queries, const Settings& settings, const H
     }
 
     const double opened = std::min(1.0, reach.rows / sizes.all_selected) * double(codec.cells);
-    const size_t each =
-        4 * codec.stride + 40 * std::max(far, beam) + size_t(2 * sizeof(Visit) * opened);
+    const size_t each = 4 * codec.stride + 12 * (std::max(far, beam) + kMostTolerated) +
+                        size_t(2 * sizeof(Visit) * opened);
     threads = threads_for(queries.rows, threads);
     const size_t block = block_size(queries.rows, threads, each, kMostQueries);
     run_ranges(queries.rows, block, threads, [&] {

@@ -59,6 +59,17 @@ uint32_t PackedRows::row_at(size_t position) const {
     return read_little(&order_[position * order_bytes_], order_bytes_);
 }
 
+std::pair<size_t, size_t> PackedRows::place_of(size_t row) const {
+    require(row < rows, "row");
+    const size_t cell = tag(row) / codec.arrays.gains.size;
+    size_t low = begin(cell);
+    for (size_t high = end(cell); high - low > 1;) {
+        const size_t middle = (low + high) / 2;
+        (row_at(middle) <= row ? low : high) = middle;
+    }
+    return {cell, low};
+}
+
 void PackedRows::copy_code(size_t position, uint8_t* __restrict out) const {
     const size_t head = codec.head, tail = codec.code_bytes - head;
     const uint8_t* column = heads_.data + position / kTile * kTile * head + position % kTile;
@@ -152,15 +163,9 @@ void PackedRows::decode(View<int64_t> wanted, float* out) const {
     Buffer<float> levels(codec.width);
     for (size_t i = 0; i < wanted.size; ++i, out += codec.width) {
         const size_t row = size_t(wanted[i]);
-        require(row < rows, "row");
-        const size_t cell = tag(row) / codec.arrays.gains.size,
-                     gain = tag(row) % codec.arrays.gains.size;
-        size_t low = begin(cell);
-        for (size_t high = end(cell); high - low > 1;) {
-            const size_t middle = (low + high) / 2;
-            (row_at(middle) <= row ? low : high) = middle;
-        }
-        copy_code(low, code.data());
+        const auto [cell, position] = place_of(row);
+        const size_t gain = tag(row) % codec.arrays.gains.size;
+        copy_code(position, code.data());
         kernels().decode(codec.book, code.data(), levels.data());
         codec.write_centre(cell, out);
         const float factor = codec.is_zero_row(gain) ? std::nanf("") : codec.arrays.gains[gain];

@@ -31,6 +31,7 @@ struct Waiting {
 struct Plan {
     const PackedSearch& search;
     const Matrix& queries;
+    size_t depth;
     Reach reach;
     double margin;
     const Hidden& hidden;
@@ -94,6 +95,12 @@ public:
         }
     }
 
+    void inspect(size_t first, size_t count, const int64_t* rows, size_t each, Inspected* out) {
+        place(first, 0, count);
+        for (size_t at = first * each; at < (first + count) * each; ++at)
+            out[at] = inspect_row(s_.asked[at / each - first], size_t(rows[at]));
+    }
+
 private:
     // Rotates some of the block's queries into the basis, and builds their look-up tables.
     void place(size_t block, size_t first, size_t count) {
@@ -130,12 +137,13 @@ private:
         const CellSizes& sizes = plan_.search.sizes;
         const float* leans = plan_.search.leans.data();
         for (size_t i = 0; i < count; ++i) {
-            s_.asked[first + i].best.restart(plan_.results.k);
+            s_.asked[first + i].best.restart(plan_.depth);
             s_.asked[first + i].waiting.clear();
             float* __restrict keys = &s_.keys[i * key_stride_];
             for (size_t cell = 0; cell < codec_.cells; ++cell) keys[cell] += leans[cell];
             const KeyRange range =
-                cells_to_open(keys, codec_.cells, sizes, reach, double(plan_.results.k));
+                cells_to_open(keys, codec_.cells, sizes, reach, double(plan_.depth),
+                              s_.asked[first + i].query, metric_);
             s_.waves.add(first + i, keys, sizes, range, kWaveEnds);
         }
     }
@@ -152,12 +160,48 @@ private:
         });
     }
 
+    // Returns a scan from the start of a cell, whose bounds are the heads' estimates. Also returns
+    // the standard error of those estimates, in units of a row's gain.
+    std::pair<Scan, float> scan_of(const Asked& asked, const PackedRows& packed,
+                                   size_t cell) const {
+        const CellTerms& terms = packed.open(cell);
+        const Pair gap = kernels().approach(codec_.centre(cell), asked.point,
+                                            codec_.arrays.head_errors.data, width_, metric_);
+        const float base = metric_ == Metric::dot      ? -2 * gap.first
+                           : metric_ == Metric::cosine ? gap.first + asked.query.outside
+                                                       : gap.first;
+        const float rounding = asked.lookup.first * asked.lookup.first * float(codec_.head) / 6;
+        Scan scan{};
+        scan.heads = packed.heads(), scan.tables = asked.tables, scan.terms = packed.terms();
+        scan.head = codec_.head, scan.begin = scan.end = packed.begin(cell), scan.next = kNoNext;
+        scan.base = base + terms.offset, scan.offset_step = terms.offset_step;
+        scan.slope = asked.lookup.first * terms.gain_step;
+        scan.intercept = asked.lookup.second * terms.gain_step, scan.threshold = kInfinity;
+        return {scan, std::sqrt(4 * gap.second + rounding) * terms.gain_step};
+    }
+
+    Inspected inspect_row(const Asked& asked, size_t row) {
+        const PackedRows& packed = *picks_[0].packed;
+        const auto [cell, position] = packed.place_of(row);
+        auto [scan, error] = scan_of(asked, packed, cell);
+        scan.begin = position, scan.end = position + 1;
+        const float estimate = kernels().scan(scan, found_) ? found_[0].bound : kInfinity;
+        const float root = float(packed.terms()[position] >> 8 & 255);
+        return {key_at(asked, packed, cell, position), estimate, root * root * error};
+    }
+
+    float key_at(const Asked& asked, const PackedRows& packed, size_t cell, size_t position) {
+        packed.copy_code(position, s_.code.data());
+        return codec_.key(s_.code.data(), cell, packed.gain_at(position), asked.point,
+                          asked.query.outside, 0);
+    }
+
     void search_cell(Asked& asked, uint32_t pick, uint32_t cell, uint32_t next) {
         const auto [packed, selection, first] = picks_[pick];
         const size_t begin = packed->begin(cell), end = packed->end(cell);
         const size_t count = selection ? selection->counts[cell] : end - begin;
         if (!count) return;
-        const CellTerms& terms = packed->open(cell);
+        packed->open(cell);
         const uint16_t* allowed = selection ? selection->positions.data() : nullptr;
         if (count <= kFewRows || std::isinf(plan_.margin)) {
             for (size_t at = begin; at < end; ++at) {
@@ -167,27 +211,9 @@ private:
             return;
         }
 
-        const Pair gap = kernels().approach(codec_.centre(cell), asked.point,
-                                            codec_.arrays.head_errors.data, width_, metric_);
-        const float base = metric_ == Metric::dot      ? -2 * gap.first
-                           : metric_ == Metric::cosine ? gap.first + asked.query.outside
-                                                       : gap.first;
-        const float rounding = asked.lookup.first * asked.lookup.first * float(codec_.head) / 6;
-        const float margin =
-            float(plan_.margin) * std::sqrt(4 * gap.second + rounding) * terms.gain_step;
-        Scan scan{packed->heads(),
-                  asked.tables,
-                  packed->terms(),
-                  allowed,
-                  codec_.head,
-                  begin,
-                  begin,
-                  0,
-                  base + terms.offset,
-                  terms.offset_step,
-                  asked.lookup.first * terms.gain_step,
-                  asked.lookup.second * terms.gain_step - margin,
-                  0};
+        auto [scan, error] = scan_of(asked, *packed, cell);
+        const float margin = float(plan_.margin) * error;
+        scan.allowed = allowed, scan.intercept -= margin;
         for (; scan.begin < end; scan.begin = scan.end) {
             scan.end = std::min(end, scan.begin / kTile * kTile + kStretch);
             scan.next = next == kNoCell ? kNoNext : scan.end < end ? scan.end : packed->begin(next);
@@ -207,7 +233,7 @@ private:
                                          c.row};
                 }
             }
-            const size_t soon = std::min(likely, plan_.results.k);
+            const size_t soon = std::min(likely, plan_.depth);
             if (soon < likely) {
                 std::nth_element(
                     likely_, likely_ + soon, likely_ + likely,
@@ -242,20 +268,20 @@ private:
 
     void refine(Asked& asked, uint32_t pick, size_t cell, size_t position) {
         const PackedRows& packed = *picks_[pick].packed;
-        packed.copy_code(position, s_.code.data());
-        const float key = codec_.key(s_.code.data(), cell, packed.gain_at(position), asked.point,
-                                     asked.query.outside, 0);
+        const float key = key_at(asked, packed, cell, position);
         if (key > asked.best.threshold()) return;
         const uint32_t row = picks_[pick].first + packed.row_at(position);
         if (!plan_.hidden.hides(asked.number, row)) asked.best.offer(key, row);
     }
 
     void write(Asked& asked) {
-        require(asked.best.full(), "fewer rows than k");
-        size_t at = asked.number * plan_.results.k;
-        for (const auto& [key, row] : asked.best.sorted())
-            plan_.results.rows[at] = row,
-            plan_.results.scores[at++] = score_of(codec_.space, asked.query, key);
+        const auto& hits = asked.best.sorted();
+        const size_t k = plan_.results.k, out = asked.number * k;
+        require(hits.size() >= k, "fewer rows than k");
+        for (size_t i = 0; i < k; ++i) {
+            plan_.results.rows[out + i] = hits[i].second;
+            plan_.results.scores[out + i] = score_of(codec_.space, asked.query, hits[i].first);
+        }
     }
 
     const Plan& plan_;
@@ -293,15 +319,28 @@ void PackedSearch::search(const Matrix& queries, const Settings& settings, const
                           size_t threads, Results results) const {
     require(queries.width == codec.space.width() && results.k > 0, "queries");
     const Reach reach = settings.reach;
-    const Plan plan{*this, queries, reach, settings.care, hidden, results};
+    const size_t depth = std::max(results.k, std::min(settings.depth, size_t(sizes.all_selected)));
+    const Plan plan{*this, queries, depth, reach, settings.care, hidden, results};
     const double opened = std::min(1.0, reach.rows / sizes.all_selected) * double(codec.cells);
-    const size_t each = 4 * codec.width + 32 * codec.head + 8 * results.k +
+    const size_t each = 4 * codec.width + 32 * codec.head + 8 * depth +
                         kMaxWaiting * sizeof(Waiting) + size_t(2 * sizeof(Visit) * opened);
     threads = threads_for(queries.rows, threads);
     const size_t block = block_size(queries.rows, threads, each, kMostQueries);
     run_ranges(queries.rows, block, threads, [&] {
         return [worker = Worker(plan, block)](size_t first, size_t count) mutable {
             worker.search(first, count);
+        };
+    });
+}
+
+void PackedSearch::inspect(const Matrix& queries, const int64_t* rows, size_t each, size_t threads,
+                           Inspected* out) const {
+    require(queries.width == codec.space.width() && picks.size() == 1, "queries");
+    const Hidden none;
+    const Plan plan{*this, queries, 0, kEveryCell, 0, none, {}};
+    run_ranges(queries.rows, kTogether, threads, [&] {
+        return [&, worker = Worker(plan, kTogether)](size_t first, size_t count) mutable {
+            worker.inspect(first, count, rows, each, out);
         };
     });
 }

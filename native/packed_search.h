@@ -14,6 +14,12 @@ struct Pick {
     uint32_t first;              // The results number the run's rows from here.
 };
 
+// This is what a search would learn of a row: its key, its head's estimate of that key, and the
+// standard error of the estimate.
+struct Inspected {
+    float key, estimate, error;
+};
+
 class PackedSearch {
 public:
     // `leans` holds a bias for each cell, which is added to its key. It may be empty.
@@ -25,6 +31,9 @@ public:
     // cells is refined.
     void search(const Matrix& queries, const Settings& settings, const Hidden& hidden,
                 size_t threads, Results results) const;
+    // Inspects `each` rows for each query, which `rows` lists. There must be a single pick.
+    void inspect(const Matrix& queries, const int64_t* rows, size_t each, size_t threads,
+                 Inspected* out) const;
 
     const Codec& codec;
     const std::vector<Pick> picks;

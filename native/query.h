@@ -7,7 +7,8 @@ namespace eigenpack {
 
 struct Query {
     double length, along_mean;
-    float outside;  // This is the part of its squared length that the keys leave out.
+    float outside;      // This is the part of its squared length that the keys leave out.
+    float half_square;  // Added to a key for a cell or a head, this gives half a squared distance.
 };
 
 // Writes the query as a centred and scaled point or, under dot, as a unit vector. `outside` starts
@@ -17,11 +18,12 @@ inline Query place_query(const Space& space, Reader& reader, const Matrix& matri
     reader.read(matrix, row);
     reader.check();
     if (space.metric != Metric::dot) {
-        return {reader.length, 0, float(std::min(reader.place(point), kMaxLength * kMaxLength))};
+        const float square = float(std::min(reader.place(point), kMaxLength * kMaxLength));
+        return {reader.length, 0, square, square / 2};
     }
     const double unit = reader.unit();
     for (size_t j = 0; j < matrix.width; ++j) point[j] = float(reader.values[j] * unit);
-    return {reader.length, reader.along_mean(), 0};
+    return {reader.length, reader.along_mean(), 0, 0};
 }
 
 // Returns the key that a row of zeros has under cosine.

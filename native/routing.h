@@ -3,27 +3,34 @@
 
 #include <cmath>
 
-#include "kernels.h"
-#include "support.h"
+#include "query.h"
 
 namespace eigenpack {
 
-// A query that has many rows in cells nearly as good as its best is a hard one, and scans more.
+// A hard query scans more rows than a typical one. There are two signs of a hard query: many rows
+// lie in cells that are nearly as good as its best, and that best cell hardly stands out.
 struct Reach {
     double rows;  // A typical query scans this many rows.
     // A cell is nearly as good if its key is within this share of the way from the best key to the
-    // mean key. A window of 0 makes all queries scan alike.
+    // mean key. A window of 0 ignores that sign.
     float window;
-    float usual;  // A typical query has this share of all rows within its window.
+    float usual;  // This is the square of a typical query's stretch, before it is divided by that.
+    float
+        power;  // The stretch grows with this power of `hardness`. A power of 0 ignores that sign.
 };
 
 struct Settings {
     size_t k;
+    // The search is that for this many hits, and returns the first k. So asking for fewer hits does
+    // not make the best ones less sure.
+    size_t depth;
     Reach reach;
     // This sets how many rows are scored in full. It is the margin in a packed index, and the
-    // length of the short list in a fast index.
+    // least length of the short list in a fast index.
     double care;
-    double beam;  // This is a walk's beam width if the rows have links. A beam of 0 means a scan.
+    double beam;  // A walk follows at least this many of the best rows. A beam of 0 means a scan.
+    // The short list and the beam also take the rows within these tolerances: see shortlist.h.
+    float list_tolerance, walk_tolerance;
 };
 
 using CellList = std::vector<uint32_t>;
@@ -61,7 +68,7 @@ struct KeyRange {
     float best, last;
 };
 
-constexpr Reach kEveryCell{kInfinity, 0, 1};
+constexpr Reach kEveryCell{kInfinity, 0, 1, 0};
 
 // If a filter or a removal takes out a query's own neighbourhood, many rows in many cells lie about
 // equally far from it. Such a query scans this many times as many rows, and its short list is this
@@ -71,7 +78,9 @@ constexpr size_t kFarStretch = 8;
 // Returns whether the query's best cell is flagged as far, or passes a smaller share of its rows
 // than other cells do, by more than chance explains.
 inline bool is_far(const float* keys, size_t cells, const CellSizes& sizes) {
-    constexpr double kLeastLack = 0.1, kVariances = 6;
+    // The cell must lack this share of its rows, or this many. Less makes more queries far.
+    constexpr double kLeastShare = 0.1, kFewestRows = 4;
+    constexpr double kVariances = 6;  // The lack's square must be this many times its variance.
     if (!sizes.has_far()) return false;
     const float best = kernels().spread_of(keys, cells).least;
     const auto rows = [&](const Buffer<float>& each) {
@@ -80,25 +89,36 @@ inline bool is_far(const float* keys, size_t cells, const CellSizes& sizes) {
     if (!sizes.far.empty() && rows(sizes.far) > 0) return true;
     const double passing = sizes.all_selected / sizes.all_stored;
     const double expected = passing * rows(sizes.stored), lack = expected - rows(sizes.selected);
-    return lack > kLeastLack * expected && lack * lack > kVariances * expected * (1 - passing);
+    return lack > std::min(kLeastShare * expected, kFewestRows) &&
+           lack * lack > kVariances * expected * (1 - passing);
+}
+
+// Returns the query's distance from its best cell, over that cell's lead on the mean cell. Under
+// dot there is no distance, and only the lead counts.
+inline double hardness(const Spread& keys, const Query& query, Metric metric) {
+    constexpr double kLeast = 1e-6;
+    const double distance = metric == Metric::dot ? 1 : double(keys.least) + query.half_square;
+    return std::max(distance, kLeast) / std::max(double(keys.mean) - keys.least, kLeast);
 }
 
 // Returns the range of keys whose cells are scanned. Those cells hold at least `fewest` selected
 // rows. `keys` must be readable up to a multiple of kGroup.
 inline KeyRange cells_to_open(const float* keys, size_t cells, const CellSizes& sizes, Reach reach,
-                              double fewest) {
-    // The window changes the rows to scan by at most this factor.
-    constexpr double kMostStretch = 4;
+                              double fewest, const Query& query, Metric metric) {
+    // A query scans at least and at most these multiples of a typical query's rows.
+    constexpr double kLeastStretch = 0.25, kMostStretch = 12;
     constexpr double kCloseEnough = 0.04;  // The rows opened may exceed those wanted by this share.
     constexpr int kMostSteps = 24;
     const size_t count = sizes.stored.size();
     const Spread spread = kernels().spread_of(keys, cells);
+    double near = 1;
     if (reach.window > 0) {
         const float edge = spread.least + reach.window * (spread.mean - spread.least);
-        const double near = kernels().weigh(keys, sizes.stored.data(), count, edge);
-        reach.rows *= std::clamp(std::sqrt(near / sizes.all_stored / reach.usual), 1 / kMostStretch,
-                                 kMostStretch);
+        near = kernels().weigh(keys, sizes.stored.data(), count, edge) / sizes.all_stored;
     }
+    const double stretch =
+        std::sqrt(near / reach.usual) * std::pow(hardness(spread, query, metric), reach.power);
+    reach.rows *= std::clamp(stretch, kLeastStretch, kMostStretch);
     if (is_far(keys, cells, sizes)) reach.rows *= kFarStretch;
     const double wanted = std::max(reach.rows, fewest);
     if (!(wanted < sizes.all_selected)) return {spread.least, spread.most};

@@ -79,10 +79,16 @@ inline void bind_settings(nb::module_& m) {
     numpy_empty = empty.release();
     numpy_int64 = nb::module_::import_("numpy").attr("dtype")("int64").release();
     nb::class_<Settings>(m, "Settings")
-        .def("__init__", [](Settings* self, size_t k, double scanned, float window, float usual,
-                            double care, double beam) {
-            new (self) Settings{k, {scanned, window, usual}, care, beam};
-        });
+        .def(
+            "__init__",
+            [](Settings* self, size_t k, size_t depth, double scanned, float window, float usual,
+               float power, double care, double beam, float list_tolerance, float walk_tolerance) {
+                const Reach reach{scanned, window, usual, power};
+                new (self) Settings{k, depth, reach, care, beam, list_tolerance, walk_tolerance};
+            },
+            nb::arg("k"), nb::arg("depth"), nb::arg("scanned"), nb::arg("window"), nb::arg("usual"),
+            nb::arg("power"), nb::arg("care"), nb::arg("beam") = 0, nb::arg("list_tolerance") = 0,
+            nb::arg("walk_tolerance") = 0);
 }
 
 }  // namespace eigenpack

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fast_rows.h"
+#include "shortlist.h"
 
 namespace eigenpack {
 
@@ -14,10 +15,12 @@ public:
     };
 
     // Starts a walk. `list` holds the best rows of `cell`, and `bases` holds a value for each cell.
-    // The walk ends when the links of the best `beam` rows have been followed.
+    // The walk ends when it has followed the links of every row in the quota `beam`. Its list then
+    // holds the quota `listed` too.
     void start(const FastRows& run, const Probe& probe, const float* bases, size_t cell, List list,
-               size_t beam) {
-        run_ = &run, list_ = list, beam_ = beam, next_ = scored_ = 0;
+               const Quota& beam, const Quota& listed) {
+        run_ = &run, list_ = list, beam_ = beam, listed_ = listed, next_ = scored_ = 0;
+        tighten();
         forget_all_but(cell);
         hold(met_, 1), hold(keys_, run.degree + 4), hold(better_, run.degree);
         const size_t width = run.codec.width, bytes = node_bytes(width);
@@ -28,16 +31,16 @@ public:
         }
         scan_ = {run.nodes.data, &probe, halves_.data(), bases, width, run.codec.cells};
         for (size_t i = 0; i < list.size; ++i) list.entries[i] &= ~kFollowed;
-        for (size_t i = 0; i < std::min(list.size, beam); ++i) fetch_links(list.entries[i]);
+        for (size_t i = 0; i < std::min(list.size, beam.most); ++i) fetch_links(list.entries[i]);
     }
 
     // Prefetches one row's neighbours, and scores the neighbours that the previous step fetched.
     // Returns false once the walk has ended. Rows for which absent(slot) is true are ignored.
     template <class Absent>
     bool step(Absent absent) {
-        const size_t fetched = met_count_, end = std::min(list_.size, beam_);
+        const size_t fetched = met_count_, end = std::min(list_.size, beam_.most);
         while (next_ < end && list_.entries[next_] & kFollowed) ++next_;
-        if (next_ < end) {
+        if (next_ < end && key_of(list_.entries[next_]) <= follow_bar_) {
             follow(uint32_t(list_.entries[next_] |= kFollowed));
         } else if (scored_ == fetched) {
             return false;
@@ -46,11 +49,13 @@ public:
         for (size_t i = 0; i < count; ++i) {
             if (!absent(uint32_t(better_[i]))) insert(better_[i]);
         }
+        if (count) tighten();
         scored_ = fetched;
         return true;
     }
 
     size_t size() const { return list_.size; }
+    size_t rows_met() const { return met_count_; }
 
     // Returns whether the best `wanted` entries include many equal keys, which suggest copies.
     // Copies of a row all link to the same few copies, so a walk that finds those can miss the
@@ -66,6 +71,20 @@ public:
 private:
     // This flag, the lowest bit of an entry's key, marks a row whose links have been followed.
     static constexpr int64_t kFollowed = int64_t(1) << 32;
+
+    // Returns the highest key that is in a quota so far.
+    float bar_of(const Quota& quota) const {
+        if (list_.size < quota.least) return kInfinity;
+        return quota.tolerance.bar(key_of(list_.entries[quota.least - 1] | kFollowed));
+    }
+
+    // Lowers the bars after new rows have entered, and drops the entries that are past both.
+    void tighten() {
+        follow_bar_ = bar_of(beam_), list_bar_ = std::max(follow_bar_, bar_of(listed_));
+        while (list_.size > beam_.least && key_of(list_.entries[list_.size - 1]) > list_bar_)
+            --list_.size;
+        if (list_.size == list_.length) list_bar_ = key_of(list_.entries[list_.size - 1]);
+    }
 
     void forget_all_but(size_t cell) {
         const TileOrder& order = run_->order;
@@ -106,8 +125,7 @@ private:
         const float* keys = keys_.data();
         int64_t* const better = better_.data();
         kernels().score_nodes(scan_, slots, end - begin, keys_.data());
-        const float bar =
-            list_.size < list_.length ? kInfinity : key_of(list_.entries[list_.size - 1]);
+        const float bar = list_bar_;
         size_t count = 0;
         for (size_t i = 0; i < end - begin; ++i) {
             better[count] = entry_of(keys[i], slots[i]) & ~kFollowed;
@@ -122,13 +140,15 @@ private:
         size_t at = list_.size < list_.length ? list_.size++ : list_.size - 1;
         for (; at && entries[at - 1] > entry; --at) entries[at] = entries[at - 1];
         entries[at] = entry, next_ = std::min(next_, at);
-        if (at < beam_) fetch_links(entry);
+        if (at < beam_.most) fetch_links(entry);
     }
 
     const FastRows* run_ = nullptr;
     NodeScan scan_{};
     List list_{};
-    size_t beam_ = 0, next_ = 0;  // All entries before next_ have been followed.
+    Quota beam_, listed_;
+    float follow_bar_ = 0, list_bar_ = 0;
+    size_t next_ = 0;  // All entries before next_ have been followed.
     // A slot's bit is set if it is in the first cell, or has been met.
     std::vector<uint16_t> seen_;
     std::vector<uint32_t> met_;

@@ -36,13 +36,19 @@ def index(request):
     return packed
 
 
-def test_it_meets_its_target_with_little_to_spare(index):
+def test_it_meets_its_target_with_some_to_spare_for_harder_queries(index):
     truth = neighbours(ROWS, QUERIES, index.metric)[0]
     found = [recall(index.search(QUERIES, effort=e).keys, truth) for e in (0.2, 1, 5)]
-    assert 0.95 <= index.quality.recall_interval[0] < index.quality.recall < 0.97
+    assert 0.95 <= index.quality.recall_interval[0] < index.quality.recall < 0.985
     assert found[1] == pytest.approx(index.quality.recall, abs=0.012)
     assert found[0] < found[1] < found[2]
     assert recall(index.search(QUERIES, effort=100, rerank=ROWS).keys, truth) > 0.999
+
+
+@pytest.mark.parametrize("pack", [pack_linked, functools.partial(ep.pack, optimize="speed")])
+def test_on_the_users_queries_it_has_little_to_spare(pack):
+    quality = pack(ROWS, queries=clustered(3000, 48, seed=5)).quality
+    assert 0.95 <= quality.recall_interval[0] < quality.recall < 0.97
 
 
 def test_full_effort_is_brute_force_on_the_decoded_rows(index):
@@ -230,7 +236,7 @@ def test_the_command_streams_and_gives_one_file_on_any_threads(tmp_path):
         "import eigenpack._io.source as source; source.IN_MEMORY = {};"
         "import eigenpack._planning.fast_effort as effort; effort._WALKING = 0.01;"
         "from eigenpack._cli import main;"
-        "main('pack rows.npy -o {}.epk --optimize speed --recall 0.9'.split())"
+        "main('pack rows.npy -o {}.epk --optimize speed --recall 0.95'.split())"
     )
     for threads, memory in (("1", 2**28), ("3", 1000)):
         subprocess.run(

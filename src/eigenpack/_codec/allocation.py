@@ -55,6 +55,11 @@ def level_shapes(
     return linear, np.where(bits >= 3, np.maximum(quintic, stretched), quintic)
 
 
+def deviations_of(bits: np.ndarray, linear: np.ndarray) -> np.ndarray:
+    """Return the standard deviations that gave `level_shapes` these linear coefficients."""
+    return np.asarray(linear / _LINEAR[bits])
+
+
 @functools.cache
 def plane_fit(bits: int, planes: int) -> tuple[np.ndarray, float]:
     """Fit a linear estimate of a `bits`-bit level from only its `planes` most significant bits.

@@ -42,10 +42,14 @@ class Cells:
         return _run_kmeans(self.centres.copy(), points, 1, self.by_direction)
 
 
+def most_cells(budget: int | None = None) -> int:
+    """Return the most cells that a row's tag can name. A `budget` of 1 byte allows only 128."""
+    return 128 if budget == 1 else MAX_CELLS
+
+
 def cell_count(rows: int, budget: int | None = None) -> int:
-    """Return how many cells to fit to `rows` rows. A `budget` of 1 byte allows at most 128."""
-    most = 128 if budget == 1 else MAX_CELLS
-    return max(1, min(round(_CELLS_A_ROOT * rows**0.5), rows // FEWEST_A_CELL, most))
+    """Return how many cells to fit to `rows` rows, which may take `budget` bytes each."""
+    return max(1, min(round(_CELLS_A_ROOT * rows**0.5), rows // FEWEST_A_CELL, most_cells(budget)))
 
 
 def sample_size(cells: int, width: int) -> int:

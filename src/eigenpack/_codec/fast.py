@@ -12,6 +12,7 @@ from .._core.threads import thread_count
 from .._kernels import TILE, aligned, native, padded
 from .._linear.moments import second_moment_axes
 from .cells import Cells
+from .clumps import Hubs
 from .space import Space, WithHandle, unit_rows
 
 _AXES_ROWS = 20_000  # This many rows give the directions. More are surer, and build slower.
@@ -118,12 +119,17 @@ class FastCodec(WithHandle):
         self.handle.write_heads(cells, bodies, heads, thread_count())
         return heads
 
-    def restore(self, cells: np.ndarray, bodies: np.ndarray) -> np.ndarray:
-        """Decode bodies into rows. Under cosine they have unit length."""
+    def restore(
+        self, cells: np.ndarray, bodies: np.ndarray, roundings: np.ndarray | int = 0
+    ) -> np.ndarray:
+        """Decode bodies into rows, after adding any `roundings` to their bytes.
+
+        Under cosine the rows have unit length.
+        """
         space, arrays = self.space, self.arrays
         steps = np.ascontiguousarray(bodies[:, -_STEP_BYTES:]).view("<f4")
         points = arrays["anchors"][cells] * arrays["anchor_scales"][cells, None]
-        points = (points + bodies[:, :-_STEP_BYTES] * steps) * arrays["spread"]
+        points = (points + (bodies[:, :-_STEP_BYTES] + roundings) * steps) * arrays["spread"]
         rows = points[:, : space.width] * np.float64(space.scale) + space.mean
         return unit_rows(rows * (steps >= 0)) if space.metric == "cosine" else rows
 
@@ -137,13 +143,20 @@ class Axes:
     spread: np.ndarray
 
 
-def fit_axes(space: Space, points: np.ndarray) -> Axes:
-    """Compute the principal directions of the points, and a scale factor for each column."""
+def fit_axes(space: Space, points: np.ndarray, hubs: Hubs | None = None) -> Axes:
+    """Compute the principal directions of the points, and a scale factor for each column.
+
+    Any `hubs` also count, by their share of the hits. Heads that leave out the direction of a clump
+    of hubs would misjudge it for every query, however few its rows are.
+    """
     sample = points[:: max(1, len(points) // max(_AXES_ROWS, _AXES_ROWS_A_COLUMN * space.width))]
     # Wide-ranging columns are scaled down, but none is scaled up. A mostly constant column has rare
     # large values, which scaling up would make the largest of their row, coarsening its rounding.
     squares = np.einsum("ij,ij->j", sample, sample) / len(sample)
     spread = np.sqrt(np.maximum(squares / max(float(squares.mean()), 1e-30), 1))
+    if hubs is not None:
+        weights = np.sqrt(hubs.shares * len(sample))[:, None]
+        sample = np.concatenate([sample, hubs.points * weights], dtype=np.float32)
     sample = sample[:, : space.width]
     if space.metric == "dot":  # Queries also point along the mean.
         mean = space.mean / max(space.scale, float(np.linalg.norm(space.mean)) / _HEAVIEST_MEAN)

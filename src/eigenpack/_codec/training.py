@@ -49,6 +49,12 @@ class CodecFamily:
         """Return the most bytes a row can use: a 3-byte tag, and `MAX_BITS` for each direction."""
         return 3 + math.ceil(np.count_nonzero(self.variances) * MAX_BITS / 8)
 
+    def errors(self, budget: int) -> np.ndarray:
+        """Return each direction's expected squared error in a unit residual, at `budget` bytes."""
+        weights = self.variances * self.query_variances**_QUERY_EXPONENT
+        bits = allocate_bits(weights, 8 * (budget - self._tag_bytes(budget, weights)))
+        return np.asarray(self.variances * DISTORTION[bits])
+
     def codec(self, budget: int) -> Codec:
         """Return a codec that spends at most `budget` bytes a row. Its gains are not yet fitted."""
         importance = self.query_variances**_QUERY_EXPONENT

@@ -116,6 +116,9 @@ class Engine(Protocol):
     def misfit(self, stored: Rows) -> Misfit:
         """Return the excess squared error of the rows that `store` has just returned."""
 
+    def at_effort(self, effort: float) -> Engine:
+        """Return a copy whose default search is about what this one's is at that effort."""
+
     def open(self, arrays: Arrays) -> Rows: ...
     def merge(self, picks: Sequence[PickedRows]) -> Rows: ...
     def searcher(self, picks: Sequence[PickedRows]) -> Search: ...

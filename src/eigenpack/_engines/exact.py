@@ -60,6 +60,9 @@ class ExactEngine:
     def misfit(self, stored: Rows) -> Misfit:
         return Misfit()
 
+    def at_effort(self, effort: float) -> ExactEngine:
+        return self
+
     def open(self, arrays: Arrays) -> ExactRows:
         raw = arrays["raw"]
         if raw.ndim != 2 or raw.shape[1] != self.space.width or raw.dtype.kind not in "iuf":

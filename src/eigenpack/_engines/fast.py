@@ -27,9 +27,9 @@ from .vacancies import cell_list, check_cell_arrays, listed_cells, vacancy_array
 _NO_MASK = np.empty(0, bool)
 _NO_NODES, _NO_LINKS = np.empty((0, 0), np.uint8), np.empty((0, 0), np.uint32)
 _LINKING_EFFORT = 0.6  # the effort of the search for rows to link to; less misses a few more
-# The short list grows by this power of the effort. A higher power spends more of the effort on
-# rescoring candidates, and less on scanning cells.
-_LIST_EXPONENT = 0.35
+# The short list's length and its tolerance grow by this power of the effort. A higher power spends
+# more of the effort on rescoring candidates, and less on scanning cells.
+_LIST_EXPONENT = 0.2
 # If k exceeds the k that was tuned for, the beam widens by their ratio to this power.
 _BEAM_EXPONENT = 0.3
 
@@ -62,6 +62,10 @@ class FastRows:
         """Return a copy with `arrays` added to its own, replacing any that have the same name."""
         return FastRows(self.codec, {**self.arrays, **arrays}, self.error) if arrays else self
 
+    def by_cell(self, rows: np.ndarray) -> np.ndarray:
+        """Return the rows sorted by cell, so that work on one finds its neighbours cached."""
+        return np.asarray(rows[np.argsort(self.arrays["cells"][rows], kind="stable")])
+
     def decode(self, rows: np.ndarray) -> np.ndarray:
         space = self.codec.space
         out = np.empty((len(rows), space.width), space.decoded_type)
@@ -77,8 +81,12 @@ class FastEngine:
     error: float  # the mean squared error of the rows first packed, over their variance
     worst: float  # the largest among them
     reach: ScanExtent
-    listed: float  # the length of the short list, as a multiple of k
-    beam: int = 0  # the width of a walk along links (like ef), or 0 to scan
+    listed: float = 1.0  # the least length of the short list, as a multiple of k
+    beam: int = 0  # the least width of a walk along links (like ef), or 0 to scan
+    # The short list and the beam also take the rows that are within these tolerances of their last
+    # row, as native/shortlist.h explains.
+    list_tolerance: float = 0.0
+    walk_tolerance: float = 0.0
     exact = False
 
     @property
@@ -93,11 +101,22 @@ class FastEngine:
     def info(self) -> dict[str, Json]:
         errors = {"error": self.error, "worst": self.worst}
         effort = {"reach": asdict(self.reach), "listed": self.listed, "beam": self.beam}
-        return {"storage": "fast", **errors, **effort}
+        tolerances = {"list_tolerance": self.list_tolerance, "walk_tolerance": self.walk_tolerance}
+        return {"storage": "fast", **errors, **effort, **tolerances}
 
     def scanning(self, share: float) -> FastEngine:
         """Return a copy of the engine in which a typical query scans `share` of the rows."""
         return replace(self, reach=replace(self.reach, share=share))
+
+    def at_effort(self, effort: float) -> FastEngine:
+        growth = math.pow(effort, _LIST_EXPONENT)
+        return replace(
+            self,
+            reach=self.reach.at_effort(effort),
+            listed=max(1.0, self.listed * growth),
+            beam=self.beam and max(1, round(self.beam * effort)),
+            list_tolerance=self.list_tolerance * growth,
+        )
 
     def open(self, arrays: Arrays) -> FastRows:
         check_cell_arrays(arrays, self.codec.cell_count)
@@ -165,14 +184,14 @@ class FastEngine:
         link to another row to be pruned, so the graph works as it would without that row.
         """
         depth = min(NEAR + 1, len(stored))
-        engine = replace(self, listed=1, reach=replace(self.reach, k=depth))
+        engine = replace(self, listed=1, list_tolerance=0, reach=replace(self.reach, k=depth))
         search = engine.searcher([PickedRows(stored)])
 
         def nearest(sources: np.ndarray) -> np.ndarray:
             queries = decoded_queries(stored, sources)
             return search_decoded(search, queries, depth, _LINKING_EFFORT)[0]
 
-        link(stored.handle, links, rows, nearest, self.space.width, stand_ins)
+        link(stored.handle, links, stored.by_cell(rows), nearest, self.space.width, stand_ins)
 
     def mended(
         self,
@@ -194,12 +213,13 @@ class FastEngine:
         def search(checked: np.ndarray) -> Misses:
             picks = [PickedRows(linked())]
             walk, scan = self.searcher(picks), replace(self, beam=0).searcher(picks)
-            return find_misses(self.codec, stored, checked, walk, scan)
+            return find_misses(self.codec, stored, stored.by_cell(checked), walk, scan)
 
         mend(links, stored.arrays["cells"], rows, scanned, search)
         return linked()
 
-    def searcher(self, picks: Sequence[PickedRows]) -> Search:
+    def searcher(self, picks: Sequence[PickedRows], tally: native.Tally | None = None) -> Search:
+        """Return a search of the picked rows, which adds its work to any `tally`."""
         handles = [
             native.FastPick(
                 cast(FastRows, pick.rows).handle,
@@ -211,21 +231,21 @@ class FastEngine:
         arrays = picks[0].rows.arrays
         far = listed_cells(arrays, "far_cells")
         scanned = listed_cells(arrays, "scanned_cells")
-        handle = native.FastSearch(self.codec.handle, handles, far, scanned)
+        handle = native.FastSearch(self.codec.handle, handles, far, scanned, tally)
         return search_through_cells(handle, picks, self.reach, self._settings)
 
-    def _settings(self, k: int, effort: float) -> tuple[float, float]:
-        """Return the length of the short list, and the beam, for k hits at that effort.
-
-        If k is below the k that was tuned for, the spare candidates and the beam do not shrink,
-        because the heads' estimates are no more accurate for fewer hits. A beam of 0 means scan.
-        """
-        depth = max(k, self.reach.k)
-        listed = k + (self.listed - 1) * depth * math.pow(effort, _LIST_EXPONENT) + 0.5
+    def _settings(self, depth: int, effort: float) -> dict[str, float]:
+        """Return the short list and the beam for `depth` hits. A beam of 0 means a scan."""
+        growth = math.pow(effort, _LIST_EXPONENT)
         beam = (self.beam + depth - self.reach.k) * math.pow(depth / self.reach.k, _BEAM_EXPONENT)
         # A walk is greedy and can miss rows at any beam, so the highest efforts scan.
         walks = self.beam and (effort <= 1 or self.reach.share * effort < 1)
-        return listed, max(1, beam * effort + 0.5) if walks else 0
+        return {
+            "care": self.listed * depth * growth + 0.5,
+            "beam": max(1, beam * effort + 0.5) if walks else 0,
+            "list_tolerance": self.list_tolerance * growth if effort < math.inf else 0,
+            "walk_tolerance": self.walk_tolerance,
+        }
 
 
 def encode_bodies(codec: FastCodec, matrix: Matrix) -> Bodies:

@@ -14,6 +14,7 @@ from .._codec.space import Space
 from .._core.accepted import Json
 from .._core.blocks import Matrix, map_blocks, spans
 from .._core.container import Arrays
+from .._core.threads import thread_count
 from .._io.source import IN_MEMORY, RowSink
 from .._kernels import TILE, native, padded
 from .engine import Misfit, PickedRows, Rows, Search, misfit_of, notify_of_misfit
@@ -55,6 +56,11 @@ class PackedRows:
     @property
     def cells(self) -> np.ndarray:
         return _cells(self.codec, _wide(self.arrays["tags"]))
+
+    @property
+    def gains(self) -> np.ndarray:
+        table = self.codec.arrays["gains"]
+        return np.asarray(table[_wide(self.arrays["tags"]) % len(table)])
 
     def cells_at(self, rows: np.ndarray) -> np.ndarray:
         return np.asarray(self.cells[rows])
@@ -139,10 +145,28 @@ class PackedEngine:
         handle = native.PackedSearch(self.codec.handle, handles, self.effort.cell_biases, far)
         return search_through_cells(handle, picks, self.effort.reach, self._settings)
 
-    def _settings(self, k: int, effort: float) -> tuple[float, float]:
-        """Return the margin at that effort, and a beam of 0, since codes have no links."""
+    def inspect(self, stored: PackedRows, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Return what a search would learn of each query's `rows`, in the shape (3, *rows.shape).
+
+        The three values are a row's key, its head's estimate of that key, and the standard error of
+        the estimate. Lower keys are better.
+        """
+        pick = native.Pick(stored.handle, None, 0)
+        out = np.empty((*rows.shape, 3), np.float32)
+        handle = native.PackedSearch(self.codec.handle, [pick], _NO_BIASES)
+        handle.inspect(queries, np.ascontiguousarray(rows), out, thread_count())
+        return np.ascontiguousarray(np.moveaxis(out, -1, 0))
+
+    def at_effort(self, effort: float) -> PackedEngine:
+        reach, margin = self.effort.reach.at_effort(effort), self._margin(effort)
+        return replace(self, effort=replace(self.effort, reach=reach, margin=margin))
+
+    def _margin(self, effort: float) -> float:
         widened = self.effort.margin * math.pow(effort, _MARGIN_EXPONENT)
-        return widened + _MARGIN_STEP * math.log2(max(effort, 1)), 0
+        return widened + _MARGIN_STEP * math.log2(max(effort, 1))
+
+    def _settings(self, depth: int, effort: float) -> dict[str, float]:
+        return {"care": self._margin(effort)}
 
 
 def pack_rows(

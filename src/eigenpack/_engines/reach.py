@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from .found import Found
 # If k exceeds the tuned k, the scan grows by their ratio to this power. More is slower and surer.
 _DEPTH_EXPONENT = 0.6
 _FEWEST_SCANNED = 16  # the fewest rows scanned for each hit, so that a large k opens several cells
+# A query scans between these multiples of a typical query's rows, as in native/routing.h.
+LEAST_STRETCH, MOST_STRETCH = 0.25, 12
+WHOLE_SHARE = 1 / LEAST_STRETCH  # At this share, even the easiest query scans every row.
 
 
 @dataclass(frozen=True)
@@ -23,14 +26,20 @@ class ScanExtent:
     """An index's reach: the settings that decide how many rows a search scans (like nprobe).
 
     A typical query scans `share` of the rows to find `k` hits. The cells that rank within `window`
-    of a query's best cell are nearly as good. If they hold more than the share `usual` of the rows,
-    the query scans more, as native/routing.h explains.
+    of a query's best cell are nearly as good. A query scans more if those cells hold many rows, and
+    in proportion to its hardness to the `power`. `usual` makes the two come to 1 for a typical
+    query, as native/routing.h explains.
     """
 
     share: float = 1.0
     k: int = 10
     window: float = 0.0
     usual: float = 1.0
+    power: float = 0.0
+
+    def at_effort(self, effort: float) -> ScanExtent:
+        """Return a copy that scans `effort` times as many rows."""
+        return replace(self, share=min(self.share * effort, WHOLE_SHARE))
 
     def rows(self, total: int, k: int, effort: float) -> float:
         """Return how many of `total` rows a typical query scans, for k hits at that effort.
@@ -48,23 +57,25 @@ def search_through_cells(
     handle: native.PackedSearch | native.FastSearch,
     picks: Sequence[PickedRows],
     reach: ScanExtent,
-    engine_settings: Callable[[int, float], tuple[float, float]],
+    engine_settings: Callable[[int, float], dict[str, float]],
 ) -> Search:
     """Wrap the C++ search object `handle` as a `Search` over `picks`.
 
-    `engine_settings(k, effort)` returns two numbers. The first is the margin for a packed index, or
-    the length of the short list for a fast one. The second is the beam.
+    `engine_settings(depth, effort)` returns the engine's own arguments of `native.Settings`. A
+    search for fewer hits than were tuned for does all the work of the tuned search, and returns its
+    first hits. Less work would save little time, and would make the best hits less sure.
     """
-    run, total = handle.search, sum(len(pick.rows) for pick in picks)
+    run, total, threads = handle.search, sum(len(pick.rows) for pick in picks), thread_count()
 
     @functools.lru_cache
     def settings(k: int, effort: float) -> native.Settings:
-        scanned = reach.rows(total, k, effort)
-        return native.Settings(k, scanned, reach.window, reach.usual, *engine_settings(k, effort))
+        depth = max(k, reach.k)
+        extent = reach.rows(total, depth, effort), reach.window, reach.usual, reach.power
+        return native.Settings(k, depth, *extent, **engine_settings(depth, effort))
 
     def search(
         queries: np.ndarray, k: int, effort: float, hidden: HiddenRows | None = None
     ) -> Found:
-        return run(queries, settings(k, effort), hidden, thread_count())
+        return run(queries, settings(k, effort), hidden, threads)
 
     return search

@@ -87,7 +87,11 @@ def _engine(space: Space, info: dict[str, Json], model: dict[str, np.ndarray]) -
     errors = float(info["error"]), float(info.get("worst", 0))
     if info["storage"] == "fast":
         listed, beam = max(1.0, float(info["listed"])), max(0, int(info.get("beam", 0)))
-        return FastEngine(FastCodec(space, model), *errors, _reach(info["reach"]), listed, beam)
+        tolerances = (
+            max(0.0, float(info.get(f"{name}_tolerance", 0))) for name in ("list", "walk")
+        )
+        codec, reach = FastCodec(space, model), _reach(info["reach"])
+        return FastEngine(codec, *errors, reach, listed, beam, *tolerances)
     biases = model.pop("leans", np.empty(0, np.float32))
     if biases.dtype != np.float32 or biases.shape not in ((0,), model["centre_scales"].shape):
         raise ValueError(f"leans of shape {biases.shape}")
@@ -99,7 +103,8 @@ def _engine(space: Space, info: dict[str, Json], model: dict[str, np.ndarray]) -
 
 def _reach(record: dict[str, Json]) -> ScanExtent:
     window, usual = float(record.get("window", 0)), float(record.get("usual", 1))
-    return ScanExtent(float(record["share"]), max(1, int(record["k"])), window, usual)
+    power = float(record.get("power", 0))
+    return ScanExtent(float(record["share"]), max(1, int(record["k"])), window, usual, power)
 
 
 def _measurement(info: dict[str, Json]) -> Measurement:

@@ -28,6 +28,7 @@ def kmeans(
     by_direction: bool,
     threads: int,
 ) -> None: ...
+def weigh_cells(keys: ndarray, weights: ndarray, bars: ndarray, out: ndarray) -> None: ...
 
 class Codec:
     def __init__(self, space: Space, arrays: dict[str, ndarray], /) -> None: ...
@@ -47,7 +48,17 @@ class PackedRows:
 
 class Settings:
     def __init__(
-        self, k: int, scanned: float, window: float, usual: float, care: float, beam: float, /
+        self,
+        k: int,
+        depth: int,
+        scanned: float,
+        window: float,
+        usual: float,
+        power: float,
+        care: float,
+        beam: float = 0,
+        list_tolerance: float = 0,
+        walk_tolerance: float = 0,
     ) -> None: ...
 
 class Pick:
@@ -57,6 +68,7 @@ class PackedSearch:
     def __init__(
         self, codec: Codec, picks: Sequence[Pick], leans: ndarray, far_cells: Sequence[int] = ()
     ) -> None: ...
+    def inspect(self, queries: ndarray, rows: ndarray, out: ndarray, threads: int) -> None: ...
     def search(
         self,
         queries: ndarray,
@@ -148,6 +160,11 @@ class FastRows:
 class FastPick:
     def __init__(self, rows: FastRows, allowed: ndarray, first: int) -> None: ...
 
+class Tally:
+    scanned: int
+    walked: int
+    scored: int
+
 class FastSearch:
     def __init__(
         self,
@@ -155,6 +172,7 @@ class FastSearch:
         picks: Sequence[FastPick],
         far_cells: Sequence[int] = (),
         scanned_cells: Sequence[int] = (),
+        tally: Tally | None = None,
     ) -> None: ...
     def search(
         self,

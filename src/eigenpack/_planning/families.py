@@ -52,6 +52,7 @@ class Families:
     rows: np.ndarray
     near: GroundTruth  # each row's true neighbours, with only its exact copies hidden
     kin: np.ndarray  # which places of near.rows are family
+    close_kin: np.ndarray  # the number of those that are so near that codes may confuse them
     crowded: np.ndarray
     has_near_copy: np.ndarray  # in the strict sense that `near_copy_share` reports
 
@@ -59,7 +60,7 @@ class Families:
         return len(self.rows)
 
     def __getitem__(self, part: slice | np.ndarray) -> Families:
-        flags = self.kin[part], self.crowded[part], self.has_near_copy[part]
+        flags = self.kin[part], self.close_kin[part], self.crowded[part], self.has_near_copy[part]
         return Families(self.rows[part], self.near[part], *flags)
 
     @property
@@ -79,7 +80,7 @@ def find_families(
     near = ground_truth(space, matrix, copies, take(matrix, rows), k, _BEYOND, rows[:, None])
     if near.rows.shape[1] < _BEYOND:  # There are too few rows to tell near from far.
         none = np.zeros(len(rows), bool)
-        return Families(rows, near, np.zeros(near.rows.shape, bool), none, none)
+        return Families(rows, near, np.zeros(near.rows.shape, bool), none, none, none)
     frame, scores = space, space.sort_keys(near.keys)
     if space.metric == "dot":  # Dot measures no distance, and a rescaled row is a copy too.
         frame = fit_space(matrix, rows[:_SAMPLE], "cosine")
@@ -100,7 +101,8 @@ def find_families(
     by_chance = distances.shape[1] * (nearest / end) ** np.minimum(dimension, space.width)
     stands_out = (nearest < _NEAR * end) & (by_chance < _COPY_BY_CHANCE)
     is_close = nearest < _COPY_DISTANCE * math.sqrt(2) * frame.scale
-    return Families(rows, near, kin, crowded, is_close & (stands_out | crowded))
+    close_kin = (kin & (distances < _NEAR * end[:, None])).sum(axis=1)
+    return Families(rows, near, kin, close_kin, crowded, is_close & (stands_out | crowded))
 
 
 def near_copy_share(families: Families) -> float:

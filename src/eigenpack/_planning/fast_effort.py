@@ -1,19 +1,24 @@
-"""A cost model of the fast engine's search, and the cheapest settings that meet a recall."""
+"""The second step of planning a fast index: the cheapest settings that meet a recall."""
 
 from __future__ import annotations
 
 import logging
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._codec.fast import row_bytes
+from .._engines.engine import PickedRows, hidden_or_none
 from .._engines.fast import FastEngine, FastRows
 from .._engines.links import node_bytes
-from .._kernels import TILE
+from .._engines.reach import WHOLE_SHARE
+from .._kernels import native
 from .certify import RecallGoal
+from .job import AnyJob, Unpackable
+from .query_pool import QuerySet
 from .routing import Routing
-from .tune import WIDEST_BEAM, FastTuner
+from .tune import least_passing
 
 log = logging.getLogger("eigenpack")
 
@@ -25,13 +30,21 @@ _SCORING = 7.5  # Scoring a row in full costs this for each byte of its body.
 _FETCHING = 450  # Fetching a body costs as much as scoring this many more bytes.
 _WALKING = 1.3  # A row that a walk meets costs this for each byte of its node.
 _REACHING = 700  # Fetching a node costs as much as this many more bytes.
-_NEW_SHARE = 0.55  # This share of a row's links lead to rows that the walk has not met.
-_STEPS_MORE = 2  # A walk takes this many steps beyond its beam.
-_USUAL_DEGREE = 20  # A row is taken to have this many links, before any are made.
-_LISTS = (1.2, 1.5, 1.9, 2.5, 3.4, 5, 8, 14, 30, 80)  # Short lists of k times these are tried.
-_IDLE_LISTS = 4  # A list may grow by this factor with no gain in recall, since copies can fill it.
-_LISTS_TO_WALK = 3  # This many lists are tried with links. More find more walks, and take longer.
+_FEWEST_MET = 16  # A walk meets about this many rows for each hit, at the very least.
+
+FIRST_TOLERANCE = 0.04  # The search for the short list's tolerance starts here.
+_TOLERANCE_STEP = 1.35  # It moves by this factor. Less is finer, and takes more searches.
+_TOLERANCES = 0.002, 1.0  # It stays within these bounds, and so does a walk's tolerance.
 _MISSED_BY_CELLS = 0.7  # The cells are taken to cause this share of the misses. Less opens more.
+_SHARE_STEP = 1.4  # The search for the share to scan moves by this factor, and then bisects.
+_MOST_SHARE_GROWTH = 2  # If this many times the expected share fails, the short list must grow.
+_LIST_ATTEMPTS = 4  # The short list grows at most this many times. More give up later.
+_LIST_GROWTH = 1.25  # Its length and tolerance grow by this factor. More overshoots further.
+_STEPS = 3  # This many bisections end a search for a setting. More are finer, and slower.
+_ROUGH_STEPS = 2  # This many end it while engines are still being compared.
+# The effort rises by this factor until it serves harder stand-ins, and at most this many times.
+# More times serve harder queries, and slow the easy ones.
+_HARDER_STEP, _HARDER_STEPS = 1.2, 4
 
 
 @dataclass(frozen=True)
@@ -51,20 +64,17 @@ def aim_of_cells(goal: RecallGoal) -> float:
     return 1 - _MISSED_BY_CELLS * (1 - goal.target)
 
 
-def _work(engine: FastEngine, scanned: float) -> float:
-    """Estimate the cost of a query that scans `scanned` rows.
+def _work(engine: FastEngine, scanned: float, walked: float, scored: float) -> float:
+    """Estimate the cost of a query that scans, meets on a walk, and scores so many rows.
 
     The unit is the time to scan one byte of a head.
     """
     codec, columns = engine.codec, engine.space.width
     head_bytes = row_bytes(columns, codec.head_width) - row_bytes(columns, 0) + 8
     scanning = (scanned + RANKING * codec.cell_count) * head_bytes
-    scoring = _SCORING * engine.listed * engine.reach.k * (columns + _FETCHING)
-    return scanning + _TURNING * codec.head_width * columns + scoring
-
-
-def _step_work(engine: FastEngine, degree: float) -> float:
-    return _NEW_SHARE * degree * _WALKING * (node_bytes(engine.codec.head_width) + _REACHING)
+    walking = _WALKING * walked * (node_bytes(codec.head_width) + _REACHING)
+    scoring = _SCORING * scored * (columns + _FETCHING)
+    return scanning + _TURNING * codec.head_width * columns + walking + scoring
 
 
 def could_walk(scan: CostedEngine) -> bool:
@@ -72,64 +82,176 @@ def could_walk(scan: CostedEngine) -> bool:
 
     Building the graph is slow, so the planner skips it if even this walk would lose.
     """
-    steps = scan.engine.reach.k + _STEPS_MORE
-    return _work(scan.engine, 0) + steps * _step_work(scan.engine, _USUAL_DEGREE) < scan.work
+    k = scan.engine.reach.k
+    return _work(scan.engine, 0, _FEWEST_MET * k, 1.5 * k) < scan.work
 
 
-def cheapest_walk(tuner: FastTuner, engine: FastEngine, limit: float) -> CostedEngine | None:
-    """Return the cheapest graph walk that meets the goal, or None if none costs under `limit`.
-
-    The engine's short list was chosen for a scan. A walk misses different rows, so longer short
-    lists are tried too.
-    """
-    stored, head = tuner.stored, engine.codec.head_width
-    links, cells = stored.arrays["links"], np.bincount(stored.arrays["cells"])
-    step = _step_work(engine, np.count_nonzero(links < len(links)) / len(stored))
-    best = None
-    for listed in _LISTS[_LISTS.index(engine.listed) :][:_LISTS_TO_WALK]:
-        tried = replace(engine, listed=listed)
-        fixed = _work(tried, float(cells @ cells) / len(stored)) + _STEPS_MORE * step
-        widest = int(min((limit - fixed) / max(step, 1), WIDEST_BEAM))
-        if beam := tuner.narrowest_beam(tried, 0, widest):
-            limit = fixed + beam * step
-            log.debug("head %d, list %g, beam %d: work %.0f", head, listed, beam, limit)
-            best = CostedEngine(limit, replace(tried, beam=beam), stored)
-        elif best:
-            break
-    return best
+def with_longer_list(engine: FastEngine, factor: float) -> FastEngine:
+    """Return the engine with its short list's length and tolerance multiplied by `factor`."""
+    tolerance = engine.list_tolerance * factor
+    return replace(engine, listed=engine.listed * factor, list_tolerance=tolerance)
 
 
-def cheapest_scan(
-    tuner: FastTuner, engine: FastEngine, routing: Routing | None
-) -> CostedEngine | None:
-    """Return the cheapest scan of cells that meets the goal, or None if no scan does.
+@dataclass(frozen=True)
+class FastTuner:
+    """A helper that searches `stored` with trial settings of a fast engine, and checks the goal."""
 
-    It chooses the length of the short list and the share of rows to scan. If `routing` is None,
-    every cell is scanned. Recall is modelled as the cells' recall times the short list's recall.
-    The routing predicts the first, so each length of list needs only one trial search.
-    """
-    stored, goal, codec = tuner.stored, tuner.goal, engine.codec
-    reach, opened = engine.reach, 1.0
-    if routing is not None:
-        share = routing.share_for(1 - _MISSED_BY_CELLS * (1 - goal.target) / 2)
-        reach = routing.reach(max(share, 1 / len(stored)), tuner.queries.k)
-        opened = routing.recall_at(reach.share)
-    best, last, gained = None, 0.0, _LISTS[0]
-    for listed in _LISTS:
-        tried = replace(engine, reach=reach, listed=listed)
-        recalls = tuner.recalls(tried)
-        mean = float(recalls.mean())
-        needed = opened * (mean - goal.surplus(recalls)) / max(mean, 1e-9)
-        if needed < 1 or (routing is None and needed == 1):
-            if routing is not None:
-                tried = tried.scanning(max(routing.share_for(needed), 1 / len(stored)))
-            work = _work(tried, tried.reach.share * (len(stored) + codec.cell_count * TILE / 2))
-            log.debug("head %d, list %g: %.4f, work %.0f", codec.head_width, listed, mean, work)
-            if best and work >= best.work:
+    job: AnyJob
+    stored: FastRows
+    goal: RecallGoal
+    queries: QuerySet
+
+    def tried(self, engine: FastEngine) -> tuple[np.ndarray, np.ndarray]:
+        """Return the queries' recalls, and the mean numbers of rows scanned, walked and scored."""
+        tally, groups = native.Tally(), self.job.copies.first_of
+        search = engine.searcher([PickedRows(self.stored)], tally)
+        recalls = self.queries.recalls(
+            lambda queries, k, lists: search(queries, k, 1.0, hidden_or_none(groups, lists))[0]
+        )
+        searches = sum(len(kind.queries) for kind in self.queries.kinds)
+        return recalls, np.array([tally.scanned, tally.walked, tally.scored]) / searches
+
+    def passes(self, engine: FastEngine) -> bool:
+        return self.goal.surplus(self.tried(engine)[0]) >= 0
+
+    def cheapest_scan(self, engine: FastEngine, routing: Routing | None) -> CostedEngine | None:
+        """Return the cheapest scan of cells that meets the goal, or None if no scan does.
+
+        It moves the short list's tolerance from the engine's for as long as the cost falls, and
+        chooses the share of rows to scan. If `routing` is None, every cell is scanned.
+        """
+        best, first = None, engine.list_tolerance
+        for factor, tolerance in (
+            (_TOLERANCE_STEP, first),
+            (1 / _TOLERANCE_STEP, first / _TOLERANCE_STEP),
+        ):
+            while _TOLERANCES[0] <= tolerance <= _TOLERANCES[1]:
+                scan = self._scan(replace(engine, list_tolerance=tolerance), routing)
+                if best and not (scan and scan.work < best.work):
+                    break
+                best, tolerance = scan, tolerance * factor
+            if best is None or best.engine.list_tolerance > first:
                 break
-            best = CostedEngine(work, tried, stored)
-        elif mean > last:
-            last, gained = mean, listed
-        elif listed > _IDLE_LISTS * gained:
-            break
-    return best
+        return best
+
+    def _scan(self, engine: FastEngine, routing: Routing | None) -> CostedEngine | None:
+        """Return the shortest scan that meets the goal with the engine's short list, or None.
+
+        Recall is modelled as the cells' recall times the short list's recall. The routing predicts
+        the first, so one trial search is enough.
+        """
+        opened, least = 1.0, 1 / len(self.stored)
+        if routing is not None:
+            ample = routing.share_for(1 - _MISSED_BY_CELLS * (1 - self.goal.target) / 2)
+            engine = replace(engine, reach=routing.reach(max(ample, least), self.queries.k))
+            opened = routing.recall_at(engine.reach.share)
+        recalls, (scanned, _, scored) = self.tried(engine)
+        mean = float(recalls.mean())
+        needed = opened * (mean - self.goal.surplus(recalls)) / max(mean, 1e-9)
+        if needed > 1 or (routing is not None and needed == 1):
+            return None
+        if routing is not None:
+            share = max(routing.share_for(needed), least)
+            scanned = min(scanned * share / engine.reach.share, len(self.stored))
+            engine = engine.scanning(share)
+        work = _work(engine, scanned, 0, scored)
+        log.debug(
+            "head %d, tolerance %.3f: %.4f, scan %.0f score %.0f work %.0f",
+            engine.codec.head_width,
+            engine.list_tolerance,
+            mean,
+            scanned,
+            scored,
+            work,
+        )
+        return CostedEngine(work, engine, self.stored)
+
+    def cheapest_walk(self, engine: FastEngine, limit: float) -> CostedEngine | None:
+        """Return the cheapest graph walk that meets the goal, or None if none costs under `limit`.
+
+        The engine's short list was chosen for a scan. A walk misses different rows, so a greater
+        tolerance is tried too.
+        """
+        best = None
+        for factor in 1, _TOLERANCE_STEP:
+            tried = replace(engine, list_tolerance=engine.list_tolerance * factor)
+            if walk := self._narrowest_walk(tried, _ROUGH_STEPS, limit):
+                work = _work(walk, *(counts := self.tried(walk)[1]))
+                log.debug(
+                    "head %d, tolerances %.3f and %.3f: %s work %.0f",
+                    walk.codec.head_width,
+                    walk.list_tolerance,
+                    walk.walk_tolerance,
+                    counts.round(),
+                    work,
+                )
+                if work < limit:
+                    best, limit, engine = (
+                        CostedEngine(work, walk, self.stored),
+                        work,
+                        replace(engine, walk_tolerance=walk.walk_tolerance),
+                    )
+        return best
+
+    def _narrowest_walk(
+        self, engine: FastEngine, steps: int, limit: float = math.inf
+    ) -> FastEngine | None:
+        """Return the engine with about the least walk that meets the goal, or None if none does.
+
+        The beam is k, and its tolerance is sought. If no tolerance is needed, the beam narrows. The
+        search ends early if a walk that fails already costs more than `limit`.
+        """
+        engine, is_hopeless = replace(engine, beam=self.queries.k), False
+
+        def passes(tolerance: float) -> bool:
+            nonlocal is_hopeless
+            if is_hopeless:
+                return False
+            recalls, counts = self.tried(replace(engine, walk_tolerance=tolerance))
+            is_enough = self.goal.surplus(recalls) >= 0
+            is_hopeless = not is_enough and _work(engine, *counts) > limit
+            return is_enough
+
+        guess = engine.walk_tolerance or engine.list_tolerance
+        tolerance = least_passing(passes, guess, _TOLERANCE_STEP, _TOLERANCES, steps)
+        if tolerance is None:
+            return None
+        engine = replace(engine, walk_tolerance=tolerance)
+        while tolerance == _TOLERANCES[0] and engine.beam > 1:
+            if not self.passes(
+                narrower := replace(engine, beam=int(engine.beam / _TOLERANCE_STEP))
+            ):
+                break
+            engine = narrower
+        return engine
+
+    def tune(self, engine: FastEngine, scans_all: bool) -> FastEngine:
+        """Return the engine with the least effort that meets the goal.
+
+        If `scans_all` is true, the share of rows to scan is left as it is. An engine that walks a
+        graph has its scan tuned too, since filtered searches and added rows use the scan.
+        """
+        scanning = self._tune_scan(replace(engine, beam=0), scans_all)
+        return (self._narrowest_walk(scanning, _STEPS) if engine.beam else None) or scanning
+
+    def _tune_scan(self, engine: FastEngine, scans_all: bool) -> FastEngine:
+        def passes(share: float) -> bool:
+            return self.passes(engine.scanning(share))
+
+        for _ in range(_LIST_ATTEMPTS):
+            guess = engine.reach.share
+            bounds = guess / _MOST_SHARE_GROWTH, min(guess * _MOST_SHARE_GROWTH, WHOLE_SHARE)
+            bounds = (guess, guess) if scans_all else bounds
+            if share := least_passing(passes, guess, _SHARE_STEP, bounds, _STEPS):
+                return engine.scanning(share)
+            engine = with_longer_list(engine.scanning(bounds[1]), _LIST_GROWTH)
+        raise Unpackable("no effort reached the target")
+
+    def for_harder_queries(self, engine: FastEngine) -> FastEngine:
+        """Return the engine with its effort raised until harder stand-ins reach the target too."""
+        harder = self.queries.kinds[0].harder()
+        for step in range(_HARDER_STEPS):
+            raised = engine.at_effort(_HARDER_STEP**step)
+            if harder.recalls(self.job.answer(raised, self.stored)).mean() >= self.goal.target:
+                return raised
+        return engine.at_effort(_HARDER_STEP**_HARDER_STEPS)

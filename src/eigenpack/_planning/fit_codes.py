@@ -8,30 +8,30 @@ from typing import Generic
 
 import numpy as np
 
-from .._codec.cells import Cells, cell_count
+from .._codec.cells import Cells, cell_count, most_cells
+from .._codec.clumps import with_clumps
 from .._codec.training import CodecFamily, fit_family
-from .._core.blocks import take
 from .._core.container import size_of
 from .._core.errors import InputError
 from .._core.progress import track
-from .._engines.engine import PickedRows, hidden_or_none
-from .._engines.packed import PackedEngine, pack_rows
+from .._engines.packed import PackedEngine
 from .certify import RecallGoal
 from .job import AnyJob, Codes, PackingJob, Unpackable
 from .overfit import with_held_out_error
+from .packed_effort import PackedTuner, affordable_loss
 from .query_pool import QueryPool, QuerySet
-from .tune import tune_codes
+from .size import fewest_bytes
 
 log = logging.getLogger("eigenpack")
 
-_MOST_LOSS = 0.006  # The default effort gives up at most this much recall. More is faster.
-_LOSS_SHARE = 0.15  # That loss is also at most this share of a full scan's miss rate.
-_LEAST_LOSS = 0.0005  # It may always give up this much. Less makes near-perfect codes scan more.
-_TARGET_LOSS_SHARE = 0.08  # This share of the allowed miss rate is reserved for a partial scan.
-_POOL_VALUES = 30_000_000  # Each trial size encodes about this many values. More is surer.
-_SIZES_TRIED = 12  # At most this many sizes are tried on those rows. More can save a byte.
-_SIZE_PRECISION = 40  # The size is found to one part in this many. More tries more sizes.
-_SPARE_MISSES = 0.03  # A passing size is accepted if its surplus is under this share of its misses.
+_MOST_ROOM = (
+    0.006  # At most this much recall is reserved for a partial scan. More takes more bytes.
+)
+_TARGET_LOSS_SHARE = 0.08  # Within that, it is this share of the allowed miss rate.
+# If every row is scanned, no effort can be added for real queries, which are harder than rows. This
+# share of that room then goes to them. More serves them better, and takes more bytes.
+_ROOM_FOR_HARDER = 0.5
+_LEAST_ROOM = 1 / 3  # Codes must prove to have this share of their room. More re-encodes more.
 _ATTEMPTS = 5  # The collection is encoded at most this many times. More fall back to exact later.
 # For speed, codes get this many more bits a direction than the target needs, so that a search
 # can skip more cells and still meet it. More bits would only take longer to decode.
@@ -57,9 +57,8 @@ class BudgetPlanner(Generic[Codes]):
     def tune(self, engine: PackedEngine, stored: Codes, goal: RecallGoal) -> PackedEngine:
         if self.tuning is None:
             return engine
-        full = float(self.tuning.recalls(self.job.answer_from_codes(engine, stored)).mean())
-        loss = _affordable(full)
-        return tune_codes(self.job, engine, stored, self.cells, self.tuning, full, loss)
+        tuner = PackedTuner(self.job, engine, stored, self.tuning)
+        return tuner.tuned(self.cells, affordable_loss(float(tuner.full_scan.mean())))
 
 
 class RecallPlanner(Generic[Codes]):
@@ -80,11 +79,13 @@ class RecallPlanner(Generic[Codes]):
     ) -> None:
         self.job, self.tuning, self.fastest, self.limit = job, tuning, fastest, limit
         self.tunes, self.attempts, raw = job.tunes(pool), 0, job.raw_bytes
-        self.cells, self.family = _train(job, pool, tuning if self.tunes else None, limit)
+        self.cells, self.family = _train(job, pool, tuning, limit)
         self.most = min(self.family.most_bytes, raw, limit or raw)
         # The codes must beat the goal by this much, so that tuning can trade it for speed.
-        self.room = min(_MOST_LOSS, _TARGET_LOSS_SHARE * (1 - goal.target)) if self.tunes else 0.0
-        self.budget = _fewest_bytes(job, self.family, tuning, goal, self.room, self.most)
+        self.room = min(_MOST_ROOM, _TARGET_LOSS_SHARE * (1 - goal.target))
+        if not self.tunes:
+            self.room *= 0 if pool.given else _ROOM_FOR_HARDER
+        self.budget = fewest_bytes(job, self.family, self.cells, tuning, goal, self.room, self.most)
         if fastest and self.tunes:
             ample = math.ceil(_bytes_for(self.family, self.budget, 1, 2**-_SPARE_BITS))
             self.budget = max(self.budget, min(ample, self.most, raw // 2))
@@ -106,17 +107,21 @@ class RecallPlanner(Generic[Codes]):
                     "smaller"
                 )
             engine, stored = job.encode(with_held_out_error(job, codec, self.budget))
-            self.full_scan = self.tuning.recalls(job.answer_from_codes(engine, stored))
-            if (shortfall := -goal.surplus(self.full_scan)) <= 0:
+            tuner = PackedTuner(job, engine, stored, self.tuning)
+            self.full_scan = tuner.full_scan
+            reserved = 0 if self.budget == self.most else _LEAST_ROOM * self.room
+            if (shortfall := reserved - goal.surplus(self.full_scan)) <= 0:
+                self.tuner = tuner
                 return engine, stored
-            del engine, stored
+            del engine, stored, tuner
 
     def tune(self, engine: PackedEngine, stored: Codes, goal: RecallGoal) -> PackedEngine:
+        tuner = self.tuner
+        del self.tuner  # It holds the codes, and another fit may need their memory.
         if not self.tunes:
             return engine
         full, spare = float(self.full_scan.mean()), goal.surplus(self.full_scan)
-        loss = spare if self.fastest else min(spare, _affordable(full))
-        return tune_codes(self.job, engine, stored, self.cells, self.tuning, full, loss)
+        return tuner.tuned(self.cells, spare if self.fastest else min(spare, affordable_loss(full)))
 
     def _add_bytes(self, goal: RecallGoal, shortfall: float) -> None:
         """Raise the bytes a row by the amount estimated to recover `shortfall` in recall.
@@ -151,14 +156,11 @@ def _train(
     count = cell_count(len(job.copies.distinct), budget)
     for _ in track([None], "Finding cells and directions"):
         points = job.sample(pool, count)
-        cells = job.cells(points, count, tuning)
+        cells = job.cells(points, count, tuning if job.tunes(pool) else None)
+        if tuning is not None:
+            cells = with_clumps(cells, points, job.hubs(tuning).points, most_cells(budget))
         family = fit_family(job.space, points, cells)
     return cells, family
-
-
-def _affordable(full_scan: float) -> float:
-    """Return how much recall may be traded for speed, if scanning every row gives `full_scan`."""
-    return min(_MOST_LOSS, max(_LOSS_SHARE * (1 - full_scan), _LEAST_LOSS))
 
 
 def _bytes_for(family: CodecFamily, budget: int, misses: float, wanted: float) -> float:
@@ -169,48 +171,3 @@ def _bytes_for(family: CodecFamily, budget: int, misses: float, wanted: float) -
     """
     directions = min(int(np.count_nonzero(family.variances)), 4 * budget)
     return budget + directions / 8 * math.log2(misses / max(wanted, misses / 8))
-
-
-def _fewest_bytes(
-    job: AnyJob, family: CodecFamily, tuning: QuerySet, goal: RecallGoal, room: float, most: int
-) -> int:
-    """Estimate the fewest bytes a row, up to `most`, that exceed the goal by `room` in recall.
-
-    To save time, each trial encodes only the rows nearest to the tuning queries, since nearly all
-    wrong hits come from those.
-    """
-    each = sum(kind.rows.shape[1] for kind in tuning.kinds)
-    pool_size = max(_POOL_VALUES // family.space.width, 100 * each)
-    if len(job.copies.distinct) > pool_size:
-        tuning = tuning[: pool_size // each]
-    candidate_rows = np.unique(np.concatenate([kind.rows.ravel() for kind in tuning.kinds]))
-    candidates, groups = take(job.matrix, candidate_rows), candidate_rows.astype(np.int32)
-    depth = min(tuning.k, *(kind.rows.shape[1] for kind in tuning.kinds))
-
-    def recalls_at(budget: int) -> np.ndarray:
-        engine, stored = pack_rows(family.codec(budget), candidates)
-        search = engine.searcher([PickedRows(stored)])
-        return tuning.recalls(
-            lambda queries, k, lists: job.copies.repeated(
-                candidate_rows[search(queries, depth, 1.0, hidden_or_none(groups, lists))[0]], k
-            )
-        )
-
-    low, high = 1, most  # `low` bytes fall short, and `high` bytes are not known to.
-    budget = min(max(2, round(0.2 / float(family.variances @ family.variances + 1e-9))), most)
-    tried: list[tuple[int, float]] = []
-    for _ in track(range(_SIZES_TRIED), "Choosing the size"):
-        recalls = recalls_at(budget)
-        spare, misses = goal.surplus(recalls) - room, max(1 - float(recalls.mean()), 1e-5)
-        log.debug("%d bytes a vector give a recall near %.4f", budget, 1 - misses)
-        low, high = (low, budget) if spare >= 0 else (budget, high)
-        if high - low <= max(1, high // _SIZE_PRECISION) or 0 <= spare < _SPARE_MISSES * misses:
-            break
-        guess = _bytes_for(family, budget, misses, misses + spare)
-        if tried and (tried[-1][0] - budget) * (tried[-1][1] - misses) < 0:
-            slope = (tried[-1][0] - budget) / math.log(tried[-1][1] / misses)
-            guess = budget + slope * math.log(max(misses + spare, misses / 8) / misses)
-        tried.append((budget, misses))
-        highest = high - 1 if high < most or spare >= 0 else high
-        budget = min(max(math.ceil(guess), budget // 3, low + 1), highest)
-    return high

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._codec.cells import FEWEST_A_CELL, MAX_CELLS, Cells, cell_count, fit_cells
+from .._codec.clumps import with_clumps
 from .._codec.fast import Bodies, fast_codec, fit_axes, row_bytes
 from .._core.progress import track
 from .._engines.fast import FastEngine, FastRows, encode_bodies, with_heads, with_links
@@ -18,17 +19,17 @@ from .._engines.reach import ScanExtent
 from .._kernels import GROUP, TILE, padded
 from .certify import RecallGoal
 from .fast_effort import (
+    FIRST_TOLERANCE,
     RANKING,
     CostedEngine,
+    FastTuner,
     aim_of_cells,
-    cheapest_scan,
-    cheapest_walk,
     could_walk,
+    with_longer_list,
 )
 from .job import AnyJob, Unpackable
 from .query_pool import QueryPool, QuerySet
 from .routing import Routing, fit_routing
-from .tune import FastTuner
 
 log = logging.getLogger("eigenpack")
 
@@ -81,14 +82,16 @@ class FastPlanner:
     ) -> None:
         widths = _head_widths(job.space.width, budget)
         self.job, self.pool, self.goal, self.tuning = job, pool, goal, tuning
-        self.tunes, self.few = job.tunes(pool), tuning[:_QUERIES_TO_CHOOSE]
+        self.tunes, self.few = job.tunes(pool), tuning.about(_QUERIES_TO_CHOOSE)
+        self.hubs, self.tolerance = job.hubs(tuning), FIRST_TOLERANCE
         count = cell_count(len(job.copies.distinct))
         if not self.tunes:  # Every cell is opened, so each cell only adds a half-empty tile.
             count = max(1, count // TILE)
         for _ in track([None], "Finding cells and directions"):
             points = job.sample(pool, count)
             cells = job.cells(points, count, tuning if self.tunes else None)
-            self.axes = fit_axes(job.space, points)
+            cells = with_clumps(cells, points, self.hubs.points, MAX_CELLS)
+            self.axes = fit_axes(job.space, points, self.hubs)
         del points
         self.layout = self._first = self._laid_out(cells)
         best = self._best_scan(widths)
@@ -102,11 +105,13 @@ class FastPlanner:
         if self.attempts > _ATTEMPTS:
             raise Unpackable("no effort reached the target")
         growth = _RETRY_GROWTH if shortfall else 1
-        return replace(self.engine, listed=self.engine.listed * growth), self.stored
+        return with_longer_list(self.engine, growth), self.stored
 
     def tune(self, engine: FastEngine, stored: FastRows, goal: RecallGoal) -> FastEngine:
         self.engine = FastTuner(self.job, stored, goal, self.tuning).tune(engine, not self.tunes)
-        return self.engine
+        if self.pool.given:
+            return self.engine
+        return FastTuner(self.job, stored, goal, self.few).for_harder_queries(self.engine)
 
     def _best_scan(self, widths: list[int]) -> CostedEngine:
         """Return the cheapest engine that scans cells, choosing its head width from `widths`.
@@ -159,7 +164,7 @@ class FastPlanner:
         for width in track(widths[::-1], "Choosing the walk"):
             if found := self._scanning(width):
                 tuner = FastTuner(job, with_links(found.stored, links), self.goal, self.few)
-                best = cheapest_walk(tuner, found.engine, best.work) or best
+                best = tuner.cheapest_walk(found.engine, best.work) or best
         if best is scan:
             return None
         return replace(best, stored=best.engine.mended(best.stored, links, np.arange(len(links))))
@@ -185,6 +190,7 @@ class FastPlanner:
         for _ in track([None], "Finding cells again"):
             points = self.job.sample(self.pool, better)
             cells = fit_cells(points, better, self.job.rng, self.layout.cells.by_direction)
+            cells = with_clumps(cells, points, self.hubs.points, MAX_CELLS)
         del points
         self.layout = self._laid_out(cells)
 
@@ -194,6 +200,11 @@ class FastPlanner:
         codec = fast_codec(space, self.axes, layout.cells, head, layout.routing.cell_biases)
         stored = with_heads(codec, layout.bodies)
         errors = stored.error, float(layout.bodies.errors.max())
-        engine = FastEngine(codec, *errors, ScanExtent(k=self.tuning.k), 1)
+        engine = FastEngine(
+            codec, *errors, ScanExtent(k=self.tuning.k), list_tolerance=self.tolerance
+        )
         routing = layout.routing if self.tunes else None
-        return cheapest_scan(FastTuner(self.job, stored, self.goal, self.few), engine, routing)
+        scan = FastTuner(self.job, stored, self.goal, self.few).cheapest_scan(engine, routing)
+        if scan is not None:
+            self.tolerance = scan.engine.list_tolerance  # The next head's is likely to be near it.
+        return scan

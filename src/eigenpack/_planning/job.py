@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 import numpy as np
 
 from .._codec.cells import Cells, fit_cells, sample_size
+from .._codec.clumps import Hubs
 from .._codec.codec import Codec
 from .._codec.space import Space
 from .._core.blocks import Matrix
@@ -22,6 +23,8 @@ from .routing import RowsInCells, likely_share
 from .truth import RowFinder, interval
 
 _SMALL = 10_000  # A collection of fewer rows is all trained on, and all scanned.
+_HUB_FACTOR = 3  # A hub is a hit this many times as often as most rows are. Less finds more hubs.
+_MOST_HUBS = 1000  # At most this many hubs are searched for clumps. More take longer to compare.
 
 Codes = TypeVar("Codes", bound=RowsInCells)
 AnyJob: TypeAlias = "PackingJob[Any]"
@@ -99,6 +102,15 @@ class PackingJob(ABC, Generic[Codes]):
         other = fit_cells(points, count, self.rng, by_direction=True)
         return min(cells, other, key=lambda each: likely_share(tuning.kinds[0], each))
 
+    def hubs(self, tuning: QuerySet) -> Hubs:
+        """Return the rows that are the tuning queries' hits far more often than others are."""
+        truth = tuning.kinds[0]
+        rows, counts = np.unique(truth.rows[:: truth.repeats, : truth.k], return_counts=True)
+        usual = max(counts.sum() / len(self.copies.distinct), 1)
+        most = min(np.count_nonzero(counts >= _HUB_FACTOR * usual), _MOST_HUBS)
+        often = np.argsort(-counts, kind="stable")[:most]
+        return Hubs(self.space.place(self.matrix, rows[often]), counts[often] / counts.sum())
+
     def tunes(self, pool: QueryPool) -> bool:
         """Return whether the share of cells to scan can be tuned. If not, searches scan every cell.
 
@@ -119,6 +131,12 @@ class PackingJob(ABC, Generic[Codes]):
     def answer_from_codes(self, engine: PackedEngine, stored: Codes) -> RowFinder:
         """Return a function that searches the codes from `encode`, here or on workers."""
 
+    @abstractmethod
+    def inspect(
+        self, engine: PackedEngine, stored: Codes, queries: np.ndarray, rows: np.ndarray
+    ) -> np.ndarray:
+        """Return `PackedEngine.inspect` for each query's `rows`, among the codes from `encode`."""
+
     def answer(self, engine: Engine, stored: Rows) -> RowFinder:
         """Return a function that searches `stored` in this process, at the default effort."""
         search, groups = engine.searcher([PickedRows(stored)]), self.copies.first_of
@@ -136,3 +154,8 @@ class LocalJob(PackingJob[PackedRows]):
 
     def answer_from_codes(self, engine: PackedEngine, stored: PackedRows) -> RowFinder:
         return self.answer(engine, stored)
+
+    def inspect(
+        self, engine: PackedEngine, stored: PackedRows, queries: np.ndarray, rows: np.ndarray
+    ) -> np.ndarray:
+        return engine.inspect(stored, queries, rows)

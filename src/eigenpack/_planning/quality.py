@@ -102,7 +102,7 @@ class Quality(Result):
         ]
         if self.queries == "rows":
             lines.append(
-                "Real queries are often harder than rows: give some as queries= (--queries)."
+                "Real queries are often harder than rows: give some to calibrate, or as queries=."
             )
         if self.stale:
             lines.append(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._codec.space import Space, unit_rows
-from .._core.blocks import Matrix, take
+from .._core.blocks import Matrix, spans, take
 from .._engines.found import NO_ROW
 from .copies import Copies
 from .families import Families, find_families, near_copy_share
@@ -51,6 +51,10 @@ class QuerySet:
     @property
     def k(self) -> int:
         return self.kinds[0].k
+
+    def about(self, searches: int) -> QuerySet:
+        """Return the first queries, so many that each kind has about `searches`, with variants."""
+        return self[: max(1, searches // self.kinds[0].repeats)]
 
     def recalls(self, answer: RowFinder) -> np.ndarray:
         """Run the search `answer`, and return each query's recall for the worst kind of query."""
@@ -113,7 +117,7 @@ class QueryPool:
             self._waiting = self._waiting[: room - len(held)]
             self.held_out = np.union1d(held, self._waiting)
         self.count = len(self._ready)
-        alike = (1 + kin) / (1 - self.copies.share)
+        alike = (1 + float(seen.close_kin.mean())) / (1 - self.copies.share)
         self._repeats = min(int(alike + 0.25), _MOST_REPEATS, max(4, 4 * wanted // self.count))
 
     def draw(self, count: int) -> QuerySet:
@@ -202,8 +206,12 @@ class QueryPool:
         """
         rows = self._points(self.rng.choice(self.copies.distinct, min(count, 2048)))
         mean = rows.mean(axis=0)
-        mixed = np.zeros((count, self.space.width))
-        for _ in range(_MIXED):
-            signs = self.rng.choice([-1, 1], (count, 1)) / _MIXED**0.5
-            mixed += (rows[self.rng.integers(len(rows), size=count)] - mean) * signs
+        rows -= mean
+        mixed = np.empty((count, self.space.width))
+        signs, chosen = np.empty((count, 1, _MIXED)), np.empty((count, _MIXED), np.intp)
+        for term in range(_MIXED):
+            signs[..., term] = self.rng.choice([-1, 1], (count, 1))
+            chosen[:, term] = self.rng.integers(len(rows), size=count)
+        for span in spans(count, _MIXED * self.space.width, 2**16):
+            mixed[span] = (signs[span] / _MIXED**0.5 @ rows[chosen[span]])[:, 0]
         return np.asarray(mixed + mean if about_mean else mixed)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -69,6 +70,39 @@ class GroundTruth:
             return replace(self, k=again.k, hidden=hidden, rows=rows, keys=keys)
         return replace(self, hidden=self.hidden if hidden is None else hidden, rows=rows, keys=keys)
 
+    def harder(self) -> GroundTruth:
+        """Return the same queries with the nearer half of their k nearest rows hidden.
+
+        A real query is often less like any row than one row is like another. Its neighbours are
+        then further off, closer to each other in score, and spread over more cells. So are these.
+        """
+        count = max(0, min(-(-self.k // 2), self.rows.shape[1] - self.k))
+        nearest, rows = np.hsplit(self.rows, [count])
+        hidden = np.hstack([nearest] if self.hidden is None else [self.hidden, nearest])
+        return replace(self, hidden=hidden, rows=rows, keys=self.keys[:, count:])
+
+    @cached_property
+    def _bar(self) -> np.ndarray:
+        """Return each query's highest key that ties with its k-th neighbour's, as a column."""
+        kth = (np.cumsum(self.copies.counts[self.rows], axis=1) >= self.k).argmax(axis=1)
+        last = np.take_along_axis(self.keys, kth[:, None], 1)
+        return np.asarray(last + TIE * np.abs(last))
+
+    def recalls_if_ranked(self, keys: np.ndarray) -> np.ndarray:
+        """Return each query's recall, if a search saw only the listed rows, and gave them `keys`.
+
+        `keys` has the shape of `rows`. A row with an infinite key is not found.
+        """
+        if self.k == 0:
+            return np.ones(len(self))
+        order = keys.argsort(axis=1)[:, : self.k]
+        good = np.take_along_axis((self.keys <= self._bar) & (keys < np.inf), order, 1)
+        counts = self.copies.counts[np.take_along_axis(self.rows, order, 1)]
+        places = np.diff(np.minimum(counts.cumsum(axis=1), self.k), prepend=0)
+        return np.asarray(
+            ((places * good).sum(axis=1) / self.k).reshape(len(self), -1).mean(axis=1)
+        )
+
     def recalls(self, answer: RowFinder) -> np.ndarray:
         """Run the search `answer`, and return each query's recall.
 
@@ -77,9 +111,7 @@ class GroundTruth:
         if self.k == 0:
             return np.ones(len(self))
         hits = self.copies.first_of[answer(self.queries, self.k, self.hidden)]
-        kth = (np.cumsum(self.copies.counts[self.rows], axis=1) >= self.k).argmax(axis=1)
-        last = np.take_along_axis(self.keys, kth[:, None], 1)
-        bar = last + TIE * np.abs(last)
+        bar = self._bar
         good = among(hits, np.where(self.keys <= bar, self.rows, NO_ROW))
         # Where the ties run past the end of the list, the hits themselves have to be scored.
         unsure = (self.keys[:, -1] <= bar[:, 0]) & ~good.all(axis=1)

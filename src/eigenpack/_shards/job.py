@@ -13,7 +13,7 @@ import xxhash
 
 from .._codec.cells import sample_size
 from .._codec.codec import Codec
-from .._core.blocks import sample_rows, take
+from .._core.blocks import sample_rows, spans, take
 from .._core.container import Arrays
 from .._core.errors import quietly
 from .._engines.engine import Engine, PickedRows, hidden_or_none
@@ -111,6 +111,18 @@ class ShardJob(PackingJob[EncodedShards]):
             return best_of(self.space, ask_each(tasks, range(len(tasks))), k)[0]
 
         return answer
+
+    def inspect(
+        self, engine: PackedEngine, stored: EncodedShards, queries: np.ndarray, rows: np.ndarray
+    ) -> np.ndarray:
+        """Encode the few rows again in this process, which gives the codes that the shards have."""
+        parts = []
+        for span in spans(len(rows), rows.shape[1] * self.space.width):
+            distinct, places = np.unique(rows[span], return_inverse=True)
+            with quietly():
+                some = engine.store(take(self.matrix, distinct))
+            parts.append(engine.inspect(some, queries[span], places))
+        return np.concatenate(parts, axis=1)
 
 
 def digest_of(info: object, arrays: Arrays) -> str:
