@@ -45,6 +45,14 @@ def as_queries(view: ReadView, queries: Unchecked) -> Queries:
     )
 
 
+def holds_texts(given: Unchecked) -> bool:
+    """Return whether the argument is a list, an array or a series that begins with a string."""
+    if isinstance(given, Vectors | str):
+        return False
+    listed = isinstance(given, list | tuple) or np.ndim(given) == 1
+    return listed and isinstance(next(iter(given), None), str)
+
+
 def as_added(vectors: Unchecked, keys: Unchecked, metadata: Unchecked) -> Vectors:
     """Convert the arguments of `add` to `Vectors`. One vector counts as a matrix of one row."""
     if (named := named_rows(vectors)) is not None:

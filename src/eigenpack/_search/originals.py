@@ -13,8 +13,6 @@ from .._core.blocks import spans, take
 from .._core.errors import InputError
 from .._core.vectors import Vectors
 from .._engines.brute import true_scores
-from .._engines.found import Found, best_of
-from .._kernels import native
 from .arguments import as_originals
 from .store import Keys, ReadView, StoredVectors
 
@@ -52,7 +50,7 @@ def originals_in(view: ReadView, rerank: VectorsLike | bool | None) -> Originals
     if rerank is True:
         if not view.vectors.exact:
             raise InputError("rerank is True, but a packed index has no originals. Pass those.")
-        return functools.partial(_stored_rows, view.vectors)
+        return own_originals(view.vectors)
     given = as_originals(view, rerank)
     return lambda rows: (given.matrix, original_rows(view.keys, given, rows, view.in_order))
 
@@ -62,31 +60,14 @@ def vectors_of(stored: StoredVectors, originals: Originals | None, rows: np.ndar
     return stored.decode(rows) if originals is None else take(*originals(rows))
 
 
+def own_originals(stored: StoredVectors) -> Originals:
+    """Return a function that fetches the originals that a store keeps."""
+    return functools.partial(_stored_rows, stored)
+
+
 def _stored_rows(stored: StoredVectors, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     distinct, places = np.unique(rows, return_inverse=True)
     return stored.decode(distinct), places.reshape(rows.shape)
-
-
-def with_true_scores(stored: StoredVectors, queries: np.ndarray, found: Found) -> Found:
-    """Rescore the hits `found` from the store's originals, and sort them by the new scores."""
-    rows, space = found[0], stored.space
-    if rows.ndim == 2 and len(rows) > 1:
-        scores = rescored(space, functools.partial(_stored_rows, stored), queries, rows)
-        return best_of(space, [(rows, scores)], rows.shape[1])
-    # One query's hits are distinct, which spares it most of the work of a batch.
-    hits, scores = rows.ravel(), np.empty((1, rows.size))
-    places, query = np.arange(rows.size)[None], queries.reshape(1, -1)
-    native.score_rows(space.handle, stored.decode(hits), query, places, scores, 1)
-    order = space.sort_keys(scores[0]).argsort(kind="stable").reshape(rows.shape)
-    return hits[order], scores[0, order]
-
-
-def reranked(
-    space: Space, originals: Originals, queries: np.ndarray, rows: np.ndarray, k: int
-) -> Found:
-    """Score each query's rows from the originals, and return the k best."""
-    rows = np.sort(rows, axis=1)
-    return best_of(space, [(rows, rescored(space, originals, queries, rows))], k)
 
 
 def rescored(

@@ -15,18 +15,19 @@ from .._core.keys import as_keys, is_key_among, is_one_key
 from .._core.model import as_model, text_model
 from .._core.vectors import Vectors
 from .._kernels import native
+from .._planning.calibration import distinct_queries
 from .._planning.quality import Quality
 from . import analogy as analogies
-from .arguments import as_queries
+from .arguments import as_queries, holds_texts
 from .describe import describe, hits_at, vectors_at
 from .hits import Hits
-from .originals import originals_in, vectors_of, with_true_scores
+from .originals import originals_in, vectors_of
 from .pipeline import ranked
 from .request import SearchRequest
 from .select import Selection, chosen_rows, rows_of, select
 from .store import ReadView
 from .threshold import notify_of_rough_scores, past_threshold
-from .vector_retriever import QUERIES_AT_ONCE
+from .vector_retriever import QUERIES_AT_ONCE, with_true_scores
 
 _ARRAY, _FLOAT32, _FLOAT64 = np.ndarray, np.dtype(np.float32), np.dtype(np.float64)
 
@@ -158,9 +159,10 @@ class Searchable:
                 shape, width = queries.shape, (vectors.width,)
                 try:
                     if shape == width or (shape[1:] == width and 0 < shape[0] <= QUERIES_AT_ONCE):
-                        rows, scores = vectors.everything.search(queries, k, effort)
                         if vectors.rescores and rerank is None:
-                            rows, scores = with_true_scores(vectors, queries, (rows, scores))
+                            rows, scores = with_true_scores(vectors, queries, k, effort)
+                        else:
+                            rows, scores = vectors.everything.search(queries, k, effort)
                         keys, metadata, places = view.fields.labels_at(rows)
                         return Hits(keys, scores, metadata, places)
                 except native.UnusableValue:
@@ -219,6 +221,13 @@ class Searchable:
         model = text_model(as_model(self.model), f"This {type(self).__name__.lower()}")
         matrix = embed_strings([text] if isinstance(text, str) else text, model, True).matrix
         return matrix[0] if isinstance(text, str) else matrix
+
+    def _real_queries(self, queries: Unchecked) -> np.ndarray:
+        """Return the queries that `calibrate` was given as distinct vectors. Texts are embedded."""
+        if holds_texts(queries):
+            queries = self._embedded(None, list(queries))
+        with self.__eigenpack_view__() as view:
+            return distinct_queries(as_queries(view, queries).matrix)
 
     def neighbors(
         self,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,18 +11,17 @@ from .._core.blocks import spans
 from .._core.errors import FormatError, positive
 from .._core.matrix import check_values
 from .._engines.engine import NOT_FINITE
-from .._engines.found import Found, empty_found
+from .._engines.found import Found, empty_found, first_of
 from .._filters.conditions import EVERY_ROW, Condition
 from .._kernels import native
-from .originals import reranked, with_true_scores
 from .ranking import Ranking
 from .request import SearchRequest
+from .rescoring import LEAST_RESCORED, LONGER, best_by_own_originals, best_by_true_scores
 from .select import Selection, checked_names, selected_rows
 from .store import Candidates, ReadView, StoredVectors
 
+T = TypeVar("T")
 QUERIES_AT_ONCE = 8192  # Ctrl-C is answered between batches. Smaller ones share less work.
-_RERANK_FACTOR = 4  # Reranking scores this many times k rows. More misses fewer, and reads more.
-_RERANK_EXTRA = 30  # It also scores at least this many rows beyond k, which matters for a small k.
 _RECENT_FILTERS = 16  # This many filters stay worked out. Each holds up to a byte or two a row.
 
 
@@ -38,15 +38,32 @@ class VectorRetriever:
     def best(self, queries: np.ndarray | slice, depth: int, rows: np.ndarray | None) -> Ranking:
         vectors, request, matrix = self._vectors, self._request, self._request.queries[queries]
         among = self._selected if rows is None else vectors.only(rows)
-        if request.originals is not None and among.size:
-            longer = max(_RERANK_FACTOR * depth, depth + _RERANK_EXTRA)
-            listed = nearest(among, matrix, longer, request.effort)[0]
-            found = reranked(vectors.space, request.originals, matrix, listed, depth)
+
+        def search(some: np.ndarray, length: int) -> Found:
+            return nearest(among, some, length, request.effort)
+
+        if not among.size or not len(matrix):
+            found = search(matrix, depth)
+        elif request.originals is not None:
+            length = LONGER * max(depth, LEAST_RESCORED)
+            found = best_by_true_scores(
+                search, vectors.space, request.originals, matrix, depth, length
+            )
+        elif request.true_scores and vectors.rescores:
+            found = best_by_own_originals(search, vectors, matrix, depth)
         else:
-            found = nearest(among, matrix, depth, request.effort)
-            if request.true_scores and vectors.rescores and found[0].size:
-                found = with_true_scores(vectors, matrix, found)
+            found = search(matrix, depth)
         return Ranking(*found, vectors.space.metric == "euclidean")
+
+
+def with_true_scores(vectors: StoredVectors, queries: np.ndarray, k: int, effort: float) -> Found:
+    """Search all the rows of a store that keeps originals. One 1-D query gets 1-D lists."""
+    search, size = vectors.everything
+    matrix = queries.reshape(-1, vectors.width)
+    found = best_by_own_originals(
+        lambda some, length: search(some, min(length, size), effort), vectors, matrix, k
+    )
+    return first_of(found) if queries.ndim == 1 else found
 
 
 def candidates(view: ReadView, selection: Selection) -> Candidates:
@@ -68,12 +85,17 @@ def remembered(
 
     On a cache miss, `work_out` computes them, and the oldest entry is evicted if the cache is full.
     """
-    recent = vectors.recent_filters
-    if not (chosen := recent.get(text := repr(condition))):
-        for oldest in list(recent)[: 1 - _RECENT_FILTERS]:
-            recent.pop(oldest, None)
-        chosen = recent[text] = work_out()
+    if not (chosen := vectors.recent_filters.get(text := repr(condition))):
+        keep_recent(vectors.recent_filters, text, chosen := work_out())
     return chosen
+
+
+def keep_recent(recent: dict[str, T], text: str, value: T) -> None:
+    """Store `value` as the newest in a cache of filters, and drop the oldest if that is full."""
+    recent.pop(text, None)
+    for oldest in list(recent)[: 1 - _RECENT_FILTERS]:
+        recent.pop(oldest, None)
+    recent[text] = value
 
 
 def nearest(among: Candidates, queries: np.ndarray, k: int, effort: float) -> Found:
