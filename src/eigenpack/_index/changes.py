@@ -1,4 +1,4 @@
-"""Adding rows, removing rows and measuring recall again. Each returns a new `IndexState`."""
+"""Adding and removing rows, measuring recall, and calibrating. Each returns a new `IndexState`."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .._core.vectors import Vectors
 from .._planning.history import ChangeHistory
 from .contents import Contents, Segment
 from .key_tables import key_table
-from .measuring import measure_again
+from .measuring import calibrate, measure_again
 from .metadata import Metadata
 from .spot_checks import after_spot_checks
 from .state import IndexState
@@ -73,6 +73,28 @@ def measured_again(
     measured = measure_again(contents, originals, queries, k, state.measured, state.in_order)
     history = state.history.after_measuring(contents.count, originals.origin.lossy)
     return replace(state, measured=measured, history=history)
+
+
+def calibrated(state: IndexState, originals: Vectors | None, queries: np.ndarray) -> IndexState:
+    """Return the state with its effort tuned, and its recall measured, on the distinct `queries`.
+
+    An exact index has nothing to tune. Without `originals`, added rows that are known to fit badly
+    still make the recall unknown, because a guess at the originals cannot show how badly.
+    """
+    if not state.contents.count:
+        raise InputError("There is nothing to calibrate: the index is empty.")
+    if state.contents.exact:
+        return state
+    if originals is not None:
+        check_vectors(originals, "dot")
+    contents, measured = calibrate(
+        state.contents, originals, queries, state.measured, state.in_order
+    )
+    if originals is None:
+        history = replace(state.history, measured_count=contents.count, changed=0)
+    else:
+        history = state.history.after_measuring(contents.count, originals.origin.lossy)
+    return replace(state, contents=contents, measured=measured, history=history)
 
 
 def _changed(state: IndexState, contents: Contents, history: ChangeHistory) -> IndexState:

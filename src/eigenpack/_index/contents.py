@@ -224,7 +224,7 @@ class Contents:
         if len(self.segments) == 1 or rows.max(initial=0) < self.starts[1]:
             return self.segments[0].keys.at(rows)
         keys = np.empty(rows.shape, object if self.text_keys else np.int64)
-        for number, where, local in self._by_segment(rows):
+        for number, where, local in self.by_segment(rows):
             keys[where] = self.segments[number].keys.at(local)
         return keys
 
@@ -235,7 +235,7 @@ class Contents:
         return self.keys_at(rows), metadata, rows
 
     def decode(self, rows: np.ndarray) -> np.ndarray:
-        each = self._by_segment(rows)
+        each = self.by_segment(rows)
         parts = [(where, self.segments[number].rows.decode(local)) for number, where, local in each]
         if len(parts) <= 1:
             return parts[0][1] if parts else self.segments[0].rows.decode(rows)
@@ -244,7 +244,7 @@ class Contents:
             out[where] = part
         return out
 
-    def _by_segment(self, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    def by_segment(self, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """Split rows among the segments that hold them.
 
         Yield each such segment's number, a mask over `rows`, and those rows' numbers within the
@@ -260,7 +260,7 @@ class Contents:
         if not len(rows):
             return self
         segments = list(self.segments)
-        for number, _, local in self._by_segment(rows):
+        for number, _, local in self.by_segment(rows):
             old = segments[number]
             alive = np.ones(len(old.rows), bool) if old.alive is None else old.alive.copy()
             alive[local] = False
@@ -281,7 +281,7 @@ class Contents:
         each = [*(segment.metadata for segment in self.segments), new]
         *old, fitted = without_sparse_columns(each, int(self.starts[-1]))
         segments = list(_with_metadata(self.segments, old))
-        for number, where, local in self._by_segment(rows):
+        for number, where, local in self.by_segment(rows):
             segment = segments[number]
             places, size = np.flatnonzero(where), len(segment.rows)
             table = with_fields_set(
@@ -313,6 +313,13 @@ class Contents:
             first -= 1
             size += segments[first].count
         return Contents(self.engine, (*segments[:first], _merged(segment.engine, segments[first:])))
+
+    def at_effort(self, effort: float) -> Contents:
+        """Return a copy whose default search is about what this one's is at that effort."""
+        engines = [self.engine, *(part.engine for part in self.segments)]
+        tuned = {id(engine): engine.at_effort(effort) for engine in engines}
+        segments = (replace(part, engine=tuned[id(part.engine)]) for part in self.segments)
+        return Contents(tuned[id(self.engine)], tuple(segments))
 
     def compacted(self) -> Contents:
         """Return contents in which all the live rows form one segment, stored by `self.engine`."""

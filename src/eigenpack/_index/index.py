@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from .._core.accepted import KeysLike, MetadataLike, PathLike, VectorsLike, WhereLike
+from .._core.accepted import KeysLike, MetadataLike, PathLike, TextsLike, VectorsLike, WhereLike
 from .._core.container import Saved, save_file, stated_checksum
-from .._core.errors import InputError, whole_number
+from .._core.errors import InputError, notify, whole_number
 from .._core.files import destination, locked
 from .._core.keys import as_keys, check_distinct
 from .._core.limits import MAX_MEASURED_K
@@ -143,6 +143,40 @@ class Index(Searchable):
             k = max(1, state.measured.k) if k is None else whole_number("k", k, most=MAX_MEASURED_K)
             self.state = changes.measured_again(state, source, asked, k)
             return self.quality
+
+    def calibrate(
+        self, queries: VectorsLike | TextsLike, *, originals: VectorsLike | None = None
+    ) -> Quality:
+        """Tune the default effort on real queries, and return the `quality` that they measure.
+
+        Half of the queries find the least effort that meets the target, and the other half measure
+        its recall. The codes stay as they are. If they are too coarse for these queries, a notice
+        says so.
+
+        Parameters
+        ----------
+        queries : array of shape (q, width), Vectors, a path, or q strings
+            At least 50 different queries, and ideally a thousand. The index's model embeds strings.
+        originals : Vectors, array of shape (n, width), or a path, optional
+            The original vectors, as `measure` takes them. Without them, what the codes lose is
+            estimated from their known error.
+
+        Raises
+        ------
+        InputError
+            If there are too few queries or no rows, or as `measure` raises it.
+        """
+        asked = self._real_queries(queries)
+        with self._writing:
+            source = None if originals is None else as_originals(self.state, originals)
+            self.state = changes.calibrated(self.state, source, asked)
+            quality = self.quality
+        if quality.target and quality.recall < quality.target and not quality.exact:
+            notify(
+                f"These queries have a recall of {quality.recall:.3f}, under the target of "
+                f"{quality.target:g}. To meet it, pack again with queries= (--queries)."
+            )
+        return quality
 
     def save(self, path: PathLike) -> None:
         """Save the index as one file at `path`, atomically.

@@ -1,4 +1,4 @@
-"""Measuring an index's recall again, from the vectors that it was packed from."""
+"""Measuring an index's recall again, and calibrating its effort on real queries."""
 
 from __future__ import annotations
 
@@ -6,17 +6,27 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._core.blocks import Matrix, spans
 from .._core.vectors import Vectors
 from .._engines.engine import hidden_or_none
+from .._engines.fast import FastEngine
+from .._engines.likely_originals import likely_originals
+from .._planning.calibration import calibrated_effort
 from .._planning.certify import certify
 from .._planning.copies import find_copies
 from .._planning.measurement import Measurement
 from .._planning.query_pool import QueryPool
+from .._planning.truth import RowFinder
 from .._search.originals import original_rows
 from .contents import Contents
 
 # The recall is measured on this many queries. More narrow the interval, and are slower.
 _QUERIES = 2000
+_GUESSED_AT_ONCE = 2**20  # This many values are guessed at once. More take more memory.
+_ESTIMATED = (
+    "The original vectors were not given, so what the codes lose is estimated from their known "
+    "error. Give the originals to calibrate (--originals) to measure it."
+)
 
 
 def measure_again(
@@ -33,21 +43,78 @@ def measure_again(
     the previous measurement. `in_order` says that the index still holds exactly the rows first
     packed, so originals without keys can be matched to them by position.
     """
-    live = contents.live_rows()
-    source_of = np.full(contents.starts[-1], -1)
-    source_of[live] = sources = original_rows(contents, originals, live, in_order)
-    allowed = np.zeros(len(originals), bool)
-    allowed[sources] = True
-
-    space, matrix = contents.engine.space, originals.matrix
-    copies = find_copies(space, matrix, allowed)
-    # The seed differs from that of `pack`, so these are not the queries that tuned the effort.
-    rng = np.random.default_rng(2**31 + 1)
-    pool = QueryPool(space, matrix, copies, queries, k, _QUERIES, rng)
-    search, groups = contents.everything.search, copies.first_of[source_of]
-
-    def answer(some: np.ndarray, depth: int, lists: np.ndarray | None) -> np.ndarray:
-        return np.asarray(source_of[search(some, depth, 1.0, hidden_or_none(groups, lists))[0]])
-
-    measured = certify(pool, pool.count, answer, old.target)
+    source = _Originals(contents, originals, in_order)
+    pool = source.query_pool(queries, k, _QUERIES)
+    measured = certify(pool, pool.count, source.answer(contents), old.target)
     return replace(measured, note=old.note) if contents.engine.exact else measured
+
+
+def calibrate(
+    contents: Contents,
+    originals: Vectors | None,
+    queries: np.ndarray,
+    old: Measurement,
+    in_order: bool,
+) -> tuple[Contents, Measurement]:
+    """Return the contents with their effort tuned on `queries`, and the recall that they then have.
+
+    The arguments are those of `measure_again`. Without `originals`, likely ones are guessed.
+    """
+    source = _Originals(contents, originals, in_order)
+    effort, measured = calibrated_effort(
+        source.query_pool(queries, max(1, old.k), len(queries)),
+        lambda effort: source.answer(contents.at_effort(effort)),
+        old.target,
+        isinstance(contents.engine, FastEngine),
+    )
+    if originals is None:
+        measured = replace(measured, note=_ESTIMATED)
+    return contents.at_effort(effort), replace(measured, near_copies=old.near_copies)
+
+
+class _Originals:
+    """The vectors that an index's rows were packed from, among which true neighbours are found."""
+
+    def __init__(self, contents: Contents, originals: Vectors | None, in_order: bool) -> None:
+        live = contents.live_rows()
+        self._matrix: Matrix = _Guessed(contents) if originals is None else originals.matrix
+        sources = live if originals is None else original_rows(contents, originals, live, in_order)
+        self._source_of = np.full(contents.starts[-1], -1)
+        self._source_of[live] = sources
+        allowed = np.zeros(len(self._matrix), bool)
+        allowed[sources] = True
+        self._space = contents.engine.space
+        self._copies = find_copies(self._space, self._matrix, allowed)
+
+    def query_pool(self, queries: np.ndarray | None, k: int, wanted: int) -> QueryPool:
+        # The seed differs from that of `pack`, so these are not the queries that tuned the effort.
+        rng = np.random.default_rng(2**31 + 1)
+        return QueryPool(self._space, self._matrix, self._copies, queries, k, wanted, rng)
+
+    def answer(self, contents: Contents) -> RowFinder:
+        """Return a search of `contents` whose hits are row numbers among the originals."""
+        search, groups = contents.everything.search, self._copies.first_of[self._source_of]
+        return lambda queries, k, lists: np.asarray(
+            self._source_of[search(queries, k, 1.0, hidden_or_none(groups, lists))[0]]
+        )
+
+
+class _Guessed:
+    """A matrix of likely originals for all of an index's rows, which are worked out on demand."""
+
+    dtype = np.dtype(np.float64)
+
+    def __init__(self, contents: Contents) -> None:
+        self._contents, self.shape = contents, (int(contents.starts[-1]), contents.width)
+        self._guesses = [likely_originals(part.engine, part.rows) for part in contents.segments]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
+        rows = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
+        out = np.empty((len(rows), self.shape[1]), self.dtype)
+        for span in spans(*out.shape, _GUESSED_AT_ONCE):
+            for number, where, local in self._contents.by_segment(rows[span]):
+                out[span][where] = self._guesses[number](local)
+        return out
