@@ -24,6 +24,7 @@ COMMANDS = (
     "search",
     "analogy",
     "info",
+    "calibrate",
     "add",
     "remove",
     "backup",

@@ -11,7 +11,15 @@ from pathlib import Path
 import numpy as np
 
 from .._codec.space import METRICS, check_vectors
-from .._core.accepted import KeysLike, MetadataLike, PathLike, Unchecked, VectorsLike, WhereLike
+from .._core.accepted import (
+    KeysLike,
+    MetadataLike,
+    PathLike,
+    TextsLike,
+    Unchecked,
+    VectorsLike,
+    WhereLike,
+)
 from .._core.errors import InputError, one_of, whole_number
 from .._core.files import destination, existing
 from .._core.keys import as_keys, check_distinct
@@ -22,12 +30,12 @@ from .._core.vectors import Vectors
 from .._index.index import Index
 from .._index.pack import OPTIMIZE, as_recall
 from .._planning.quality import Quality
-from .._search.arguments import as_added, with_model_name
+from .._search.arguments import as_added, holds_texts, with_model_name
 from .._search.describe import vectors_at
 from .._search.removals import rows_to_remove
 from .._search.searchable import Searchable
 from .._search.select import chosen_rows, rows_of
-from . import large_records, maintenance, reading, upkeep, writing
+from . import kept_queries, large_records, maintenance, reading, upkeep, writing
 from .folder import Head, opening
 from .quality import stated_quality
 from .settings import CollectionSettings
@@ -178,7 +186,7 @@ class Collection(Searchable):
         OSError
             If the disk is full.
         """
-        if not isinstance(vectors, Vectors | str) and _holds_texts(vectors):
+        if holds_texts(vectors):
             vectors = self._from_texts(vectors)
         is_none = isinstance(vectors, list | tuple) and not vectors
         new = as_added(np.empty((0, 1)) if is_none else vectors, keys, None)
@@ -258,6 +266,34 @@ class Collection(Searchable):
         """
         return self._shared.transaction(lambda _: self._keep_up(self._written))
 
+    def calibrate(self, queries: VectorsLike | TextsLike) -> Quality:
+        """Keep real queries, tune the index on them, and return the `quality` that they measure.
+
+        If no effort meets the target for them, the rows are packed again with more bytes. Every
+        later index is tuned and measured on these queries, until another call replaces them.
+
+        Parameters
+        ----------
+        queries : array of shape (q, width), Vectors, a path, or q strings
+            At least 50 different queries, and ideally a thousand. The collection's model embeds
+            strings. Only their vectors are kept.
+
+        Raises
+        ------
+        InputError
+            If the queries are too few, are of another width or model or are not finite, the
+            collection has never had a row, or this thread has a transaction open.
+        """
+        self._database.refuse_inside_transaction("Calibrating")
+        with self._shared.reading() as view:
+            if not view.width:
+                raise InputError("The collection has no rows yet. Add some, and then calibrate.")
+        asked = self._real_queries(queries)
+        with self._database.writing() as connection:
+            kept_queries.keep(connection, asked)
+        upkeep.keep_up(self._database, wait=True, calibrate=True)
+        return self.quality
+
     def snapshot(self, path: PathLike) -> Index:
         """Pack the rows as they are now into a plain index, save it, and return it.
 
@@ -269,7 +305,8 @@ class Collection(Searchable):
             if not view.count:
                 raise InputError("The collection is empty, and an index needs at least one row.")
             settings, vectors = view.settings, vectors_at(view, view.live_rows(), as_records=True)
-        index = upkeep.packed(vectors, settings, settings.recall)
+            queries = kept_queries.kept(view.connection, view.width)
+        index = upkeep.packed(vectors, settings, settings.recall, queries)
         index.save(path)
         return index
 
@@ -321,12 +358,6 @@ class Collection(Searchable):
         except (OSError, MemoryError, InputError) as error:
             self._failed_at = head
             log.warning("The collection's index could not be written, so it is slower: %s", error)
-
-
-def _holds_texts(given: Unchecked) -> bool:
-    """Return whether the argument is a list, an array or a series that begins with a string."""
-    listed = isinstance(given, list | tuple) or np.ndim(given) == 1
-    return listed and isinstance(next(iter(given), None), str)
 
 
 def _reopened(database: Path) -> Collection:

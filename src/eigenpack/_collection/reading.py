@@ -118,7 +118,7 @@ def whole_rows_at(
     Each row's tuple has further items after its key and record.
     """
     rows = _in_order(connection, _WHOLE_ROW, _BOTH_TABLES, ids)
-    return rows, _matrix(rows, width)
+    return rows, as_matrix(rows, width)
 
 
 def record_of(connection: apsw.Connection, row_id: int) -> Record:
@@ -151,7 +151,7 @@ def removed_after(connection: apsw.Connection, last_removal: int) -> np.ndarray:
 
 
 def vectors_at(connection: apsw.Connection, ids: list[int], width: int) -> np.ndarray:
-    return _matrix(_in_order(connection, "type, data", "vectors ON id = wanted", ids), width)
+    return as_matrix(_in_order(connection, "type, data", "vectors ON id = wanted", ids), width)
 
 
 def vectors_after(
@@ -165,13 +165,13 @@ def vectors_after(
     cursor, sink, ids = connection.execute(select, (last_id,)), RowSink("The collection"), []
     while rows := list(itertools.islice(cursor, max(1, BLOCK_VALUES // max(1, width)))):
         ids.append(_integers(rows))
-        sink.append(_matrix(rows, width))
+        sink.append(as_matrix(rows, width))
     if not ids:
-        return np.empty(0, np.int64), _matrix([], width)
+        return np.empty(0, np.int64), as_matrix([], width)
     return np.concatenate(ids), sink.matrix()
 
 
-def _matrix(rows: Sequence[tuple[Json, ...]], width: int) -> np.ndarray:
+def as_matrix(rows: Sequence[tuple[Json, ...]], width: int) -> np.ndarray:
     """Decode SQL result rows that end with (dtype, bytes) into a matrix of `width` columns.
 
     If the dtypes differ, they are promoted to a common one.

@@ -22,7 +22,7 @@ from .._index.index import Index
 from .._index.pack import pack
 from .._index.state import IndexState
 from .._index.storage import KIND, to_file
-from . import reading
+from . import kept_queries, reading
 from .database import Database
 from .folder import INDEX_FILES, Head, index_path, open_index, read_head, write_head
 from .probing import recall_around
@@ -49,6 +49,9 @@ _SPARED = 0.25
 # The index is refitted once the count of rows has grown or shrunk by this factor. More refits less
 # often, and lets the cells suit the count worse.
 _MOST_GROWTH = 4
+# Real queries choose the size if their number is this many over the miss rate that is allowed. With
+# fewer, the interval is so wide that only very long codes would be shown to meet the target.
+_QUERIES_A_MISS = 7
 
 
 def is_due(head: Head, share: float = LOOSE_SHARE) -> bool:
@@ -60,12 +63,15 @@ def is_due(head: Head, share: float = LOOSE_SHARE) -> bool:
     return head.pending >= fewest
 
 
-def keep_up(database: Database, share: float = LOOSE_SHARE, wait: bool = False) -> None:
+def keep_up(
+    database: Database, share: float = LOOSE_SHARE, wait: bool = False, calibrate: bool = False
+) -> None:
     """Write a new index file if the old one is lost, or `is_due` holds for `share`.
 
     The changes are folded in, and the recall is measured again or the rows are packed again as
     needed. If another process or thread is doing upkeep, this waits if `wait` is true, and
-    otherwise returns at once.
+    otherwise returns at once. `calibrate` says that there are new real queries to tune a packed
+    index on, whatever else is due.
     """
     folder = database.path.parent
     with locked(folder / "index", wait) as held, quietly():
@@ -74,23 +80,29 @@ def keep_up(database: Database, share: float = LOOSE_SHARE, wait: bool = False) 
         with database.reading() as connection:
             head = read_head(connection)
             settings, state = head.settings, open_index(folder, head)
-            if not is_due(head, share) and (state or head.checksum is None):
+            calibrate = calibrate and state is not None and not state.contents.exact
+            if not (calibrate or is_due(head, share)) and (state or head.checksum is None):
                 return
             if state is not None and _can_serve(state, head):
                 state, head = _folded(connection, state, head)
             else:
                 state = None
-            if doubtful := state is None or _is_doubtful(state, head):
+            if doubtful := state is None or calibrate or _is_doubtful(state, head):
                 ids, matrix = reading.vectors_after(connection, 0, settings.width)
+                queries = kept_queries.kept(connection, settings.width)
         if state is not None:
             state = state.compacted()
         if state is not None and doubtful:
-            state = _measured(state, matrix, settings.recall)
+            state = _measured(state, matrix, settings.recall, queries)
         if doubtful:
             head = head._replace(lost_recall=0.0)
         if state is None:
             aim = settings.recall + _SPARED * (1 - settings.recall)
-            state = packed(Vectors(matrix, keys=ids), settings, aim).state if len(ids) else None
+            state = (
+                packed(Vectors(matrix, keys=ids), settings, aim, queries).state
+                if len(ids)
+                else None
+            )
             head = head._replace(fitted_count=len(ids))
         _publish(database, head, state)
 
@@ -130,23 +142,46 @@ def _is_doubtful(state: IndexState, head: Head) -> bool:
     )
 
 
-def _measured(state: IndexState, matrix: np.ndarray, target: float) -> IndexState | None:
+def _measured(
+    state: IndexState, matrix: np.ndarray, target: float, queries: np.ndarray | None
+) -> IndexState | None:
     """Return the state with its recall measured again, or None if that falls short of `target`.
 
-    `matrix` has the originals, in the order of the state's rows.
+    `matrix` has the originals, in the order of the state's rows. Any real `queries` also tune the
+    effort. They may be too few for a narrow interval, so their recall itself is what counts.
     """
     log.info("Measuring the recall on %s rows", f"{len(matrix):,}")
     state = replace(state, in_order=True)
-    state = changes.measured_again(state, Vectors(matrix), None, state.measured.k)
-    return replace(state, in_order=False) if state.measured.recall_interval[0] >= target else None
+    if queries is None:
+        state = changes.measured_again(state, Vectors(matrix), None, state.measured.k)
+        recall = state.measured.recall_interval[0]
+    else:
+        state = changes.calibrated(state, Vectors(matrix), queries)
+        recall = state.measured.recall
+    return replace(state, in_order=False) if recall >= target else None
 
 
-def packed(vectors: Vectors, settings: CollectionSettings, recall: float) -> Index:
-    """Return an index of the vectors, which is exact if they are too few to be worth packing."""
+def packed(
+    vectors: Vectors, settings: CollectionSettings, recall: float, queries: np.ndarray | None
+) -> Index:
+    """Return an index of the vectors, which is exact if they are too few to be worth packing.
+
+    Any real `queries` choose its size and its effort or, if they are few, only its effort.
+    """
     if len(vectors) < FEWEST_PACKED:
         return pack(vectors, metric=settings.metric, exact=True)
     log.info("Packing %s rows", f"{len(vectors):,}")
-    return pack(vectors, metric=settings.metric, recall=recall, optimize=settings.optimize)
+    are_many = queries is not None and len(queries) * (1 - recall) >= _QUERIES_A_MISS
+    index = pack(
+        vectors,
+        metric=settings.metric,
+        recall=recall,
+        optimize=settings.optimize,
+        queries=queries if are_many else None,
+    )
+    if queries is not None and not are_many:
+        index.state = changes.calibrated(index.state, vectors, queries)
+    return index
 
 
 def _publish(database: Database, seen: Head, state: IndexState | None) -> None:
