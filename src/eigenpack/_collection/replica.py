@@ -12,19 +12,15 @@ from functools import cached_property
 import apsw
 import numpy as np
 
-from .._engines.engine import HiddenRows
-from .._engines.found import Found, visible_hits
+from .._engines.found import Found
 from .._index.state import IndexState
 from .._search.store import Candidates, together
 from . import reading
 from .derived import Followed
 from .folder import Head
+from .followed_filters import FollowedFilter
 from .loose import LooseBlock, giving_ids, with_rows
-
-# A search skips up to this many removed rows among its hits, before they are masked in the index.
-# Masking reads every row, so more make removals cheaper, and have more queries searched twice.
-_MOST_TOMBSTONES = 256
-_NO_IDS, _NO_ID = np.empty(0, np.int64), 2**62
+from .tombstones import MOST_TOMBSTONES, NO_IDS, skipping
 
 
 @dataclass(frozen=True)
@@ -40,8 +36,9 @@ class Replica:
     last_edit: int = 0
     indexed: IndexState | None = None
     loose: tuple[LooseBlock, ...] = ()
-    tombstones: np.ndarray = field(default_factory=_NO_IDS.copy)  # removed ids, not yet masked
+    tombstones: np.ndarray = field(default_factory=NO_IDS.copy)  # removed ids, not yet masked
     derived: dict[str, Followed] = field(default_factory=dict)  # never ahead of this version
+    followed: dict[str, FollowedFilter] = field(default_factory=dict)  # nor are these
     recent_filters: dict[str, Candidates] = field(default_factory=dict)
 
     @cached_property
@@ -69,21 +66,23 @@ class Replica:
             if indexed is not None:
                 in_file = removed[indexed.contents.find(removed) >= 0]
                 tombstones = np.sort(np.append(tombstones, in_file))
-                if len(tombstones) > _MOST_TOMBSTONES:
+                if len(tombstones) > MOST_TOMBSTONES:
                     left = indexed.contents.without(indexed.contents.find(tombstones))
-                    indexed, tombstones = replace(indexed, contents=left), _NO_IDS
+                    indexed, tombstones = replace(indexed, contents=left), NO_IDS
         if head.last_id > self.last_id:
             ids, matrix = reading.vectors_after(connection, self.last_id, head.settings.width)
             if len(ids):
                 loose = with_rows(loose, ids, matrix, head.settings.metric)
-        return Replica(*head[:4], indexed, loose, tombstones, dict(self.derived))
+        return Replica(
+            *head[:4], indexed, loose, tombstones, dict(self.derived), dict(self.followed)
+        )
 
     @cached_property
     def everything(self) -> Candidates:
         each = [block.everything for block in self.loose]
         if self.indexed is not None:
             among = giving_ids(self.indexed.contents.everything, self.indexed.contents.keys_at)
-            each.insert(0, _without(among, self.tombstones) if len(self.tombstones) else among)
+            each.insert(0, skipping(among, self.tombstones))
         return self._together(each)
 
     def only(self, ids: np.ndarray) -> Candidates:
@@ -93,6 +92,11 @@ class Replica:
             rows = (contents := self.indexed.contents).find(ids)
             each.insert(0, giving_ids(contents.only(rows[rows >= 0]), contents.keys_at))
         return self._together(each)
+
+    def passing(self, known: FollowedFilter) -> Candidates:
+        """Return a search function over the rows that pass a filter, which must be up to date."""
+        each = [block.only(known.loose) for block in self.loose]
+        return self._together([known.in_file, *each] if known.in_file else each)
 
     def _together(self, each: list[Candidates]) -> Candidates:
         if not (each := [part for part in each if part.size]):
@@ -107,35 +111,8 @@ class Replica:
         if self.indexed is not None:
             ids = self.indexed.contents.keys_at(self.indexed.contents.live_rows())
             each.insert(0, ids[~np.isin(ids, self.tombstones)])
-        return np.concatenate([_NO_IDS, *each])
+        return np.concatenate([NO_IDS, *each])
 
 
 def _search_nothing(queries: np.ndarray, k: int, effort: float, hidden: object = None) -> Found:
     raise ValueError("fewer rows than k")
-
-
-def _without(among: Candidates, tombstones: np.ndarray) -> Candidates:
-    """Wrap `among` so that its search never returns the removed ids `tombstones`.
-
-    `tombstones` must be sorted, and all be in `among`. A query whose hits include one is searched
-    again, with a longer list.
-    """
-    padded = np.append(tombstones, _NO_ID)  # A bisection then always ends on an id.
-
-    def is_live(ids: np.ndarray, _: object = None) -> np.ndarray:
-        return np.asarray(padded[padded.searchsorted(ids)] != ids)
-
-    def search(
-        queries: np.ndarray, k: int, effort: float, hidden: HiddenRows | None = None
-    ) -> Found:
-        found = among.search(queries, k, effort)
-        if (live := is_live(found[0])).all():
-            return found
-        ids, scores, matrix = (np.atleast_2d(each) for each in (*found, queries))
-        again, depths = ~np.atleast_2d(live).all(axis=1), (2 * k, k + len(tombstones))
-        ids[again], scores[again] = visible_hits(
-            lambda some, depth: among.search(some, depth, effort), is_live, matrix[again], k, depths
-        )
-        return found
-
-    return Candidates(search, among.size - len(tombstones))

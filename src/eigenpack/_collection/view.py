@@ -15,10 +15,12 @@ from .._filters.conditions import Condition, rows_passing
 from .._index.state import IndexState
 from .._search.derived import Derived
 from .._search.store import Candidates, Groups
+from .._search.vector_retriever import keep_recent
 from . import large_records, reading
 from .database import Database
 from .derived import up_to_date
 from .folder import Head, migrate, write_head
+from .followed_filters import FollowedFilter
 from .records import Records
 from .replica import Replica
 
@@ -98,7 +100,13 @@ class CollectionView:
         return self.replica.only(rows)
 
     def matching(self, condition: Condition) -> Candidates:
-        return self.only(self.passing(condition))
+        replica, text = self.replica, repr(condition)
+        contents = replica.indexed.contents if replica.indexed else None
+        if known := replica.followed.get(text):
+            known = known.following(self.connection, self.head, contents, condition)
+        known = known or FollowedFilter.of(self.head, contents, self.passing(condition))
+        keep_recent(replica.followed, text, known)
+        return replica.passing(known)
 
     def live_rows(self) -> np.ndarray:
         return reading.some_ids(self.connection) if self._replica is None else self._replica.ids
