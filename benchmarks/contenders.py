@@ -9,9 +9,9 @@ import importlib
 import importlib.metadata
 import math
 import os
-import re
 import tempfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -23,6 +23,8 @@ import eigenpack as ep
 from eigenpack._kernels import native
 
 K = 10
+SMALL_BATCH = 32
+CALLERS = ThreadPoolExecutor(2)
 CORES = len(os.sched_getaffinity(0))
 
 
@@ -40,12 +42,6 @@ class Dial(NamedTuple):
     least: float
     usual: float
     most: float
-
-
-def best_instructions() -> str:
-    flags = re.findall(r"\w+", Path("/proc/cpuinfo").read_text())
-    known = {"avx512_vnni": "avx512vnni", "avx512f": "avx512", "avx2": "avx2", "asimd": "neon"}
-    return next((name for flag, name in known.items() if flag in flags), "portable")
 
 
 class Build:
@@ -73,7 +69,7 @@ class Build:
 
     @classmethod
     def instructions(cls) -> str:
-        return f"its own choice, on a processor with {best_instructions()}"
+        return f"its own choice, on a processor with {native.supported_kernels()[0]}"
 
     @property
     def label(self) -> str:
@@ -422,3 +418,15 @@ def runs(build: Build, search: Search, queries: np.ndarray, singles: int) -> lis
     """Two things to time: a whole batch, and some of the queries one by one."""
     each = list(queries[:singles] if build.takes_vector else queries[:singles, None])
     return [lambda: search.batch(queries), lambda: [search.one(query) for query in each]]
+
+
+def small_batches(search: Search, queries: np.ndarray) -> Callable:
+    """All the queries, in batches of `SMALL_BATCH`."""
+    batches = np.split(queries, range(SMALL_BATCH, len(queries), SMALL_BATCH))
+    return lambda: [search.batch(batch) for batch in batches]
+
+
+def two_callers(build: Build, search: Search, queries: np.ndarray) -> Callable:
+    """Two Python threads, each of which sends half of the queries one by one."""
+    halves = [runs(build, search, half, len(half))[1] for half in np.array_split(queries, 2)]
+    return lambda: [each.result() for each in list(map(CALLERS.submit, halves))]

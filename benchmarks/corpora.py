@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import gzip
+import json
 import os
 import re
 import subprocess
@@ -15,9 +16,12 @@ from pathlib import Path
 import numpy as np
 
 CACHE = Path(os.environ.get("EIGENPACK_BENCH_DATA", Path.home() / ".cache" / "eigenpack-bench"))
+# Each judged collection is a folder here, in BEIR's layout.
+JUDGED = Path(os.environ.get("EIGENPACK_BENCH_JUDGED", CACHE / "judged"))
 WORDNET = Path("/usr/share/wordnet")
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 QUERIES = 1_000
+REAL_QUERIES = 4_000  # At most this many of a judged collection's queries are embedded.
 ROWS = 100_000
 
 
@@ -30,16 +34,16 @@ class Task:
     metric: str
 
 
-def cached(build: Callable[[], np.ndarray]) -> Callable[[], np.ndarray]:
-    """Keep a builder's result as an .npy file named after it, and return that file mapped."""
+def cached(build: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
+    """Keep a builder's result as an .npy file named after it and its arguments, and map that."""
 
     @functools.wraps(build)
-    def load() -> np.ndarray:
-        path = CACHE / f"{build.__name__}.npy"
+    def load(*names: str) -> np.ndarray:
+        path = CACHE / ("-".join([build.__name__, *names]).replace("/", "-") + ".npy")
         if not path.exists():
             CACHE.mkdir(parents=True, exist_ok=True)
             partial = path.with_suffix(".partial.npy")
-            np.save(partial, build())
+            np.save(partial, build(*names))
             partial.rename(path)
         return np.load(path, mmap_mode="r")
 
@@ -189,11 +193,38 @@ def fashion_features() -> np.ndarray:
 
 
 @cached
-def token_table() -> np.ndarray:
-    """RoBERTa's token vectors: wide rows whose variance is spread over all directions."""
+def token_table(model: str) -> np.ndarray:
+    """A model's token vectors: wide rows whose variance is spread over all directions."""
     import eigenpack as ep
 
-    return np.asarray(ep.read("hf://FacebookAI/roberta-base"), np.float32)
+    return np.asarray(ep.read(f"hf://{model}"), np.float32)
+
+
+def judged_texts(name: str, part: str) -> list[str]:
+    """The texts of a judged collection's "corpus" or "queries", each after its title."""
+    path = JUDGED / name / f"{part}.jsonl"
+    if not path.exists():
+        raise SystemExit(f"{path} is missing. docs/benchmarks.md says where it comes from.")
+    with path.open(encoding="utf-8") as lines:
+        return [f"{row.get('title', '')} {row['text']}".strip() for row in map(json.loads, lines)]
+
+
+@cached
+def documents(name: str) -> np.ndarray:
+    return embed(judged_texts(name, "corpus"))
+
+
+@cached
+def real_queries(name: str) -> np.ndarray:
+    """Some of a judged collection's queries, in a random order."""
+    texts = judged_texts(name, "queries")
+    return embed(
+        [texts[i] for i in np.random.default_rng(0).permutation(len(texts))[:REAL_QUERIES]]
+    )
+
+
+def judged(name: str) -> Task:
+    return Task(np.array(documents(name)), np.array(real_queries(name)[:QUERIES]), "cosine")
 
 
 def shuffled(matrix: np.ndarray, metric: str) -> Task:
@@ -215,7 +246,11 @@ TASKS: dict[str, Callable[[], Task]] = {
     "fashion": lambda: train_and_test(fashion_pixels(), "euclidean"),
     "words-dot": lambda: shuffled(word_vectors(), "dot"),
     "resnet": lambda: train_and_test(fashion_features(), "cosine"),
-    "tokens": lambda: shuffled(token_table(), "cosine"),
-    "tokens-dot": lambda: shuffled(token_table(), "dot"),
+    "tokens": lambda: shuffled(token_table("FacebookAI/roberta-base"), "cosine"),
+    "tokens-dot": lambda: shuffled(token_table("FacebookAI/roberta-base"), "dot"),
+    "clumps": lambda: shuffled(token_table("openai-community/gpt2"), "cosine"),
+    "clumps-dot": lambda: shuffled(token_table("openai-community/gpt2"), "dot"),
+    "code": lambda: judged("code"),
+    "scifact": lambda: judged("scifact"),
     "noise": lambda: shuffled(noise(), "cosine"),
 }

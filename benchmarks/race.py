@@ -1,8 +1,8 @@
 """Queries a second at equal recall, with every contender at its best build and search settings.
 
 A peer's indexes and settings are cached, so later runs only load and time them. eigenpack is built
-anew each time, and so are the two builds that it is compared with. Results go to build/race/, as
-one JSON file for each set.
+anew each time, and so are the two builds that it is compared with. Results go to build/race/, in
+a folder for each instruction set, as one JSON file for each data set.
 """
 
 from __future__ import annotations
@@ -11,8 +11,10 @@ import argparse
 import functools
 import json
 import math
+import os
 import re
 import shutil
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -21,6 +23,7 @@ from pathlib import Path
 from typing import Any
 
 import corpora
+import numpy as np
 import plots
 import standings
 from contenders import (
@@ -36,11 +39,14 @@ from contenders import (
     bytes_under,
     for_peers,
     runs,
+    small_batches,
+    two_callers,
 )
 from measure import fastest, recall, timed, true_neighbours
-from standings import FILE_SHARE, GRAPH, HEADLINE, PLAIN_GRAPH, RECALLS
+from standings import FILE_SHARE, GRAPH, HEADLINE, RECALLS, WAYS
 
 import eigenpack as ep
+from eigenpack._kernels import native
 
 # For each set, a byte budget at which the default mode should reach the highest recall.
 SETS = {
@@ -51,6 +57,10 @@ SETS = {
     "resnet": 900,
     "tokens": 720,
     "tokens-dot": 720,
+    "clumps": 720,
+    "clumps-dot": 720,
+    "code": 300,
+    "scifact": 300,
 }
 CONTENDERS: dict[str, type[Build]] = {"speed": Speed, "default": Default, **PEERS}
 RESULTS = Path("build/race")
@@ -137,7 +147,7 @@ class Race:
         times = fastest(*works, rounds=2)
         return [each | {"rough_s": rough} for each, rough in zip(found, times, strict=True)]
 
-    def peer(self, build: Build, rebuild: bool) -> Runner:
+    def peer(self, build: Build, rebuild: bool, targets: list[float]) -> Runner:
         """From the cache, where it is first built and bisected if need be."""
         slug = re.sub(r"\W+", "-", f"{build.name} {build.label}".lower())
         folder = corpora.CACHE / "race" / f"{self.name}-{self.count}" / slug
@@ -150,17 +160,22 @@ class Race:
             seconds, index = timed(lambda: build.build(self.task))
             build.save(index, folder / "index")
             del index  # it is swept as it will be timed: loaded from its file
-            facts = {"version": build.version(), "build_s": seconds}
+            facts = {"version": build.version(), "build_s": seconds, "swept": [], "settings": []}
             facts["bytes_a_row"] = bytes_under(folder) / self.count
-            swept, facts["settings"] = timed(lambda: self.settings(build, load(), list(RECALLS)))
+        if new := [target for target in targets if target not in facts["swept"]]:
+            facts["settings"] += self.settings(build, load(), new)
+            facts["swept"] += new
             record.write_text(json.dumps(facts, indent=1))
-            note(f"{self.name}: {build.name}, {build.label}: {seconds:.1f} s + {swept:.1f} s")
+            note(f"{self.name}: {build.name}, {build.label}: built in {facts['build_s']:.1f} s")
         return Runner(build, facts, load)
 
     def ours(self, build: Default) -> Runner:
         seconds, index = timed(lambda: build.build(self.task))
         note(f"{self.name}: {build.name}, {build.label}: {seconds:.1f} s")
         facts = {"build_s": seconds, "bytes_a_row": build.file_bytes(index) / self.count}
+        hits = index.search(self.task.queries, K).keys
+        fewer = (index.search(self.task.queries, k).keys != hits[:, :k] for k in (1, 3))
+        note(f"  hits for k of 1 and 3 that are not the first of {K}: {sum(map(np.sum, fewer))}")
         return Runner(build, facts, lambda: index)
 
     def default_mode(self, limits: list[float], budgets: list[int] | None) -> Iterator[Runner]:
@@ -187,20 +202,25 @@ class Race:
     def time(self, entries: list[Entry], rounds: int) -> Iterator[dict[str, Any]]:
         queries, works, counts = self.task.queries, [], []
         for runner, setting in entries:
-            counts.append(SINGLES // 10 if setting["rough_s"] > SLOW else SINGLES)
-            works += runs(runner.build, runner.search(setting), queries, counts[-1])
-        times = iter(fastest(*works, rounds=rounds))
-        for (runner, setting), count in zip(entries, counts, strict=True):
+            singles = SINGLES // 10 if setting["rough_s"] > SLOW else SINGLES
+            search, some = runner.search(setting), queries[: 2 * singles]
+            works += runs(runner.build, search, queries, singles)
+            works += small_batches(search, some), two_callers(runner.build, search, some)
+            counts.append((len(queries), singles, len(some), len(some)))
+        speeds = np.array(counts) / np.reshape(fastest(*works, rounds=rounds), (-1, len(WAYS)))
+        for (runner, setting), own in zip(entries, speeds.tolist(), strict=True):
             build = runner.build
             dialled = {build.dial.name: setting["value"]} if build.dial else {}
-            yield summary(runner) | {
-                "target": setting["target"],
-                "search": dialled | setting["options"],
-                "default_effort": setting.get("default_effort", False),
-                "recall": setting["recall"],
-                "batch_qps": len(queries) / next(times),
-                "single_qps": count / next(times),
-            }
+            yield (
+                summary(runner)
+                | dict(zip(WAYS, own, strict=True))
+                | {
+                    "target": setting["target"],
+                    "search": dialled | setting["options"],
+                    "default_effort": setting.get("default_effort", False),
+                    "recall": setting["recall"],
+                }
+            )
 
     def time_roughly_again(self, peers: list[Runner], targets: list[float]) -> None:
         """The settings that could be finalists, so that no slow spell of an earlier run counts."""
@@ -213,8 +233,11 @@ class Race:
 
     def time_rival_builds(self, peers: list[Runner], results: list[dict[str, Any]]) -> None:
         """Those that our builds are compared with, since a cached time is from another run."""
-        cells = standings.best(standings.qualified({"results": results}, HEADLINE, Ivf.name))
-        rivals = {(GRAPH, PLAIN_GRAPH), (Ivf.name, cells and cells["build"])}
+        race = {"results": results}
+        tops = (
+            standings.best(standings.qualified(race, HEADLINE, name)) for name in (GRAPH, Ivf.name)
+        )
+        rivals = {(top["contender"], top["build"]) for top in tops if top}
         for peer in (peer for peer in peers if (peer.build.name, peer.build.label) in rivals):
             peer.facts["build_s"] = timed(functools.partial(peer.build.build, self.task))[0]
 
@@ -294,6 +317,7 @@ def arguments() -> argparse.Namespace:
     add("--recalls", nargs="+", type=float, choices=RECALLS, default=list(RECALLS))
     add("--budgets", nargs="*", type=int, help="the default mode's bytes for each vector")
     add("--rounds", type=int, default=5, help="turns that each setting is timed")
+    add("--avx2", action="store_true", help="hide AVX-512 from every contender")
     add("--rows", type=int, help="use only so many rows, for a trial")
     asked = parser.parse_intermixed_args()
     if unknown := set(asked.names) - SETS.keys() - CONTENDERS.keys():
@@ -307,14 +331,25 @@ def race(name: str, asked: argparse.Namespace, path: Path) -> None:
     course = Race(name, asked.rows)
     kinds = [PEERS[peer] for peer in asked.contenders if peer in PEERS]
     builds = [build for kind in kinds for build in kind.tried(course.task)]
-    peers = [course.peer(build, asked.rebuild) for build in builds]
+    peers = [course.peer(build, asked.rebuild, asked.recalls) for build in builds]
     if not asked.prepare:
         ep.pack(course.task.rows[:500], bytes_per_vector=8)  # so that no build pays to import
         path.write_text(json.dumps(course.run(peers, asked), indent=1))
 
 
+def start_again_without_avx512() -> None:
+    source, library = Path(__file__).with_name("without_avx512.c"), RESULTS.resolve() / "hide.so"
+    if os.environ.get("LD_PRELOAD") == str(library):
+        sys.exit("This processor has no AVX2.")
+    RESULTS.mkdir(parents=True, exist_ok=True)
+    subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-o", library], check=True)
+    os.execve(sys.executable, sys.orig_argv, os.environ | {"LD_PRELOAD": str(library)})
+
+
 def main(asked: argparse.Namespace) -> None:
-    folder = RESULTS / f"{asked.rows}-rows" if asked.rows else RESULTS
+    if asked.avx2 and native.supported_kernels()[0] != "avx2":
+        start_again_without_avx512()
+    folder = RESULTS / native.selected_kernels() / (f"{asked.rows}-rows" if asked.rows else "")
     folder.mkdir(parents=True, exist_ok=True)
     paths = {name: folder / f"{name}.json" for name in asked.sets}
     for name in () if asked.report else asked.sets:

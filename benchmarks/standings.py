@@ -11,7 +11,8 @@ RECALLS = (0.9, 0.95, 0.99)
 HEADLINE = 0.95
 FILE_SHARE = 0.75  # of the fastest IvfIndex's file, that the default mode may use against it
 SPEED, DEFAULT, IVF, GRAPH = "eigenpack speed", "eigenpack", "IvfIndex", "SymphonyQG"
-PLAIN_GRAPH = "degree=32, bits=32"
+# Queries a second are timed in a batch, one by one, in batches of 32, and from two threads.
+WAYS = ("batch_qps", "single_qps", "small_batch_qps", "two_callers_qps")
 Record = dict[str, Any]
 Saved = dict[str, Record]  # for each set, its JSON file
 Rows = Iterator[tuple[Any, ...]]
@@ -66,14 +67,14 @@ def speed_mode(saved: Saved) -> Rows:
             continue
         ours = best(qualified(race, target, SPEED))
         peers = qualified(race, target, *(race["contenders"].keys() - {SPEED, DEFAULT}))
-        leader, graph = best(peers), find(race["builds"], contender=GRAPH, build=PLAIN_GRAPH)
+        leader, graph = best(peers), best(qualified(race, target, GRAPH))
+        built = graph and find(race["builds"], contender=GRAPH, build=graph["build"])
         yield (
             f"{name}, {target}",
             leader["contender"] if leader else "",
-            ratio(ours, leader, "batch_qps") if ours else "not reached",
-            ratio(ours, best(peers, "single_qps"), "single_qps"),
+            *(ratio(ours, best(peers, way), way) for way in WAYS),
             ratio(plain, graph, "bytes_a_row"),
-            ratio(plain, graph, "build_s"),
+            ratio(plain, built, "build_s"),
             f"{plain['recall']:.3f}",
             ratio(plain, ours, "batch_qps"),
         )
@@ -97,6 +98,15 @@ def default_mode(saved: Saved) -> Rows:
             ratio(ours, rival, "bytes_a_row"),
             ratio(packed, built, "build_s"),
         )
+
+
+def build_times(saved: Saved) -> Rows:
+    for name, race in saved.items():
+        tops = [best(qualified(race, HEADLINE, peer)) for peer in (GRAPH, IVF)]
+        labels = [(SPEED, f"recall={HEADLINE}"), (DEFAULT, f"recall={HEADLINE}")]
+        labels += [(top["contender"], top["build"]) if top else ("", "") for top in tops]
+        builds = (find(race["builds"], contender=who, build=label) for who, label in labels)
+        yield name, *(build["build_s"] if build else "" for build in builds)
 
 
 def winners(saved: Saved) -> Rows:
@@ -123,11 +133,11 @@ def print_all(saved: Saved) -> None:
         ("Data, recall", *entrants(saved)),
         speeds(saved),
     )
-    against_peers = ("Fastest peer", "Batch, over it", "One by one, over any peer's best")
-    against_graph = ("File over SymphonyQG's, degree 32", "Build over it")
+    against_peers = ("Fastest peer", "Batch", "One by one", "Batches of 32", "Two callers")
+    against_graph = ("File over the fastest SymphonyQG's", "Build over it")
     by_default = ("Recall at default effort", "Its speed over the best")
     print_table(
-        'optimize="speed"',
+        'optimize="speed", over whichever peer is fastest in each way of asking',
         ("Data, recall", *against_peers, *against_graph, *by_default),
         speed_mode(saved),
     )
@@ -137,6 +147,7 @@ def print_all(saved: Saved) -> None:
         ("Data", "IvfIndex", "eigenpack", *ratios),
         default_mode(saved),
     )
+    print_table("Seconds to build", ("Data", SPEED, DEFAULT, GRAPH, IVF), build_times(saved))
     print_table(
         f"The best settings at {HEADLINE}",
         ("Data", "Contender", "Build", "Search", "Recall"),
