@@ -7,28 +7,31 @@ certified.
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from .._codec.cells import fit_cells
 from .._codec.fast import fast_codec, fit_axes
 from .._codec.space import Space
 from .._core.blocks import take
-from .._engines.brute import true_neighbours, true_scores
+from .._engines.brute import true_scores
 from .._engines.engine import PickedRows
 from .._engines.fast import FastEngine, FastRows, encode_bodies, with_heads
 from .._engines.found import TIE
-from .._engines.reach import ScanExtent
-from .._kernels import padded
-from .tune import smallest_passing
+from .._kernels import GROUP, padded
+from .copies import no_copies
+from .routing import fit_routing
+from .truth import ground_truth
+from .tune import least_passing, smallest_passing
 
 SPARE_HITS = 2  # A caller reranks this many extra hits, since 8-bit scores misorder close ones.
 _CELLS_A_ROOT = 1.5  # There are this times sqrt(rows) cells. More plan slower, and scan less.
 _ROWS_A_CELL = 24  # This many rows train each cell. More make better cells, and a slower plan.
 _QUERIES = 400  # This many rows tune the effort. More are surer, and slower.
 _HEAD_VARIANCE = 0.92  # The head holds this share of variance. More scans slower, and lists less.
-_FIRST_CELLS = 8  # Tuning starts by opening this many cells. More overshoots on easy rows.
-_FIRST_LISTED = 5.0  # It starts with this ample short list, which is cut once the cells are set.
-_LISTED_STEP = 1.4  # The list grows by this factor each time that the opened cells double.
+# The short list's tolerance is sought between these. A higher end serves flatter spectra.
+_TOLERANCES = 0.01, 0.3
 _CELLS_MISSES = 0.85  # The cells may cause this share of the misses. More needs a longer list.
 _MOST_SCANNED = 0.6  # Past this share of the rows, exact search costs little more than a scan.
 
@@ -47,29 +50,34 @@ def plan_quickly(
     cells, axes = fit_cells(points, count, rng), fit_axes(space, points)
     held = np.cumsum(axes.variances) / max(axes.variances.sum(), 1e-30)
     head = padded(min(int(np.searchsorted(held, _HEAD_VARIANCE)) + 1, len(held)))
-    codec = fast_codec(space, axes, cells, head)
-    bodies = encode_bodies(codec, matrix)
+    bodies = encode_bodies(fast_codec(space, axes, cells, GROUP), matrix)
+    queries = take(matrix, asked)
+    truth = ground_truth(space, matrix, no_copies(len(matrix)), queries, k, 0)
+    aim = 1 - _CELLS_MISSES * (1 - target)
+    routing = fit_routing(truth, cells, bodies, aim)
+    codec = fast_codec(space, axes, cells, head, routing.cell_biases)
     stored = with_heads(codec, bodies)
 
-    queries = take(matrix, asked)
-    kth = space.sort_keys(true_neighbours(space, matrix, queries, k)[1][:, -1:])
+    kth = truth.keys[:, -1:]
     bars = kth + TIE * np.abs(kth)
     error = stored.error, float(bodies.errors.max())
 
-    def engine(share: float, listed: float) -> FastEngine:
-        return FastEngine(codec, *error, ScanExtent(share, k + SPARE_HITS), listed)
+    def engine(share: float, tolerance: float) -> FastEngine:
+        reach = routing.reach(share, k + SPARE_HITS)
+        return FastEngine(codec, *error, reach, list_tolerance=tolerance)
 
-    def passes(share: float, listed: float, allowed: float = 1.0) -> bool:
-        rows = engine(share, listed).searcher([PickedRows(stored)])(queries, k + SPARE_HITS, 1.0)[0]
+    def passes(share: float, tolerance: float, allowed: float = 1.0) -> bool:
+        search = engine(share, tolerance).searcher([PickedRows(stored)])
+        rows = search(queries, k + SPARE_HITS, 1.0)[0]
         good = space.sort_keys(true_scores(space, matrix, queries, rows)) <= bars
         misses = 1 - np.minimum(good.sum(axis=1), k) / k
         return bool(misses.mean() + misses.std() / _QUERIES**0.5 <= allowed * (1 - target))
 
-    share, listed = _FIRST_CELLS / count, _FIRST_LISTED
-    while not passes(share, listed, _CELLS_MISSES):
-        share, listed = 2 * share, _LISTED_STEP * listed
-        if share > _MOST_SCANNED:
-            return None
-    share = smallest_passing(lambda each: passes(each, listed, _CELLS_MISSES), share / 2, share, 2)
-    listed = smallest_passing(lambda each: passes(share, each), 1.0, listed, 3)
-    return engine(share, listed), stored
+    least, ample = 1 / count, _TOLERANCES[1]
+    guess = min(max(routing.share_for(aim), least), _MOST_SCANNED)
+    share = least_passing(
+        lambda each: passes(each, ample, _CELLS_MISSES), guess, 2, (least, _MOST_SCANNED), 2
+    )
+    if share is None:
+        return None
+    return engine(share, smallest_passing(partial(passes, share), *_TOLERANCES, 4)), stored
