@@ -6,6 +6,7 @@ it stands for the files that users have.
 
 import datetime as dt
 import tempfile
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 
@@ -42,6 +43,17 @@ def thinned():
     index = link(ep.pack(rows, recall=0.9, optimize="speed"), beam=20, degree=8)
     index.remove(index.search(rows[0], 700).keys)
     index.add(rows[1] + 0.3 * clustered(200, 8, 1))
+    return index
+
+
+def tolerant():
+    """Its scan grows with a query's hardness, and its short list and its beam have tolerances."""
+    index = link(ep.pack(clustered(500, 16), optimize="speed"), beam=10, degree=16)
+    contents = index.state.contents
+    reach = replace(contents.engine.reach, share=0.3, usual=0.5, power=1.5)
+    engine = replace(contents.engine, reach=reach, list_tolerance=0.1, walk_tolerance=0.2)
+    segments = (replace(contents.segments[0], engine=engine),)
+    index.state = replace(index.state, contents=replace(contents, engine=engine, segments=segments))
     return index
 
 
@@ -86,6 +98,7 @@ MAKERS = {
         ),
         clustered(9, 16),
     ),
+    "index-tolerant": (tolerant, clustered(9, 16)),
     "index-thinned": (thinned, clustered(9, 8)),
     "index-sparse": (lambda: ep.pack(ROWS[:20], metadata={"words": WORDS}, exact=True), ROWS),
     "index-snapshot": (snapshot, ROWS),
@@ -183,7 +196,18 @@ def make_collection_2():
         docs.add(small_rows([1, 2]), keys=["a", "b"], metadata=[RECORD, RECORD_2])
 
 
+CALIBRATED = DATA / "collection-2-calibrated"
+
+
+def make_calibrated_collection():
+    with ep.Collection(CALIBRATED) as docs:
+        docs.add(small_rows([1, 2]))
+        docs.calibrate(clustered(60, 3))
+
+
 if __name__ == "__main__":
+    if not CALIBRATED.exists():
+        make_calibrated_collection()
     if not COLLECTION_2.exists():
         make_collection_2()
     if not COLLECTION.exists():

@@ -5,6 +5,7 @@ import shutil
 import golden
 import numpy as np
 import pytest
+from oracles import clustered
 from surface import surface
 
 import eigenpack as ep
@@ -142,6 +143,12 @@ def test_a_saved_collection_of_format_2_opens_whole(tmp_path):
     with ep.load(tmp_path / "docs") as docs:
         assert repr(docs.records(["a", "b"])) == repr([golden.RECORD, golden.RECORD_2])
         np.testing.assert_array_equal(docs.get().matrix, golden.small_rows([1, 2]))
+
+
+def test_a_saved_collection_still_has_its_real_queries(tmp_path):
+    with ep.Collection(shutil.copytree(golden.CALIBRATED, tmp_path / "docs")) as docs:
+        docs.add(clustered(10_000, 3))
+        assert (docs.quality.queries, docs.quality.query_count) == ("user", 30)
 
 
 def test_saved_shards_answer_as_they_did():
