@@ -11,6 +11,7 @@ import argparse
 import functools
 import math
 import sys
+import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -27,6 +28,7 @@ SHARES = (0.5, 0.01, 0.0001)
 MODES: dict[str, dict[str, str]] = {"size": {}, "speed": {"optimize": "speed"}}
 SHORTFALL = 0.02
 CLUSTERS, K, SINGLES = 100, 10, 200
+LEFT_OUT, LEFT_OUT_QUERIES = (30, 300), 60
 
 
 def filters(rows: np.ndarray) -> dict[str, np.ndarray]:
@@ -74,6 +76,29 @@ def cases(task: corpora.Task, mode: str, target: float) -> Iterator[tuple[Any, .
         yield mode, name, k, found, *spent, f"{batch:.2f}, {single:.2f}", verdict
 
 
+def without_the_nearest(task: corpora.Task, mode: str, target: float) -> Iterator[tuple[Any, ...]]:
+    """The recall when a filter leaves out each query's own nearest rows."""
+    queries, keys = task.queries[:LEFT_OUT_QUERIES], np.arange(len(task.rows))
+    index = ep.pack(task.rows, metric=task.metric, recall=target, **MODES[mode])
+    with tempfile.TemporaryDirectory() as folder:
+        docs = ep.Collection(folder, metric=task.metric, recall=target, **MODES[mode])
+        docs.add(task.rows)
+        searches = index.search, functools.partial(index.search, rerank=task.rows), docs.search
+        for count in LEFT_OUT:
+            nearest, with_hits = (
+                true_neighbours(replace(task, queries=queries), k) for k in (count, count + K)
+            )
+            truth = np.array([np.setdiff1d(*pair) for pair in zip(with_hits, nearest, strict=True)])
+            asked = [
+                (query, np.delete(keys, gone)) for query, gone in zip(queries, nearest, strict=True)
+            ]
+            found = (
+                [search(query, allow=allow).keys for query, allow in asked] for search in searches
+            )
+            yield mode, count, *(recall(np.array(each), truth) for each in found)
+        docs.close()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", choices=corpora.TASKS, default="sentences")
@@ -95,6 +120,11 @@ def main() -> None:
         f"Filters on {asked.data} at {asked.recall}: µs a query in a batch, then one by one",
         ("Mode", "Passes", "k", "Recall", *times, "Fails"),
         rows(),
+    )
+    print_table(
+        "Recall without each query's nearest rows",
+        ("Mode", "Rows left out", "Index", "With rerank=originals", "Collection"),
+        (row for mode in asked.modes for row in without_the_nearest(task, mode, asked.recall)),
     )
     if failed := sum(map(bool, verdicts)):
         sys.exit(f"{failed} of {len(verdicts)} cases fail.")
