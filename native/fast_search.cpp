@@ -134,7 +134,7 @@ private:
         rank(first, count);
         for (size_t i = 0; i < count; ++i) {
             float* keys = &s_.keys[i * key_stride_];
-            const bool far = is_far(keys, codec_.cells, plan_.search.sizes);
+            const bool far = far_stretch(keys, codec_.cells, plan_.search.sizes) > 1;
             if (plan_.beam && !far && walk(first + i, keys)) continue;
             start_list(first + i, far ? plan_.far_listed : plan_.listed, plan_.list_tolerance);
             open(s_.waves, first + i, keys, plan_.reach);

@@ -55,7 +55,7 @@ struct CellSizes {
         all_stored += double(stored_rows), all_selected += double(selected_rows);
     }
 
-    // Returns whether `is_far` can be true for any query.
+    // Returns whether any query can be far.
     bool has_far() const { return all_selected < all_stored || !far.empty(); }
 
     Buffer<float> stored, selected;
@@ -71,26 +71,29 @@ struct KeyRange {
 constexpr Reach kEveryCell{kInfinity, 0, 1, 0};
 
 // If a filter or a removal takes out a query's own neighbourhood, many rows in many cells lie about
-// equally far from it. Such a query scans this many times as many rows, and its short list is this
-// many times as long.
+// equally far from it. Such a query is far: it scans this many times as many rows, and its short
+// list is this many times as long.
 constexpr size_t kFarStretch = 8;
+constexpr size_t kFurthestStretch = 24;  // It scans this many times as many if much was taken out.
 
-// Returns whether the query's best cell is flagged as far, or passes a smaller share of its rows
-// than other cells do, by more than chance explains.
-inline bool is_far(const float* keys, size_t cells, const CellSizes& sizes) {
+// Returns the multiple of the usual rows that a query must scan, because its best cell is flagged
+// as far, or passes a smaller share of its rows than other cells do, by more than chance explains.
+inline size_t far_stretch(const float* keys, size_t cells, const CellSizes& sizes) {
     // The cell must lack this share of its rows, or this many. Less makes more queries far.
     constexpr double kLeastShare = 0.1, kFewestRows = 4;
-    constexpr double kVariances = 6;  // The lack's square must be this many times its variance.
-    if (!sizes.has_far()) return false;
+    constexpr double kVariances = 6;     // The lack's square must be this many times its variance.
+    constexpr double kLargeShare = 0.5;  // Much was taken out if the cell lacks this share.
+    if (!sizes.has_far()) return 1;
     const float best = kernels().spread_of(keys, cells).least;
     const auto rows = [&](const Buffer<float>& each) {
         return kernels().weigh(keys, each.data(), each.size(), best);
     };
-    if (!sizes.far.empty() && rows(sizes.far) > 0) return true;
+    if (!sizes.far.empty() && rows(sizes.far) > 0) return kFurthestStretch;
     const double passing = sizes.all_selected / sizes.all_stored;
     const double expected = passing * rows(sizes.stored), lack = expected - rows(sizes.selected);
-    return lack > std::min(kLeastShare * expected, kFewestRows) &&
-           lack * lack > kVariances * expected * (1 - passing);
+    if (lack <= std::min(kLeastShare * expected, kFewestRows)) return 1;
+    if (lack * lack <= kVariances * expected * (1 - passing)) return 1;
+    return lack > kLargeShare * expected ? kFurthestStretch : kFarStretch;
 }
 
 // Returns the query's distance from its best cell, over that cell's lead on the mean cell. Under
@@ -119,7 +122,7 @@ inline KeyRange cells_to_open(const float* keys, size_t cells, const CellSizes& 
     const double stretch =
         std::sqrt(near / reach.usual) * std::pow(hardness(spread, query, metric), reach.power);
     reach.rows *= std::clamp(stretch, kLeastStretch, kMostStretch);
-    if (is_far(keys, cells, sizes)) reach.rows *= kFarStretch;
+    reach.rows *= double(far_stretch(keys, cells, sizes));
     const double wanted = std::max(reach.rows, fewest);
     if (!(wanted < sizes.all_selected)) return {spread.least, spread.most};
 

@@ -2,8 +2,8 @@
 
 A query inside a removed topic has many rows about equally far from it, and must search further than
 the effort was tuned for. While the removed rows are only masked, the search detects this itself
-(`is_far` in native/routing.h). A merge drops those rows and that evidence, so it records such cells
-as far cells.
+(`far_stretch` in native/routing.h). A merge drops those rows and that evidence, so it records such
+cells as far cells.
 """
 
 from __future__ import annotations

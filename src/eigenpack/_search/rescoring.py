@@ -24,7 +24,7 @@ LONGER = 4  # A longer list has this many times as many rows. More misses fewer,
 _LONGEST = 64  # No list grows to over this many times the hits. More serves more crowded queries.
 # A list of just the hits is crowded if its scores, past the first fifth, span less than this many
 # times the range of their errors. More lengthens more lists, also of ordinary queries.
-_CROWDED_HITS = 1.5
+_CROWDED_HITS = 2.0
 _CROWDED_SPARE = 0.6  # This is the same limit for the scores past the hits, in a longer list.
 
 
