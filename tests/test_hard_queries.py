@@ -32,6 +32,14 @@ def test_fewer_hits_are_the_first_of_ten(store, options):
         np.testing.assert_array_equal(store.search(QUERIES[7], k, **options).keys, ten.keys[7, :k])
 
 
+def test_fewer_neighbours_and_analogies_are_the_first_of_ten(store):
+    keys = np.arange(3000)
+    np.testing.assert_array_equal(store.neighbors(keys, 1).keys, store.neighbors(keys).keys[:, :1])
+    plus, minus = keys[:600].reshape(-1, 2).tolist(), keys[-300:, None].tolist()
+    ten = store.analogy(plus, minus).keys
+    np.testing.assert_array_equal(store.analogy(plus, minus, 3).keys, ten[:, :3])
+
+
 def test_fewer_hits_than_a_filter_passes(store):
     assert store.search(QUERIES[0], 2, allow=NEAREST[0, [0, 100, 300]]).keys.tolist() == list(
         NEAREST[0, [0, 100]]

@@ -8,6 +8,7 @@ from .fuse import fuse
 from .ranking import Ranking
 from .refine import best_of_groups, diversified
 from .request import SearchRequest
+from .rescoring import LEAST_RESCORED
 from .retrieve import RETRIEVERS
 from .store import ReadView
 
@@ -36,7 +37,9 @@ class _FusedRetrievers:
         self._retrievers = [made for make in RETRIEVERS if (made := make(view, request))]
 
     def best(self, queries: np.ndarray | slice, depth: int, rows: np.ndarray | None) -> Ranking:
-        longer = depth if self._left_out is None else depth + self._left_out.shape[1]
+        longer = depth
+        if self._left_out is not None:  # Fewer hits are then the first of ten, as in a search.
+            longer = max(depth, LEAST_RESCORED) + self._left_out.shape[1]
         ranking = fuse([each.best(queries, longer, rows) for each in self._retrievers], longer)
         if self._left_out is None:
             return ranking
