@@ -26,8 +26,10 @@ def packed():
 
 
 @quiet
-@pytest.mark.parametrize("metric", METRICS)
-@pytest.mark.parametrize("size", [{"recall": 0.95}, {"bytes_per_vector": 18}])
+@pytest.mark.parametrize(
+    ("metric", "size"),
+    [*((metric, {}) for metric in METRICS), ("cosine", {"bytes_per_vector": 25})],
+)
 def test_the_stated_recall_is_that_of_other_queries_with_or_without_originals(metric, size):
     index = ep.pack(ROWS, metric=metric, **size)
     for originals in (ROWS, None):
@@ -48,6 +50,8 @@ def test_a_fast_index_gets_more_effort_for_hard_queries_and_less_for_easy_ones(w
     index = ep.load(tmp_path / "a.epk")
     assert (index.quality.recall, index.quality.queries) == (stated, "user")
     assert 0.945 < found_recall(index, queries=others) == pytest.approx(stated, abs=0.015)
+    index.calibrate(ROWS[0] + 0.01 * given)
+    assert index.calibrate(iter(given)).recall == stated  # Earlier calls leave no trace.
     index.calibrate(clustered(1000, 48, seed=4))
     assert 0.945 < found_recall(index, queries=clustered(1000, 48, seed=5)) < 0.975
 
@@ -56,6 +60,23 @@ def test_codes_that_are_too_coarse_get_a_notice_with_the_remedy(packed):
     queries = np.random.default_rng(0).standard_normal((400, 48))
     with pytest.warns(ep.Notice, match="under the target of 0.95.*pack again with queries="):
         assert copy.copy(packed).calibrate(queries).recall < 0.94
+
+
+def test_the_recall_of_coarse_codes_is_measured_but_not_estimated():
+    index = ep.pack(ROWS, bytes_per_vector=10)
+    with pytest.raises(ep.InputError, match=r"too coarse.*originals="):
+        index.calibrate(GIVEN)
+    stated = index.calibrate(GIVEN, originals=ROWS).recall
+    assert stated == pytest.approx(found_recall(index), abs=0.025)
+
+
+def test_originals_in_another_order_are_refused(packed):
+    before = packed.quality
+    with pytest.raises(ep.InputError, match="unlike the rows"):
+        packed.calibrate(GIVEN, originals=ROWS[::-1])
+    with pytest.raises(ep.InputError, match="unlike the rows"):
+        packed.measure(ROWS[::-1])
+    assert packed.quality == before
 
 
 @quiet
@@ -75,10 +96,13 @@ def test_it_covers_added_and_removed_rows_and_copies(packed):
 @pytest.mark.parametrize(
     ("queries", "message"),
     [
-        (GIVEN[:49], "49 different queries"),
-        (np.tile(GIVEN[:7], (100, 1)), "7 different queries"),
-        (GIVEN[0], "1 different quer"),
-        (GIVEN[:0], "0 different queries"),
+        (GIVEN[:49], "50 different queries, and was given 49"),
+        (np.tile(GIVEN[:7], (100, 1)), "given 7"),
+        (GIVEN[0], "given 1"),
+        (GIVEN[:0], "given 0"),
+        ([], "given 0"),
+        (0 * GIVEN, "given 0"),
+        (GIVEN[0] * np.arange(1, 200)[:, None], "given 1"),
         (GIVEN[:, :40], "40 wide"),
         (np.where(np.eye(1000, 48), np.nan, GIVEN), "nan|NaN"),
         (sentences(60), "model"),
@@ -99,6 +123,7 @@ def test_an_exact_index_has_nothing_to_tune():
     assert index.calibrate(GIVEN).recall == 1
 
 
+@quiet
 @pytest.mark.parametrize("count", [60, 1000])
 def test_a_collection_keeps_its_queries_for_later_indexes(count, tmp_path):
     with ep.Collection(tmp_path / "docs") as docs:
@@ -130,7 +155,7 @@ def test_a_collection_packs_again_if_its_codes_are_too_coarse_for_the_queries(tm
 @quiet
 def test_texts_are_embedded_as_queries_in_python_and_by_the_command(sentence_model, cli, tmp_path):
     texts, asked = sentences(400), sentences(80, seed=1, length=4)
-    index = ep.pack(ep.embed(texts, model=sentence_model), bytes_per_vector=8)
+    index = ep.pack(ep.embed(texts, model=sentence_model), bytes_per_vector=30)
     index.save("a.epk")
     quality = index.calibrate(asked)
     assert (quality.queries, quality.query_count) == ("user", -(-len(set(asked)) // 2))

@@ -51,6 +51,7 @@ def test_json_fields(cli, tmp_path):
         "search a.epk --queries more.parquet",
         "remove a.epk x",
         "info a.epk",
+        "calibrate a.epk --queries a.parquet --originals a.parquet",
         "info a.parquet",
         "duplicates a.parquet",
         "sweep b.parquet --sizes 4",

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._core.blocks import spans
+from .._core.container import Arrays
 from .._kernels import BASIS_UNIT, GROUP, MAX_BITS, padded
 from .._linear.moments import second_moment_axes
-from .allocation import DISTORTION, allocate_bits, lay_out, level_shapes
+from .allocation import DISTORTION, allocate_bits, deviations_of, lay_out, level_shapes
 from .cells import Cells
 from .codec import Codec
 from .space import Space
@@ -117,6 +118,21 @@ class CodecFamily:
         error = float(self.variances @ DISTORTION[bits]) * float((self.lengths**2).mean())
         beyond = np.cumsum((self.centres**2).mean(axis=0)[::-1])[::-1]
         return padded(max(1, int(np.count_nonzero((bits > 0) | (beyond > _DROPPED_SHARE * error)))))
+
+
+def variances_of(arrays: Arrays) -> np.ndarray:
+    """Return each direction's share of a residual's variance, from the arrays of a fitted codec.
+
+    A direction without bits has no levels to show it, so its share follows from its importance.
+    """
+    bits, weights = arrays["bits"], arrays["importance"].astype(np.float64) ** (1 / _QUERY_EXPONENT)
+    coded = deviations_of(bits[bits > 0], arrays["linear"][bits > 0]) ** 2
+    last = (
+        coded[-1] / max(weights[len(coded) - 1], 1e-30)
+        if len(coded)
+        else 1 / max(weights.sum(), 1e-30)
+    )
+    return np.append(coded, last * weights[len(coded) :])
 
 
 def fit_family(space: Space, points: np.ndarray, cells: Cells) -> CodecFamily:

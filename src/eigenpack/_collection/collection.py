@@ -29,6 +29,7 @@ from .._core.values import Record
 from .._core.vectors import Vectors
 from .._index.index import Index
 from .._index.pack import OPTIMIZE, as_recall
+from .._planning.calibration import notify_of_shortfall
 from .._planning.quality import Quality
 from .._search.arguments import as_added, holds_texts, with_model_name
 from .._search.describe import vectors_at
@@ -269,8 +270,9 @@ class Collection(Searchable):
     def calibrate(self, queries: VectorsLike | TextsLike) -> Quality:
         """Keep real queries, tune the index on them, and return the `quality` that they measure.
 
-        If no effort meets the target for them, the rows are packed again with more bytes. Every
-        later index is tuned and measured on these queries, until another call replaces them.
+        If no effort meets the target for them, the rows are packed again with more bytes, unless
+        the queries are too few to show how many are needed. Every later index is tuned and measured
+        on these queries, until another call replaces them.
 
         Parameters
         ----------
@@ -292,7 +294,8 @@ class Collection(Searchable):
         with self._database.writing() as connection:
             kept_queries.keep(connection, asked)
         upkeep.keep_up(self._database, wait=True, calibrate=True)
-        return self.quality
+        notify_of_shortfall(quality := self.quality)
+        return quality
 
     def snapshot(self, path: PathLike) -> Index:
         """Pack the rows as they are now into a plain index, save it, and return it.

@@ -117,7 +117,7 @@ class Engine(Protocol):
         """Return the excess squared error of the rows that `store` has just returned."""
 
     def at_effort(self, effort: float) -> Engine:
-        """Return a copy whose default search is about what this one's is at that effort."""
+        """Return a copy whose default effort is that multiple of the one that was first tuned."""
 
     def open(self, arrays: Arrays) -> Rows: ...
     def merge(self, picks: Sequence[PickedRows]) -> Rows: ...

@@ -32,6 +32,9 @@ _LINKING_EFFORT = 0.6  # the effort of the search for rows to link to; less miss
 _LIST_EXPONENT = 0.2
 # If k exceeds the k that was tuned for, the beam widens by their ratio to this power.
 _BEAM_EXPONENT = 0.3
+# A search scans, and does not walk, from the effort at which its scan has this share of the rows.
+# Even a fairly easy query then scans them all.
+_SHARE_TO_SCAN = 2
 
 
 class FastRows:
@@ -109,14 +112,7 @@ class FastEngine:
         return replace(self, reach=replace(self.reach, share=share))
 
     def at_effort(self, effort: float) -> FastEngine:
-        growth = math.pow(effort, _LIST_EXPONENT)
-        return replace(
-            self,
-            reach=self.reach.at_effort(effort),
-            listed=max(1.0, self.listed * growth),
-            beam=self.beam and max(1, round(self.beam * effort)),
-            list_tolerance=self.list_tolerance * growth,
-        )
+        return replace(self, reach=replace(self.reach, effort=effort))
 
     def open(self, arrays: Arrays) -> FastRows:
         check_cell_arrays(arrays, self.codec.cell_count)
@@ -184,7 +180,9 @@ class FastEngine:
         link to another row to be pruned, so the graph works as it would without that row.
         """
         depth = min(NEAR + 1, len(stored))
-        engine = replace(self, listed=1, list_tolerance=0, reach=replace(self.reach, k=depth))
+        engine = replace(
+            self, listed=1, list_tolerance=0, reach=replace(self.reach, k=depth, effort=1)
+        )
         search = engine.searcher([PickedRows(stored)])
 
         def nearest(sources: np.ndarray) -> np.ndarray:
@@ -211,8 +209,8 @@ class FastEngine:
             return with_links(stored.plus(cell_list("scanned_cells", scanned)), links)
 
         def search(checked: np.ndarray) -> Misses:
-            picks = [PickedRows(linked())]
-            walk, scan = self.searcher(picks), replace(self, beam=0).searcher(picks)
+            picks, usual = [PickedRows(linked())], self.at_effort(1)
+            walk, scan = usual.searcher(picks), replace(usual, beam=0).searcher(picks)
             return find_misses(self.codec, stored, stored.by_cell(checked), walk, scan)
 
         mend(links, stored.arrays["cells"], rows, scanned, search)
@@ -239,7 +237,7 @@ class FastEngine:
         growth = math.pow(effort, _LIST_EXPONENT)
         beam = (self.beam + depth - self.reach.k) * math.pow(depth / self.reach.k, _BEAM_EXPONENT)
         # A walk is greedy and can miss rows at any beam, so the highest efforts scan.
-        walks = self.beam and (effort <= 1 or self.reach.share * effort < 1)
+        walks = self.beam and (effort <= 1 or self.reach.share * effort < _SHARE_TO_SCAN)
         return {
             "care": self.listed * depth * growth + 0.5,
             "beam": max(1, beam * effort + 0.5) if walks else 0,

@@ -11,7 +11,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._codec.allocation import DISTORTION, deviations_of
+from .._codec.allocation import DISTORTION
+from .._codec.training import variances_of
+from .._core.container import Arrays
 from .._kernels import BASIS_UNIT
 from .engine import Engine, Rows
 from .fast import FastRows
@@ -52,7 +54,7 @@ def _of_codes(engine: PackedEngine, stored: PackedRows) -> Guess:
     mean_square = max(float(np.mean(stored.gains.astype(np.float64) ** 2)), 1e-60)
     # The errors are those of a residual of length 1, and the engine knows their mean on its rows.
     error = min(engine.expected_error / mean_square, 1.0)
-    errors = _unit_errors(arrays["bits"], arrays["linear"], basis) * np.float32(error**0.5)
+    errors = _unit_errors(arrays, basis) * np.float32(error**0.5)
 
     def guess(rows: np.ndarray) -> np.ndarray:
         points = np.empty((len(rows), len(basis)), np.float32)
@@ -68,15 +70,15 @@ def _of_codes(engine: PackedEngine, stored: PackedRows) -> Guess:
     return guess
 
 
-def _unit_errors(bits: np.ndarray, linear: np.ndarray, basis: np.ndarray) -> np.ndarray:
+def _unit_errors(arrays: Arrays, basis: np.ndarray) -> np.ndarray:
     """Return random errors whose mean squared length is 1, shared among directions as a code's are.
 
-    The directions that have no bits are taken to share evenly what the others leave of a residual.
+    The directions outside the basis are taken to share evenly what the others leave of a residual.
     """
-    coded, width = bits > 0, basis.shape[1]
-    variances = deviations_of(bits[coded], linear[coded]) ** 2
-    uncoded = np.sqrt(max(1 - variances.sum(), 0) / max(width - coded.sum(), 1))
+    variances, width = variances_of(arrays), basis.shape[1]
+    others = width - np.count_nonzero(basis.any(axis=1))
+    outside = np.sqrt(max(1 - variances.sum(), 0) / others) if others > 0 else 0.0
     noise = np.random.default_rng(0).standard_normal((_ERRORS, width))
-    along = (noise @ basis[coded].T) * (np.sqrt(variances * DISTORTION[bits[coded]]) - uncoded)
-    errors = uncoded * noise + along @ basis[coded]
+    along = (noise @ basis.T) * (np.sqrt(variances * DISTORTION[arrays["bits"]]) - outside)
+    errors = outside * noise + along @ basis
     return np.asarray(errors / max(np.sqrt(np.vecdot(errors, errors).mean()), 1e-30), np.float32)

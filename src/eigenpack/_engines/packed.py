@@ -158,15 +158,13 @@ class PackedEngine:
         return np.ascontiguousarray(np.moveaxis(out, -1, 0))
 
     def at_effort(self, effort: float) -> PackedEngine:
-        reach, margin = self.effort.reach.at_effort(effort), self._margin(effort)
-        return replace(self, effort=replace(self.effort, reach=reach, margin=margin))
-
-    def _margin(self, effort: float) -> float:
-        widened = self.effort.margin * math.pow(effort, _MARGIN_EXPONENT)
-        return widened + _MARGIN_STEP * math.log2(max(effort, 1))
+        reach = replace(self.effort.reach, effort=effort)
+        return replace(self, effort=replace(self.effort, reach=reach))
 
     def _settings(self, depth: int, effort: float) -> dict[str, float]:
-        return {"care": self._margin(effort)}
+        """Return the margin at that effort."""
+        widened = self.effort.margin * math.pow(effort, _MARGIN_EXPONENT)
+        return {"care": widened + _MARGIN_STEP * math.log2(max(effort, 1))}
 
 
 def pack_rows(

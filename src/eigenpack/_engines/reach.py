@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -28,7 +28,8 @@ class ScanExtent:
     A typical query scans `share` of the rows to find `k` hits. The cells that rank within `window`
     of a query's best cell are nearly as good. A query scans more if those cells hold many rows, and
     in proportion to its hardness to the `power`. `usual` makes the two come to 1 for a typical
-    query, as native/routing.h explains.
+    query, as native/routing.h explains. `effort` multiplies the effort of every search, and so
+    is what `calibrate` sets.
     """
 
     share: float = 1.0
@@ -36,10 +37,7 @@ class ScanExtent:
     window: float = 0.0
     usual: float = 1.0
     power: float = 0.0
-
-    def at_effort(self, effort: float) -> ScanExtent:
-        """Return a copy that scans `effort` times as many rows."""
-        return replace(self, share=min(self.share * effort, WHOLE_SHARE))
+    effort: float = 1.0
 
     def rows(self, total: int, k: int, effort: float) -> float:
         """Return how many of `total` rows a typical query scans, for k hits at that effort.
@@ -69,7 +67,7 @@ def search_through_cells(
 
     @functools.lru_cache
     def settings(k: int, effort: float) -> native.Settings:
-        depth = max(k, reach.k)
+        depth, effort = max(k, reach.k), effort * reach.effort
         extent = reach.rows(total, depth, effort), reach.window, reach.usual, reach.power
         return native.Settings(k, depth, *extent, **engine_settings(depth, effort))
 

@@ -67,7 +67,6 @@ def measured_again(
     contents = state.contents
     if not contents.count or (queries is not None and not len(queries)):
         raise InputError("There is nothing to measure: the index or the queries are empty.")
-    check_vectors(originals, "dot")
     if queries is not None:
         check_values(queries, "The queries")
     measured = measure_again(contents, originals, queries, k, state.measured, state.in_order)
@@ -85,8 +84,6 @@ def calibrated(state: IndexState, originals: Vectors | None, queries: np.ndarray
         raise InputError("There is nothing to calibrate: the index is empty.")
     if state.contents.exact:
         return state
-    if originals is not None:
-        check_vectors(originals, "dot")
     contents, measured = calibrate(
         state.contents, originals, queries, state.measured, state.in_order
     )

@@ -315,7 +315,7 @@ class Contents:
         return Contents(self.engine, (*segments[:first], _merged(segment.engine, segments[first:])))
 
     def at_effort(self, effort: float) -> Contents:
-        """Return a copy whose default search is about what this one's is at that effort."""
+        """Return a copy in which every engine has that default effort: see `Engine.at_effort`."""
         engines = [self.engine, *(part.engine for part in self.segments)]
         tuned = {id(engine): engine.at_effort(effort) for engine in engines}
         segments = (replace(part, engine=tuned[id(part.engine)]) for part in self.segments)

@@ -7,18 +7,22 @@ from pathlib import Path
 
 import numpy as np
 
+from .._codec.space import check_vectors
 from .._core.accepted import KeysLike, MetadataLike, PathLike, TextsLike, VectorsLike, WhereLike
 from .._core.container import Saved, save_file, stated_checksum
-from .._core.errors import InputError, notify, whole_number
+from .._core.errors import InputError, whole_number
 from .._core.files import destination, locked
 from .._core.keys import as_keys, check_distinct
 from .._core.limits import MAX_MEASURED_K
+from .._core.vectors import Vectors
+from .._planning.calibration import notify_of_shortfall
 from .._planning.quality import Quality
 from .._search.arguments import as_added, as_originals, as_queries, as_rows
 from .._search.removals import rows_to_remove
 from .._search.searchable import Searchable
 from .._text.outdated_passages import document_prefixes, outdated_passages
 from . import changes
+from .measuring import check_originals
 from .state import IndexState
 from .storage import KIND, from_file, to_file
 from .updating import as_exact_table, is_snapshot, updated
@@ -133,12 +137,13 @@ class Index(Searchable):
         Raises
         ------
         InputError
-            If the originals cannot be matched to every row, they or the queries are of another
-            width or model or are not finite, or there are no rows or no queries.
+            If the originals cannot be matched to every row or are unlike the rows, they or the
+            queries are of another width or model or are not finite, or there are no rows or no
+            queries.
         """
         with self._writing:
             state = self.state
-            source = as_originals(state, originals)
+            source = _own_originals(state, originals)
             asked = None if queries is None else as_queries(state, queries)[0]
             k = max(1, state.measured.k) if k is None else whole_number("k", k, most=MAX_MEASURED_K)
             self.state = changes.measured_again(state, source, asked, k)
@@ -159,23 +164,20 @@ class Index(Searchable):
             At least 50 different queries, and ideally a thousand. The index's model embeds strings.
         originals : Vectors, array of shape (n, width), or a path, optional
             The original vectors, as `measure` takes them. Without them, what the codes lose is
-            estimated from their known error.
+            estimated from their known error, unless they are too coarse for that.
 
         Raises
         ------
         InputError
-            If there are too few queries or no rows, or as `measure` raises it.
+            If there are too few queries or no rows, if the codes are coarse and the originals are
+            not given, or as `measure` raises it.
         """
         asked = self._real_queries(queries)
         with self._writing:
-            source = None if originals is None else as_originals(self.state, originals)
+            source = None if originals is None else _own_originals(self.state, originals)
             self.state = changes.calibrated(self.state, source, asked)
             quality = self.quality
-        if quality.target and quality.recall < quality.target and not quality.exact:
-            notify(
-                f"These queries have a recall of {quality.recall:.3f}, under the target of "
-                f"{quality.target:g}. To meet it, pack again with queries= (--queries)."
-            )
+        notify_of_shortfall(quality)
         return quality
 
     def save(self, path: PathLike) -> None:
@@ -213,6 +215,14 @@ class Index(Searchable):
     def __setstate__(self, pickled: tuple[Saved, dict[Path, str]]) -> None:
         saved, checksums = pickled
         Index.__init__(self, from_file(saved), checksums)
+
+
+def _own_originals(state: IndexState, originals: VectorsLike) -> Vectors:
+    """Read the originals of the index's rows, and check that they are those of the right rows."""
+    check_vectors(source := as_originals(state, originals), "dot")
+    if not state.history.misfit:  # Rows that fit badly may be nothing like their originals.
+        check_originals(state.contents, source, state.in_order)
+    return source
 
 
 def restore_index(saved: Saved, path: Path) -> Index:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._core.blocks import Matrix, spans
+from .._core.errors import InputError
 from .._core.vectors import Vectors
 from .._engines.engine import hidden_or_none
 from .._engines.fast import FastEngine
@@ -23,6 +24,12 @@ from .contents import Contents
 # The recall is measured on this many queries. More narrow the interval, and are slower.
 _QUERIES = 2000
 _GUESSED_AT_ONCE = 2**20  # This many values are guessed at once. More take more memory.
+# A lower estimate is refused. A row's true neighbours resemble it in what coarse codes leave out,
+# which random errors do not imitate, so such an estimate would be too high.
+_LEAST_ESTIMATED = 0.88
+_COMPARED = 200  # This many rows are compared with their originals. More are surer.
+_UNLIKE = 0.9  # A wrong original is at least this share as far from its row as any other one is.
+_BEYOND_ERROR = 0.1  # It is also further than the usual error, by this share of the rows' spread.
 _ESTIMATED = (
     "The original vectors were not given, so what the codes lose is estimated from their known "
     "error. Give the originals to calibrate (--originals) to measure it."
@@ -68,8 +75,32 @@ def calibrate(
         isinstance(contents.engine, FastEngine),
     )
     if originals is None:
+        if measured.recall < _LEAST_ESTIMATED:
+            raise InputError(
+                "These codes are too coarse for their recall to be estimated: it is under "
+                f"{_LEAST_ESTIMATED}. Give the original vectors as originals= (--originals)."
+            )
         measured = replace(measured, note=_ESTIMATED)
     return contents.at_effort(effort), replace(measured, near_copies=old.near_copies)
+
+
+def check_originals(contents: Contents, originals: Vectors, in_order: bool) -> None:
+    """Raise InputError if most rows are no nearer to their own originals than to other rows'."""
+    live, space = contents.live_rows(), contents.space
+    if len(live) < _COMPARED:  # Chance could decide among so few.
+        return
+    rows = live[np.random.default_rng(0).choice(len(live), _COMPARED, replace=False)]
+    given = space.place(originals.matrix, original_rows(contents, originals, rows, in_order))
+    stored = space.place(contents.decode(rows), np.arange(len(rows)))
+    own, others = (
+        np.median(np.linalg.norm((stored - each).astype(np.float64), axis=1))
+        for each in (given, np.roll(given, 1, axis=0))
+    )
+    if own > _UNLIKE * others and own > _BEYOND_ERROR + contents.row_error / space.scale:
+        raise InputError(
+            "The original vectors are unlike the rows that they were matched to. Expected the "
+            "vectors that were packed, in their first order or with their keys."
+        )
 
 
 class _Originals:

@@ -103,8 +103,12 @@ def _engine(space: Space, info: dict[str, Json], model: dict[str, np.ndarray]) -
 
 def _reach(record: dict[str, Json]) -> ScanExtent:
     window, usual = float(record.get("window", 0)), float(record.get("usual", 1))
-    power = float(record.get("power", 0))
-    return ScanExtent(float(record["share"]), max(1, int(record["k"])), window, usual, power)
+    power, effort = float(record.get("power", 0)), float(record.get("effort", 1))
+    if not effort > 0:
+        raise ValueError(f"an effort of {effort}")
+    return ScanExtent(
+        float(record["share"]), max(1, int(record["k"])), window, usual, power, effort
+    )
 
 
 def _measurement(info: dict[str, Json]) -> Measurement:

@@ -71,7 +71,7 @@ class PackingJob(ABC, Generic[Codes]):
         """
         size, k = pool.count // 2, min(self.k, len(self.matrix))
         if size < 2 or interval(np.ones(size), k)[0] < target:
-            source = "rows" if pool.count == len(self.matrix) else "distinct rows"
+            source = "rows" if pool.count == len(self.matrix) else "rows unlike each other"
             raise Unpackable(
                 f"{pool.count:,} {'queries' if pool.given else source} are too few to "
                 f"show a recall of {target:g}"

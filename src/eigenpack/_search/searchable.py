@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 
 import numpy as np
@@ -224,10 +225,14 @@ class Searchable:
 
     def _real_queries(self, queries: Unchecked) -> np.ndarray:
         """Return the queries that `calibrate` was given as distinct vectors. Texts are embedded."""
+        if isinstance(queries, Iterator):
+            queries = list(queries)
         if holds_texts(queries):
             queries = self._embedded(None, list(queries))
         with self.__eigenpack_view__() as view:
-            return distinct_queries(as_queries(view, queries).matrix)
+            is_none = isinstance(queries, list | tuple) and not queries
+            matrix = np.empty((0, 1)) if is_none else as_queries(view, queries).matrix
+            return distinct_queries(matrix, view.vectors.space.metric)
 
     def neighbors(
         self,
