@@ -28,6 +28,7 @@ from .fast_effort import (
     with_longer_list,
 )
 from .job import AnyJob, Unpackable
+from .overfit import safe_head_widths
 from .query_pool import QueryPool, QuerySet
 from .routing import Routing, fit_routing
 
@@ -92,6 +93,8 @@ class FastPlanner:
             cells = job.cells(points, count, tuning if self.tunes else None)
             cells = with_clumps(cells, points, self.hubs.points, MAX_CELLS)
             self.axes = fit_axes(job.space, points, self.hubs)
+        if pool.held_out is None:
+            widths = safe_head_widths(pool, widths)
         del points
         self.layout = self._first = self._laid_out(cells)
         best = self._best_scan(widths)

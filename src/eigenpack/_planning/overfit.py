@@ -1,4 +1,4 @@
-"""Estimating a codec's squared error on rows that it was not fitted to.
+"""Estimating a codec's error on rows that it was not fitted to.
 
 With few rows for each column, the principal directions overfit the sample: 300 rows span only 300
 of 384 directions. New rows from the same distribution then have a larger error than the first ones.
@@ -18,7 +18,9 @@ from .._engines.brute import true_neighbours
 from .._engines.engine import PickedRows
 from .._engines.found import among
 from .._engines.packed import PackedEngine, pack_rows
+from .._linear.moments import second_moment_axes
 from .job import AnyJob
+from .query_pool import QueryPool
 
 # With this many distinct rows for each column, new rows are stored about as well as the first.
 _ROWS_A_COLUMN = 24
@@ -29,6 +31,9 @@ _GAIN_ROWS = 1000  # The trial codec's gains are fitted to this many rows. More 
 _ADDED_ONE_IN = 30
 _MOST_HARM = 0.15  # A larger fall in recall shows a bad fit. Less raises more false alarms.
 _QUERIES = 100  # The trial asks this many queries. More give a steadier recall, and take longer.
+# A head may leave out this share more of new rows than of old ones. More allows narrower heads on
+# few rows, and overstates their recall more.
+_MOST_HEAD_GAP = 0.25
 _HITS = 10  # The trial's recall is that of this many hits, which is the usual k.
 
 
@@ -65,6 +70,27 @@ def with_held_out_error(job: AnyJob, codec: Codec, budget: int) -> Codec:
     if before - _recall(engine, picks, np.concatenate([sample, new_rows[added]])) > _MOST_HARM:
         return codec
     return Codec(space, codec.arrays | {"held_out_error": np.array([new.error], np.float32)})
+
+
+def safe_head_widths(pool: QueryPool, widths: list[int]) -> list[int]:
+    """Return the widest of `widths`, and those at which a head suits new rows about as well as old.
+
+    This matters if the pool's stand-ins are trained on, since a narrow head then seems better than
+    it is. Directions are fitted to half of the stand-ins, and tried on the other half.
+    """
+    space, rows = pool.space, pool.stand_ins
+    if len(rows) < 2 or pool.family_count >= _ROWS_A_COLUMN * space.width:
+        return widths
+    halves = [space.place(pool.matrix, rows[first::2])[:, : space.width] for first in (0, 1)]
+    directions = second_moment_axes(halves[0])[1].astype(np.float32)
+    old, new = (
+        np.vecdot(half, half).mean() - ((half @ directions.T) ** 2).mean(axis=0).cumsum()
+        for half in halves
+    )
+    # The gap shrinks in proportion to the rows, and the codec is fitted to more of them.
+    is_safe = (new - old) * min(len(rows) / pool.family_count, 1) <= _MOST_HEAD_GAP * old
+    narrower = [width for width in widths[:-1] if width < len(is_safe) and is_safe[width - 1]]
+    return narrower + widths[-1:]
 
 
 def _recall(engine: PackedEngine, picks: list[PickedRows], originals: np.ndarray) -> float:

@@ -22,6 +22,7 @@ _SOME_CROWDED = 0.05  # If this share is crowded, recall is also measured with f
 # Among copies a query finds all of its neighbours or none, so each stand-in is searched several
 # times, moved by this share of its neighbours' distance. More is steadier, but less realistic.
 _MOVE = 0.3
+_LEAST_ALIKE = 1.75  # Stand-ins are moved if the average family has this many rows.
 _MOST_REPEATS = 16  # A stand-in has at most this many variants. More are steadier, and slower.
 # A random direction mixes this many rows. With fewer, it would resemble one, and be too easy.
 _MIXED = 16
@@ -116,7 +117,9 @@ class QueryPool:
             self._ready, held = self._ready[:fitting], np.setdiff1d(members[:fitting], NO_ROW)
             self._waiting = self._waiting[: room - len(held)]
             self.held_out = np.union1d(held, self._waiting)
-        self.count = len(self._ready)
+        self.count, self.stand_ins = len(self._ready), self._ready.rows
+        self.family_count = len(self.copies.distinct) / (1 + kin)
+        self._moves = (1 + kin) / (1 - self.copies.share) >= _LEAST_ALIKE
         alike = (1 + float(seen.close_kin.mean())) / (1 - self.copies.share)
         self._repeats = min(int(alike + 0.25), _MOST_REPEATS, max(4, 4 * wanted // self.count))
 
@@ -183,11 +186,11 @@ class QueryPool:
     def _as_new(self, asked: Families) -> GroundTruth:
         """Return the stand-ins as queries with their true neighbours, each with its family hidden.
 
-        If duplicates or families are common, each row is replaced by several randomly moved
-        variants.
+        If duplicates or families are common, each row is moved at random, away from any relatives
+        that were not recognised. If they are close ones, it is replaced by several such variants.
         """
         repeats = self._repeats
-        if repeats == 1 or not asked.near.k:
+        if not self._moves or not asked.near.k:
             return asked.near.without(asked.members, max(_BEYOND, self.k))
         rows, ends = self._points(asked.rows), self._points(asked.near.rows[:, -1])
         reach = np.linalg.norm(rows if self.space.metric == "dot" else rows - ends, axis=1)
