@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._codec.space import Space, fit_space
-from .._core.blocks import Matrix, take
+from .._core.blocks import Matrix, spans, take
 from .._engines.brute import true_scores
 from .._engines.found import NO_ROW
 from .copies import Copies
@@ -30,6 +30,9 @@ _PERVASIVE = 0.2, 0.3
 _NEAR_IF_PERVASIVE = 0.88  # This is `_NEAR` when it is widened. More hides more.
 _BY_CHANCE_IF_PERVASIVE = 3.0  # This is `_BY_CHANCE` when it is widened. More hides more.
 _SIBLING_STEP = 2  # Neighbours that follow each other within this many rows are siblings.
+_NEARLY_ALL = 0.95  # If this share of the rows has kin, the families may form chains.
+_CHAINED = 16  # Chains are then followed among this many neighbours. More take longer.
+_LINK = 1.2  # A link of a chain is at most this times the distance to the row's nearest neighbour.
 _WIDER = 1 / 32  # A row's wider radius holds this share of all rows. More finds more rows crowded.
 _CROWDED = 0.2  # A crowded row's listed neighbours are all within this share of that radius.
 _SAMPLE = 256  # The radius is estimated from this many rows. More are steadier, and slower.
@@ -87,7 +90,10 @@ def find_families(
         scores = true_scores(frame, matrix, near.queries, near.rows)
     distances = _distances(frame, scores)
     end, dimension = distances.max(axis=1), _local_dimension(distances)
-    kin = _strikingly_near(distances / end[:, None], dimension) | _siblings(rows, near.rows)
+    kin = _strikingly_near(distances / end[:, None], dimension)
+    if kin.any(axis=1).mean() > _NEARLY_ALL:
+        kin |= _near_to_kin(frame, matrix, near.rows, distances, kin)
+    kin |= _siblings(rows, near.rows)
 
     sample = copies.distinct[np.linspace(0, len(copies.distinct) - 1, _SAMPLE).astype(int)]
     wider = _distance_to_nth(frame, take(matrix, sample), near.queries, round(_WIDER * _SAMPLE))
@@ -140,6 +146,27 @@ def _strikingly_near(shares: np.ndarray, dimension: np.ndarray) -> np.ndarray:
     widened = np.interp(striking.any(axis=1).mean(), _PERVASIVE, (0, 1))
     evenly = np.diff(np.floor(np.arange(len(shares) + 1) * widened)) > 0
     return np.where(evenly[:, None], wide, striking & (shares < _NEAR))
+
+
+def _near_to_kin(
+    frame: Space, matrix: Matrix, near: np.ndarray, distances: np.ndarray, kin: np.ndarray
+) -> np.ndarray:
+    """Return a mask of the neighbours that are about as near to a row's kin as those are to it.
+
+    Overlapping passages form chains. A passage that shares little with a row is no nearer to it
+    than chance explains, but shares much with the passage between them.
+    """
+    found, chained = np.zeros_like(kin), np.flatnonzero(kin.any(axis=1))
+    for span in spans(len(chained), _CHAINED * frame.width, 2**22):
+        some = chained[span]
+        points = frame.place(matrix, near[some, :_CHAINED].ravel()).reshape(len(some), _CHAINED, -1)
+        squares = np.vecdot(points, points)
+        apart = squares[:, :, None] + squares[:, None] - 2 * points @ points.mT
+        bar = (_LINK * distances[some].min(axis=1) / frame.scale) ** 2
+        found[some, :_CHAINED] = ((apart < bar[:, None, None]) & kin[some, None, :_CHAINED]).any(
+            axis=2
+        )
+    return found
 
 
 def _local_dimension(distances: np.ndarray) -> np.ndarray:
