@@ -54,6 +54,7 @@ class CostedEngine:
     work: float
     engine: FastEngine
     stored: FastRows
+    scored: float  # the rows that a query scores from their bodies, on average
 
 
 def aim_of_cells(goal: RecallGoal) -> float:
@@ -82,8 +83,7 @@ def could_walk(scan: CostedEngine) -> bool:
 
     Building the graph is slow, so the planner skips it if even this walk would lose.
     """
-    k = scan.engine.reach.k
-    return _work(scan.engine, 0, _FEWEST_MET * k, 1.5 * k) < scan.work
+    return _work(scan.engine, 0, _FEWEST_MET * scan.engine.reach.k, scan.scored) < scan.work
 
 
 def with_longer_list(engine: FastEngine, factor: float) -> FastEngine:
@@ -121,10 +121,8 @@ class FastTuner:
         chooses the share of rows to scan. If `routing` is None, every cell is scanned.
         """
         best, first = None, engine.list_tolerance
-        for factor, tolerance in (
-            (_TOLERANCE_STEP, first),
-            (1 / _TOLERANCE_STEP, first / _TOLERANCE_STEP),
-        ):
+        upward, downward = (first, _TOLERANCE_STEP), (first / _TOLERANCE_STEP, 1 / _TOLERANCE_STEP)
+        for tolerance, factor in upward, downward:
             while _TOLERANCES[0] <= tolerance <= _TOLERANCES[1]:
                 scan = self._scan(replace(engine, list_tolerance=tolerance), routing)
                 if best and not (scan and scan.work < best.work):
@@ -154,17 +152,17 @@ class FastTuner:
             share = max(routing.share_for(needed), least)
             scanned = min(scanned * share / engine.reach.share, len(self.stored))
             engine = engine.scanning(share)
-        work = _work(engine, scanned, 0, scored)
+        return self._costed(engine, scanned, 0, scored)
+
+    def _costed(
+        self, engine: FastEngine, scanned: float, walked: float, scored: float
+    ) -> CostedEngine:
+        work, head = _work(engine, scanned, walked, scored), engine.codec.head_width
+        counts = f"{scanned:.0f} scanned, {walked:.0f} walked, {scored:.0f} scored"
         log.debug(
-            "head %d, tolerance %.3f: %.4f, scan %.0f score %.0f work %.0f",
-            engine.codec.head_width,
-            engine.list_tolerance,
-            mean,
-            scanned,
-            scored,
-            work,
+            "head %d, tolerance %.3f: %s; work %.0f", head, engine.list_tolerance, counts, work
         )
-        return CostedEngine(work, engine, self.stored)
+        return CostedEngine(work, engine, self.stored, scored)
 
     def cheapest_walk(self, engine: FastEngine, limit: float) -> CostedEngine | None:
         """Return the cheapest graph walk that meets the goal, or None if none costs under `limit`.
@@ -173,24 +171,12 @@ class FastTuner:
         tolerance is tried too.
         """
         best = None
-        for factor in 1, _TOLERANCE_STEP:
-            tried = replace(engine, list_tolerance=engine.list_tolerance * factor)
+        for tolerance in engine.list_tolerance, engine.list_tolerance * _TOLERANCE_STEP:
+            tried = replace(engine, list_tolerance=tolerance)
             if walk := self._narrowest_walk(tried, _ROUGH_STEPS, limit):
-                work = _work(walk, *(counts := self.tried(walk)[1]))
-                log.debug(
-                    "head %d, tolerances %.3f and %.3f: %s work %.0f",
-                    walk.codec.head_width,
-                    walk.list_tolerance,
-                    walk.walk_tolerance,
-                    counts.round(),
-                    work,
-                )
-                if work < limit:
-                    best, limit, engine = (
-                        CostedEngine(work, walk, self.stored),
-                        work,
-                        replace(engine, walk_tolerance=walk.walk_tolerance),
-                    )
+                engine, costed = walk, self._costed(walk, *self.tried(walk)[1])
+                if costed.work < limit:
+                    best, limit = costed, costed.work
         return best
 
     def _narrowest_walk(
