@@ -329,7 +329,8 @@ def test_recall_holds_through_growth_drift_and_shrinking(optimize, tmp_path):
         truth = held.keys[neighbours(held.matrix, queries, "cosine")[0]]
         found = recall(docs.search(queries).keys, truth)
         assert found > 0.9 - 0.015
-        assert quality.recall == pytest.approx(found, abs=0.02)
+        by_codes = recall(docs.search(queries, rerank=False).keys, truth)
+        assert found >= by_codes == pytest.approx(quality.recall, abs=0.02)
         assert (quality.count, quality.unknown_because, quality.target) == (len(held), "", 0.9)
         reranked = recall(docs.search(queries, rerank=True).keys, truth)
         assert reranked == 1 if quality.exact else reranked > found

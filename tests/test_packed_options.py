@@ -90,6 +90,6 @@ def test_reranking_wins_back_most_of_the_misses(store):
     truth = LIVE[neighbours(ROWS[LIVE], QUERIES, "cosine")[0]]
     plain, reranked = (
         1 - recall(store.search(QUERIES, effort=math.inf, rerank=rerank).keys, truth)
-        for rerank in (None, originals(store))
+        for rerank in (False, originals(store))
     )
     assert reranked < plain / 4

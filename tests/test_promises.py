@@ -46,12 +46,12 @@ def test_json_fields(cli, tmp_path):
     found = set()
     for command in (
         "pack a.parquet -o a.epk --bytes 8",
+        "calibrate a.epk --queries a.parquet --originals a.parquet",
         "add a.epk more.parquet",
         "search a.epk x",
         "search a.epk --queries more.parquet",
         "remove a.epk x",
         "info a.epk",
-        "calibrate a.epk --queries a.parquet --originals a.parquet",
         "info a.parquet",
         "duplicates a.parquet",
         "sweep b.parquet --sizes 4",
