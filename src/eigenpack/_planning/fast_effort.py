@@ -35,6 +35,7 @@ _FEWEST_MET = 16  # A walk meets about this many rows for each hit, at the very 
 FIRST_TOLERANCE = 0.04  # The search for the short list's tolerance starts here.
 _TOLERANCE_STEP = 1.35  # It moves by this factor. Less is finer, and takes more searches.
 _TOLERANCES = 0.002, 1.0  # It stays within these bounds, and so does a walk's tolerance.
+_LEAST_SAVING = 0.985  # It moves on only if that leaves under this share of the work.
 _MISSED_BY_CELLS = 0.7  # The cells are taken to cause this share of the misses. Less opens more.
 _SHARE_STEP = 1.4  # The search for the share to scan moves by this factor, and then bisects.
 _MOST_SHARE_GROWTH = 2  # If this many times the expected share fails, the short list must grow.
@@ -125,7 +126,7 @@ class FastTuner:
         for tolerance, factor in upward, downward:
             while _TOLERANCES[0] <= tolerance <= _TOLERANCES[1]:
                 scan = self._scan(replace(engine, list_tolerance=tolerance), routing)
-                if best and not (scan and scan.work < best.work):
+                if best and not (scan and scan.work < _LEAST_SAVING * best.work):
                     break
                 best, tolerance = scan, tolerance * factor
             if best is None or best.engine.list_tolerance > first:
