@@ -55,15 +55,15 @@ void bind_space(nb::module_& m) {
     m.def(
         "kmeans",
         [](const In<float>& points, const Out<float>& centres, const Out<uint32_t>& labels,
-           size_t rounds, bool by_direction, size_t threads) {
+           const std::vector<size_t>& steps, bool by_direction, size_t threads) {
             require(points.ndim() == 2 && centres.ndim() == 2 && centres.size() &&
                         points.shape(1) % kGroup == 0,
                     "points");
             const size_t count = points.shape(0), width = points.shape(1), cells = centres.shape(0);
-            kmeans(points.data(), count, width, sized(centres, cells * width), cells, rounds,
+            kmeans(points.data(), count, width, sized(centres, cells * width), cells, steps,
                    by_direction, threads, sized(labels, count));
         },
-        array("points"), array("centres"), array("labels"), nb::arg("rounds"),
+        array("points"), array("centres"), array("labels"), nb::arg("steps"),
         nb::arg("by_direction"), nb::arg("threads"), Unlocked());
     // For each of a query's bars, this sums the weights of the cells whose keys are at most that.
     m.def(

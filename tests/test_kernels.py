@@ -286,7 +286,7 @@ def test_kmeans_finds_the_means_of_plain_clusters():
     centres = rng.standard_normal((70, 32)).astype(np.float32)
     points = centres[truth] + 0.1 * rng.standard_normal((2000, 32), np.float32)
     labels = np.empty(2000, np.uint32)
-    native.kmeans(points, centres, labels, 2, False, 2)
+    native.kmeans(points, centres, labels, [3, 1], False, 2)
     np.testing.assert_array_equal(labels, truth)
     np.testing.assert_allclose(
         centres, [points[truth == c].mean(axis=0) for c in range(70)], atol=1e-5

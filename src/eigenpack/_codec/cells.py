@@ -39,7 +39,7 @@ class Cells:
 
     def label(self, points: np.ndarray) -> np.ndarray:
         """Return the number of the cell to which each point is assigned."""
-        return _run_kmeans(self.centres.copy(), points, 1, self.by_direction)
+        return _run_kmeans(self.centres.copy(), points, [1], self.by_direction)
 
 
 def most_cells(budget: int | None = None) -> int:
@@ -65,9 +65,10 @@ def fit_cells(
     If `by_direction` is true, points are assigned to centres by angle instead of distance.
     """
     centres = points[rng.choice(len(points), min(count, len(points)), replace=False)]
-    part = points[:: max(1, len(points) // (_ROUGH_ROWS_A_CELL * count))]
-    _run_kmeans(centres, np.ascontiguousarray(part), _ROUGH_ROUNDS, by_direction)
-    labels = _run_kmeans(centres, points, _ROUNDS, by_direction)
+    rough_step = max(1, len(points) // (_ROUGH_ROWS_A_CELL * count))
+    labels = _run_kmeans(
+        centres, points, [rough_step] * _ROUGH_ROUNDS + [1] * _ROUNDS, by_direction
+    )
     used, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     centres, squares = centres[used], np.empty(len(points))
     for span in spans(len(points), points.shape[1], 2**16):
@@ -78,9 +79,12 @@ def fit_cells(
 
 
 def _run_kmeans(
-    centres: np.ndarray, points: np.ndarray, rounds: int, by_direction: bool
+    centres: np.ndarray, points: np.ndarray, steps: list[int], by_direction: bool
 ) -> np.ndarray:
-    """Run k-means on the centres in place, and return the labels of the last round."""
+    """Move the centres in place by a round of k-means for each step, and return the last labels.
+
+    A round uses every `step`-th point, so the last step must be 1.
+    """
     labels = np.empty(len(points), np.uint32)
-    native.kmeans(points, centres, labels, rounds, by_direction, thread_count())
+    native.kmeans(points, centres, labels, steps, by_direction, thread_count())
     return labels

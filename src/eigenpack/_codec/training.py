@@ -142,9 +142,10 @@ def fit_family(space: Space, points: np.ndarray, cells: Cells) -> CodecFamily:
     """
     centres, labels = cells.centres, cells.labels
     stride = max(1, len(points) // max(_RESIDUALS, _RESIDUALS_A_COLUMN * space.width))
-    residuals, labels = points[::stride], labels[::stride]
-    for span in spans(len(residuals), residuals.shape[1], 2**20):
-        residuals[span] -= centres[labels[span]]
+    labels = labels[::stride]
+    residuals = points[: len(labels)]  # They are gathered at the front, so that nothing is copied.
+    for span in spans(len(residuals), residuals.shape[1], 2**17):
+        residuals[span] = points[::stride][span] - centres[labels[span]]
     lengths = np.sqrt(np.einsum("ij,ij->i", residuals, residuals))
     residuals /= np.maximum(lengths, 1e-18)[:, None]
 
@@ -156,7 +157,11 @@ def fit_family(space: Space, points: np.ndarray, cells: Cells) -> CodecFamily:
         mean = np.pad(space.mean, (0, points.shape[1] - space.width)) / space.scale
         mean /= max(float(np.sqrt((lengths**2).mean())), float(np.linalg.norm(mean)) / 30, 1e-18)
         extra.append(mean[None] * math.sqrt(len(residuals)))
-    stacked = np.concatenate([residuals, *extra], dtype=np.float32)
+    count = len(residuals) + sum(map(len, extra))
+    if count <= len(points):
+        stacked, points[len(residuals) : count] = points[:count], np.concatenate(extra)
+    else:
+        stacked = np.concatenate([residuals, *extra], dtype=np.float32)
     query_variances, basis = second_moment_axes(stacked[:, : space.width])
     basis = np.pad(basis, ((0, -len(basis) % GROUP), (0, -space.width % GROUP))).astype(np.float32)
     query_variances = np.pad(query_variances, (0, len(basis) - len(query_variances)))

@@ -24,7 +24,7 @@ def kmeans(
     points: ndarray,
     centres: ndarray,
     labels: ndarray,
-    rounds: int,
+    steps: Sequence[int],
     by_direction: bool,
     threads: int,
 ) -> None: ...
