@@ -187,7 +187,9 @@ class Symphony(Rabitq):
 
     @classmethod
     def tried(cls, task: Task) -> Iterator[Build]:
-        yield from (cls(32), cls(64), cls(32, bits=8))
+        # On very wide unit rows, the builds by inner product are many times slower to search.
+        if task.metric != "cosine" or task.rows.shape[1] < 1000:
+            yield from (cls(32), cls(64), cls(32, bits=8))
         if task.metric == "cosine":
             yield from (cls(32, bits, by_distance=True) for bits in (32, 8))
 

@@ -24,9 +24,7 @@ from .size import fewest_bytes
 
 log = logging.getLogger("eigenpack")
 
-_MOST_ROOM = (
-    0.006  # At most this much recall is reserved for a partial scan. More takes more bytes.
-)
+_MOST_ROOM = 0.006  # At most this much recall is reserved for a partial scan. More costs bytes.
 _TARGET_LOSS_SHARE = 0.08  # Within that, it is this share of the allowed miss rate.
 # If every row is scanned, no effort can be added for real queries, which are harder than rows. This
 # share of that room then goes to them. More serves them better, and takes more bytes.
