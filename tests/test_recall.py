@@ -98,7 +98,7 @@ def test_it_holds_for_speed_too(kind, engine):
 @pytest.mark.parametrize("kind", ["twice", "uneven", "overlapping"])
 def test_it_holds_for_a_walk_too(kind, monkeypatch):
     """Only an index whose effort is tuned can walk, so fewer rows than usual are tuned here."""
-    monkeypatch.setattr("eigenpack._planning.job._SMALL", ROWS)
+    monkeypatch.setattr("eigenpack._planning.job._SMALL_FOR_SPEED", ROWS)
     monkeypatch.setattr("eigenpack._planning.query_pool._FEWEST_HELD_OUT", 100)
     rows = (PLAIN | NEAR)[kind](np.random.default_rng(0)).astype(np.float32)
     index = pack_linked(rows)

@@ -23,6 +23,7 @@ from .routing import RowsInCells, likely_share
 from .truth import RowFinder, interval
 
 _SMALL = 10_000  # A collection of fewer rows is all trained on, and all scanned.
+_SMALL_FOR_SPEED = 4000  # This is the same limit for a fast index. Less leaves too few stand-ins.
 _HUB_FACTOR = 3  # A hub is a hit this many times as often as most rows are. Less finds more hubs.
 _MOST_HUBS = 1000  # At most this many hubs are searched for clumps. More take longer to compare.
 
@@ -56,9 +57,9 @@ class PackingJob(ABC, Generic[Codes]):
         """Return the number of bytes in one original row."""
         return self.space.width * self.matrix.dtype.itemsize
 
-    def query_pool(self, wanted: int) -> QueryPool:
+    def query_pool(self, wanted: int, fastest: bool = False) -> QueryPool:
         """Return a pool of up to `wanted` queries: the user's if given, or else stand-ins."""
-        large = len(self.matrix) >= _SMALL
+        large = len(self.matrix) >= (_SMALL_FOR_SPEED if fastest else _SMALL)
         return QueryPool(
             self.space, self.matrix, self.copies, self.queries, self.k, wanted, self.rng, large
         )
@@ -117,7 +118,7 @@ class PackingJob(ABC, Generic[Codes]):
         Tuning needs many rows, and queries that were held out of training. If the cells were fitted
         to the queries, the recall of a partial scan would be overestimated.
         """
-        return len(self.matrix) >= _SMALL and pool.held_out is not None
+        return pool.holds_out and pool.held_out is not None
 
     @abstractmethod
     def encode(self, codec: Codec) -> tuple[PackedEngine, Codes]:

@@ -89,7 +89,7 @@ def _for_recall(job: PackingJob[Codes], target: float) -> Plan[Codes]:
 def _for_speed(job: PackingJob[Codes], target: float, budget: int | None) -> Plan[Codes | Rows]:
     """Plan a fast index. If none meets the target and budget, plan a packed one for speed."""
     each = min(max(len(job.matrix) // _ROWS_A_QUERY, _QUERIES), _MORE_QUERIES)
-    pool = job.query_pool(2 * (each if target < _NEAR_ONE else _MORE_QUERIES))
+    pool = job.query_pool(2 * (each if target < _NEAR_ONE else _MORE_QUERIES), fastest=True)
     goal = job.goal(pool, target)
     tuning = pool.draw(goal.size)
     try:

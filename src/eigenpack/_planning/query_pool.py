@@ -84,7 +84,7 @@ class QueryPool:
     ) -> None:
         self.space, self.matrix, self.copies, self.k, self.rng = space, matrix, copies, k, rng
         self.queries, self.given = queries, queries is not None
-        self.near_copies, self.made_up = 0.0, False
+        self.near_copies, self.made_up, self.holds_out = 0.0, False, hold_out
         self._check: QuerySet | None = None
         self.held_out: np.ndarray | None = np.empty(0, np.int64)
         source = copies.distinct if queries is None else np.arange(len(queries))
