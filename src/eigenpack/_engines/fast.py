@@ -27,8 +27,8 @@ from .vacancies import cell_list, check_cell_arrays, listed_cells, vacancy_array
 _NO_MASK = np.empty(0, bool)
 _NO_NODES, _NO_LINKS = np.empty((0, 0), np.uint8), np.empty((0, 0), np.uint32)
 _LINKING_EFFORT = 0.6  # the effort of the search for rows to link to; less misses a few more
-# The short list's length and its tolerance grow by this power of the effort. A higher power spends
-# more of the effort on rescoring candidates, and less on scanning cells.
+# The short list's length and both tolerances grow by this power of the effort. A higher power
+# spends more of the effort on rescoring candidates, and less on scanning cells.
 _LIST_EXPONENT = 0.2
 # If k exceeds the k that was tuned for, the beam widens by their ratio to this power.
 _BEAM_EXPONENT = 0.3
@@ -238,11 +238,12 @@ class FastEngine:
         beam = (self.beam + depth - self.reach.k) * math.pow(depth / self.reach.k, _BEAM_EXPONENT)
         # A walk is greedy and can miss rows at any beam, so the highest efforts scan.
         walks = self.beam and (effort <= 1 or self.reach.share * effort < _SHARE_TO_SCAN)
+        widening = growth if effort < math.inf else 0  # An endless list needs no tolerance.
         return {
             "care": self.listed * depth * growth + 0.5,
             "beam": max(1, beam * effort + 0.5) if walks else 0,
-            "list_tolerance": self.list_tolerance * growth if effort < math.inf else 0,
-            "walk_tolerance": self.walk_tolerance,
+            "list_tolerance": self.list_tolerance * widening,
+            "walk_tolerance": self.walk_tolerance * widening,
         }
 
 
