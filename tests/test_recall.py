@@ -84,7 +84,7 @@ def test_the_stated_recall_holds_for_new_queries(kind):
         ("fifteen times", "scan"),  # Copies that fill the short list do not rule this engine out.
         ("half one vector", "scan"),
         ("noisy and uneven", "scan"),
-        ("crowds", "packed"),
+        ("crowds", "scan"),
     ],
 )
 def test_it_holds_for_speed_too(kind, engine):
