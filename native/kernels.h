@@ -8,9 +8,10 @@
 
 namespace eigenpack {
 
-constexpr size_t kGroup = 16;  // This many directions are decoded together.
-constexpr size_t kTile = 16;   // This many rows are encoded together, and their heads interleaved.
-constexpr size_t kPanel = 64;  // This many rows have their sketches interleaved.
+constexpr size_t kGroup = 16;   // This many directions are decoded together.
+constexpr size_t kTile = 16;    // This many rows are encoded together, and their heads interleaved.
+constexpr size_t kPanel = 64;   // This many rows have their sketches interleaved.
+constexpr size_t kBlock = 128;  // This many postings are compressed, and skipped, together.
 constexpr size_t kStates = 256;
 constexpr size_t kMaxHead = 128;  // A code's head has at most this many bytes.
 constexpr unsigned kMaxBits = 12;
@@ -134,6 +135,26 @@ struct Spread {
     float least, mean, most;
 };
 
+// A term scores weight * repeats / (repeats + base + slope * words) in a document.
+struct Saturation {
+    double base, slope;
+};
+
+// This is one term of a query, and the sums of its terms so far for some documents.
+struct TermSums {
+    double weight;
+    Saturation saturation;
+    const uint32_t* lengths;
+    const bool* allowed;  // This has a flag for each document, or is null.
+    double* sums;         // The first is that of the document `begin`.
+    uint32_t begin;
+    double least;  // A sum that is under this is set to 0. It is not negative.
+    double bar;
+    // A document is appended to the first when its sum leaves 0, and to the second when that passes
+    // the bar.
+    uint32_t *candidates, *leaders;
+};
+
 struct WordPair {
     uint16_t word, context;
     float log_count, weight;
@@ -215,6 +236,22 @@ struct Kernels {
                          uint32_t* out);
     // Sorts entries, which must be distinct and be readable up to the next multiple of 16.
     void (*sort_few)(const int64_t* entries, size_t count, int64_t* out);
+
+    // The next three read and write up to the next multiple of 16 values. A packed value has under
+    // 32 bits, and 64 bytes must be readable from any of them.
+    // Writes each value plus 1.
+    void (*unpack_repeats)(const uint8_t* bytes, uint32_t bits, uint32_t count, uint32_t* out);
+    // Writes the documents that those gaps lead to from `start`, and returns whether all are under
+    // `bound`, which is at most 2^31.
+    bool (*unpack_documents)(const uint8_t* bytes, uint32_t bits, uint32_t count, uint32_t start,
+                             uint32_t bound, uint32_t* out);
+    // Adds the term's score to the sums of up to kBlock documents.
+    void (*add_postings)(TermSums&, const uint32_t* documents, const uint32_t* repeats,
+                         size_t count);
+    // Keeps the documents whose sums reach `least`, sets the other sums to 0, and returns how many
+    // it kept. The first sum is that of the document `begin`.
+    size_t (*keep_reaching)(double* sums, uint32_t begin, uint32_t* documents, size_t count,
+                            double least);
 
     double (*glove)(const GloveTile&);  // This returns the sum of the pairs' losses.
 };

@@ -15,6 +15,7 @@
 #include "scan.h"
 #include "sift.h"
 #include "viterbi.h"
+#include "words.h"
 
 namespace eigenpack {
 
@@ -48,6 +49,10 @@ const Kernels TABLE = {
     weigh,
     list_up_to,
     sort_few,
+    unpack_repeats,
+    unpack_documents,
+    add_postings,
+    keep_reaching,
     glove,
 };
 

@@ -22,6 +22,9 @@ inline Floats load(const int16_t* p) {
 }
 inline Floats inverse_root(Floats a) { return _mm256_rsqrt_ps(a); }
 inline Floats lesser(Floats a, Floats b) { return _mm256_min_ps(a, b); }
+inline Ints permuted(Ints a, Ints lanes) {
+    return (Ints)_mm256_permutevar8x32_epi32((__m256i)a, (__m256i)lanes);
+}
 inline unsigned greater(Floats a, Floats b) {
     return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_GT_OQ));
 }

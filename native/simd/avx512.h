@@ -22,6 +22,9 @@ inline Floats load(const int16_t* p) {
 }
 inline Floats inverse_root(Floats a) { return _mm512_rsqrt14_ps(a); }
 inline Floats lesser(Floats a, Floats b) { return _mm512_min_ps(a, b); }
+inline Ints permuted(Ints a, Ints lanes) {
+    return (Ints)_mm512_permutexvar_epi32((__m512i)lanes, (__m512i)a);
+}
 inline unsigned greater(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ); }
 inline Floats add_where(unsigned lanes, Floats a, Floats b) {
     return _mm512_mask_add_ps(a, __mmask16(lanes), a, b);

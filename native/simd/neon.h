@@ -21,6 +21,10 @@ inline Floats inverse_root(Floats a) {
     return rough * vrsqrtsq_f32(a * rough, rough);
 }
 inline Floats lesser(Floats a, Floats b) { return vminq_f32(a, b); }
+inline Ints permuted(Ints a, Ints lanes) {
+    const Ints bytes = (lanes & 3) * 0x04040404 + 0x03020100;
+    return vreinterpretq_s32_u8(vqtbl1q_u8(vreinterpretq_u8_s32(a), vreinterpretq_u8_s32(bytes)));
+}
 inline unsigned greater(Floats a, Floats b) {
     return vaddvq_u32(vcgtq_f32(a, b) & uint32x4_t{1, 2, 4, 8});
 }

@@ -27,6 +27,11 @@ inline Floats inverse_root(Floats a) {
 
 inline Floats lesser(Floats a, Floats b) { return a < b ? a : b; }
 
+// Returns those lanes of `a`. A lane's number is taken modulo kLanes.
+inline Ints permuted(Ints a, Ints lanes) {
+    return Ints{a[lanes[0] & 3], a[lanes[1] & 3], a[lanes[2] & 3], a[lanes[3] & 3]};
+}
+
 // Returns a mask with a bit set for each lane in which a > b.
 inline unsigned greater(Floats a, Floats b) {
     const Ints bits = (a > b) & Ints{1, 2, 4, 8};
