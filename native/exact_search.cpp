@@ -31,6 +31,7 @@ struct Query {
     Best<double> best;
     std::vector<Candidate> waiting;
     double slope, intercept, doubt;
+    View<int64_t> excluded;
 
     // Returns the k-th best key in the sketch's units, rounded up. The sketch bounds the value bias
     // - query . point, which equals slope * key + intercept.
@@ -59,7 +60,9 @@ public:
             for (size_t row = begin; row < end; ++row) {
                 if (!allowed(row)) continue;
                 rows_.matrix.widen(row, row_.data());
-                for (Query& query : queries) offer(query, row);
+                for (Query& query : queries) {
+                    if (!Excluded::has(query.excluded, int64_t(row))) offer(query, row);
+                }
             }
             return;
         }
@@ -98,7 +101,8 @@ private:
         for (size_t q = 0; q < count; ++q) {
             reader_.read(matrix, first + q);
             reader_.check();
-            Query query{reader_.values, reader_.length, Best<double>(k_), {}, 0, 0, 0};
+            Query query{reader_.values, reader_.length, Best<double>(k_), {}, 0, 0, 0, {}};
+            query.excluded = rows_.excluded.of(first + q);
             if (space_.metric == Metric::dot) {
                 // A query's length does not change its ranking, so the query is scaled to the
                 // length of a typical row.
@@ -132,7 +136,7 @@ private:
     // and the final threshold rules most of them out.
     void consider(size_t q, size_t row, float bound) {
         const Probe& probe = probes_[q];
-        if (bound > probe.threshold) return;
+        if (bound > probe.threshold || Excluded::has(queries[q].excluded, int64_t(row))) return;
         const float estimate = bound + term(rows_.terms.data, row, kSlack) * probe.slack +
                                0.75f * term(rows_.terms.data, row, kTail) * probe.tail;
         if (!(estimate > probe.threshold)) return score(q, row);
@@ -207,7 +211,8 @@ size_t search_exact(const Sketcher& sketcher, const ExactRows& rows, const Matri
     std::mutex lock;
     std::atomic<size_t> scored{0};
     const auto write = [&](size_t query, Best<double>& best) {
-        require(best.full(), "fewer rows than k");
+        require(best.full() || rows.excluded.starts.size, "fewer rows than k");
+        results.pad(query, best.size());
         size_t at = query * k;
         for (const auto& [key, row] : best.sorted()) {
             results.rows[at] = row, results.scores[at++] = score_of(sketcher.space.metric, key);

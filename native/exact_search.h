@@ -11,6 +11,7 @@ struct ExactRows {
     View<uint8_t> values;  // This is the sketch. If it is empty, every row is scored.
     View<float> terms;
     View<bool> allowed;  // If this is empty, all rows are allowed. At least k rows must be allowed.
+    Excluded excluded;   // A query that is left with fewer than k rows has its list padded.
 };
 
 // Returns the number of rows that it scored in float64.

@@ -20,6 +20,9 @@ constexpr size_t kLinesAhead = 96;  // A scan prefetches this many cache lines o
 // A walk skips the rows that are filtered out, and loses recall if there are many. So a search
 // walks only if at least this share of the rows is allowed.
 constexpr double kFewestWalked = 0.97;
+// For the same reason, a query scans if the rows that it excludes stretch its work by more than
+// this.
+constexpr double kMostWalkedStretch = 1.1;
 // With a wider beam, keeping the list sorted costs more than a scan.
 constexpr double kWidestBeam = 2048;
 // A tolerance adds at most this many rows to a short list or a beam. More serve larger clumps of
@@ -45,7 +48,7 @@ struct Plan {
     Reach reach;
     const Hidden& hidden;
     Results results;
-    size_t depth, listed, far_listed, beam;  // A beam of 0 means a scan.
+    size_t depth, listed, most_listed, beam;  // A beam of 0 means a scan.
     float list_tolerance, walk_tolerance;
     bool flat;  // If true, all picked rows are scanned from gathered heads.
     std::vector<Source> sources;
@@ -73,7 +76,7 @@ public:
           s_(*scratch_),
           head_stride_(padded(codec_.width, kPanel)),
           key_stride_(padded(codec_.cells, kPanel)),
-          capacity_(Shortlist::capacity(std::max(plan.far_listed, plan.beam) + kMostTolerated)),
+          capacity_(Shortlist::capacity(std::max(plan.most_listed, plan.beam) + kMostTolerated)),
           reader_(codec_.space) {
         hold(s_.points, block * codec_.stride), hold(s_.scaled, codec_.stride);
         hold(s_.rounded, kTogether * codec_.stride), hold(s_.heads, kTogether * head_stride_);
@@ -135,18 +138,39 @@ private:
         for (size_t i = 0; i < count; ++i) {
             float* keys = &s_.keys[i * key_stride_];
             const bool far = far_stretch(keys, codec_.cells, plan_.search.sizes) > 1;
-            if (plan_.beam && !far && walk(first + i, keys)) continue;
-            start_list(first + i, far ? plan_.far_listed : plan_.listed, plan_.list_tolerance);
-            open(s_.waves, first + i, keys, plan_.reach);
+            const double stretch = stretch_for_excluded(first + i, keys);
+            if (plan_.beam && !far && stretch <= kMostWalkedStretch && walk(first + i, keys))
+                continue;
+            // Deeper rows lie closer together, so the list grows faster than the scan does.
+            const size_t times = std::max(far ? kFarStretch : 1, size_t(stretch * stretch));
+            start_list(first + i, std::min(times * plan_.listed, plan_.most_listed),
+                       plan_.list_tolerance);
+            open(s_.waves, first + i, keys, plan_.reach * stretch);
         }
+    }
+
+    KeyRange range_for(size_t query, const float* keys, Reach reach) const {
+        return cells_to_open(keys, codec_.cells, plan_.search.sizes, reach, double(plan_.listed),
+                             s_.queries[query], codec_.space.metric);
+    }
+
+    double stretch_for_excluded(size_t query, const float* keys) const {
+        const View<int64_t> excluded = plan_.hidden.excluded.of(first_ + query);
+        if (!excluded.size) return 1;
+        const auto cell_of = [this](int64_t row) -> int64_t {
+            for (const FastPick* pick : plan_.search.picks) {
+                const size_t own = size_t(row - pick->first);
+                if (own < pick->run.labels.size) return pick->run.labels[own];
+            }
+            return -1;
+        };
+        return exclusion_stretch(excluded, cell_of, keys, range_for(query, keys, plan_.reach),
+                                 plan_.depth);
     }
 
     void open(Waves<kWaves>& waves, size_t query, float* keys, Reach reach) {
         if (plan_.flat) return scan_flat(query, keys);
-        const CellSizes& sizes = plan_.search.sizes;
-        const KeyRange range = cells_to_open(keys, codec_.cells, sizes, reach, double(plan_.listed),
-                                             s_.queries[query], codec_.space.metric);
-        waves.add(query, keys, sizes, range, kWaveEnds);
+        waves.add(query, keys, plan_.search.sizes, range_for(query, keys, reach), kWaveEnds);
     }
 
     // Walks from the query's best cell, and returns false if the query must scan instead. No walk
@@ -249,7 +273,7 @@ private:
     void take(size_t query, int64_t* end) {
         Shortlist& list = s_.lists[query];
         if (end == list.end()) return;
-        if (plan_.hidden.width) {
+        if (plan_.hidden.any()) {
             end = std::remove_if(list.end(), end,
                                  [&](int64_t entry) { return hides(query, uint32_t(entry)); });
         }
@@ -257,7 +281,7 @@ private:
     }
 
     bool hides(size_t query, uint32_t slot) const {
-        return plan_.hidden.width && plan_.hidden.hides(first_ + query, find(slot).row);
+        return plan_.hidden.any() && plan_.hidden.hides(first_ + query, find(slot).row);
     }
 
     Listed find(uint32_t slot) const {
@@ -273,7 +297,8 @@ private:
         s_.listed.clear();
         for (size_t q = 0; q < count; ++q) {
             Shortlist& list = s_.lists[q];
-            if (list.size() < plan_.results.k) throw UnusableValue();
+            if (list.size() < plan_.results.k && !plan_.hidden.excluded.starts.size)
+                throw UnusableValue();
             list.cut();
             for (const int64_t entry : list) s_.listed.push_back(find(uint32_t(entry)));
         }
@@ -296,7 +321,8 @@ private:
             }
             list.sort();
             const size_t k = plan_.results.k, out = (first_ + q) * k;
-            for (size_t i = 0; i < k; ++i) {
+            plan_.results.pad(first_ + q, list.size());
+            for (size_t i = 0; i < std::min(k, list.size()); ++i) {
                 const int64_t entry = list.begin()[i];
                 plan_.results.rows[out + i] = uint32_t(entry);
                 plan_.results.scores[out + i] =
@@ -353,8 +379,10 @@ void FastSearch::search(const Matrix& queries, const Settings& settings, const H
     const bool flat = passing <= 0.5 && reach.rows / passing >= sizes.all_selected;
     const bool walks = walkable && !flat && std::max(settings.beam, double(length)) <= kWidestBeam;
     const size_t beam = walks ? size_t(std::max(settings.beam, 0.0)) : 0;
-    const size_t far =
-        sizes.has_far() ? std::min(kFarStretch * length, size_t(sizes.all_selected)) : length;
+    const size_t times = hidden.excluded.starts.size ? kFurthestStretch
+                         : sizes.has_far()           ? kFarStretch
+                                                     : 1;
+    const size_t most = std::min(times * length, size_t(sizes.all_selected));
     Plan plan{*this,
               queries,
               reach,
@@ -362,7 +390,7 @@ void FastSearch::search(const Matrix& queries, const Settings& settings, const H
               results,
               depth,
               length,
-              far,
+              most,
               beam,
               settings.list_tolerance,
               settings.walk_tolerance,
@@ -387,7 +415,7 @@ void FastSearch::search(const Matrix& queries, const Settings& settings, const H
     }
 
     const double opened = std::min(1.0, reach.rows / sizes.all_selected) * double(codec.cells);
-    const size_t each = 4 * codec.stride + 12 * (std::max(far, beam) + kMostTolerated) +
+    const size_t each = 4 * codec.stride + 12 * (std::max(most, beam) + kMostTolerated) +
                         size_t(2 * sizeof(Visit) * opened);
     threads = threads_for(queries.rows, threads);
     const size_t block = block_size(queries.rows, threads, each, kMostQueries);

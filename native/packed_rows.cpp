@@ -59,9 +59,13 @@ uint32_t PackedRows::row_at(size_t position) const {
     return read_little(&order_[position * order_bytes_], order_bytes_);
 }
 
-std::pair<size_t, size_t> PackedRows::place_of(size_t row) const {
+size_t PackedRows::cell_of(size_t row) const {
     require(row < rows, "row");
-    const size_t cell = tag(row) / codec.arrays.gains.size;
+    return tag(row) / codec.arrays.gains.size;
+}
+
+std::pair<size_t, size_t> PackedRows::place_of(size_t row) const {
+    const size_t cell = cell_of(row);
     size_t low = begin(cell);
     for (size_t high = end(cell); high - low > 1;) {
         const size_t middle = (low + high) / 2;

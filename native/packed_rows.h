@@ -27,6 +27,7 @@ public:
     size_t begin(size_t cell) const { return starts_[cell]; }
     size_t end(size_t cell) const { return starts_[cell + 1]; }
     uint32_t row_at(size_t position) const;
+    size_t cell_of(size_t row) const;
     // Returns a row's cell and position.
     std::pair<size_t, size_t> place_of(size_t row) const;
     const uint8_t* heads() const { return heads_.data; }

@@ -141,11 +141,28 @@ private:
             s_.asked[first + i].waiting.clear();
             float* __restrict keys = &s_.keys[i * key_stride_];
             for (size_t cell = 0; cell < codec_.cells; ++cell) keys[cell] += leans[cell];
-            const KeyRange range =
-                cells_to_open(keys, codec_.cells, sizes, reach, double(plan_.depth),
-                              s_.asked[first + i].query, metric_);
+            const Asked& asked = s_.asked[first + i];
+            const auto range_for = [&](Reach own) {
+                return cells_to_open(keys, codec_.cells, sizes, own, double(plan_.depth),
+                                     asked.query, metric_);
+            };
+            KeyRange range = range_for(reach);
+            if (const View<int64_t> excluded = plan_.hidden.excluded.of(asked.number);
+                excluded.size) {
+                const auto cell = [this](int64_t row) { return cell_of(row); };
+                range =
+                    range_for(reach * exclusion_stretch(excluded, cell, keys, range, plan_.depth));
+            }
             s_.waves.add(first + i, keys, sizes, range, kWaveEnds);
         }
+    }
+
+    int64_t cell_of(int64_t row) const {
+        for (const Pick& pick : picks_) {
+            const size_t own = size_t(row - pick.first);
+            if (own < pick.packed->rows) return int64_t(pick.packed->cell_of(own));
+        }
+        return -1;
     }
 
     void visit(size_t queries) {
@@ -268,17 +285,18 @@ private:
 
     void refine(Asked& asked, uint32_t pick, size_t cell, size_t position) {
         const PackedRows& packed = *picks_[pick].packed;
+        const auto row = [&] { return picks_[pick].first + packed.row_at(position); };
+        if (plan_.hidden.any() && plan_.hidden.hides(asked.number, row())) return;
         const float key = key_at(asked, packed, cell, position);
-        if (key > asked.best.threshold()) return;
-        const uint32_t row = picks_[pick].first + packed.row_at(position);
-        if (!plan_.hidden.hides(asked.number, row)) asked.best.offer(key, row);
+        if (!(key > asked.best.threshold())) asked.best.offer(key, row());
     }
 
     void write(Asked& asked) {
         const auto& hits = asked.best.sorted();
         const size_t k = plan_.results.k, out = asked.number * k;
-        require(hits.size() >= k, "fewer rows than k");
-        for (size_t i = 0; i < k; ++i) {
+        require(hits.size() >= k || plan_.hidden.excluded.starts.size, "fewer rows than k");
+        plan_.results.pad(asked.number, hits.size());
+        for (size_t i = 0; i < std::min(k, hits.size()); ++i) {
             plan_.results.rows[out + i] = hits[i].second;
             plan_.results.scores[out + i] = score_of(codec_.space, asked.query, hits[i].first);
         }

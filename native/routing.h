@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "best.h"
 #include "query.h"
 
 namespace eigenpack {
@@ -17,6 +18,8 @@ struct Reach {
     float usual;  // This is the square of a typical query's stretch, before it is divided by that.
     float
         power;  // The stretch grows with this power of `hardness`. A power of 0 ignores that sign.
+
+    Reach operator*(double stretch) const { return {rows * stretch, window, usual, power}; }
 };
 
 struct Settings {
@@ -137,6 +140,21 @@ inline KeyRange cells_to_open(const float* keys, size_t cells, const CellSizes& 
         (enough ? high : low) = middle, (enough ? above : below) = rows;
     }
     return {spread.least, high};
+}
+
+// Returns the multiple of the usual work that a query needs, because the rows that it excludes
+// include some of its nearest. Its hits are then about as deep as those rows are many, so this
+// counts the ones in the cells of `range`. `cell_of(row)` gives a row's cell, or -1 if it has none.
+template <class CellOf>
+double exclusion_stretch(View<int64_t> excluded, CellOf cell_of, const float* keys, KeyRange range,
+                         size_t depth) {
+    constexpr double kExponent = 0.75;  // More is slower and surer.
+    size_t near = 0;
+    for (size_t i = 0; i < excluded.size; ++i) {
+        const int64_t cell = cell_of(excluded[i]);
+        near += cell >= 0 && keys[cell] <= range.last;
+    }
+    return std::pow(1 + double(near) / double(depth), kExponent);
 }
 
 }  // namespace eigenpack

@@ -5,6 +5,7 @@
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/variant.h>
 
 #include <cstring>
 
@@ -17,13 +18,25 @@ namespace eigenpack {
 // These are set when the module loads, and never released.
 inline nb::handle numpy_empty, numpy_int64;
 
-using HiddenArrays = std::optional<std::pair<In<int32_t>, In<int64_t>>>;
+using GroupArrays = std::pair<In<int32_t>, In<int64_t>>;
+using ExcludedArrays = std::pair<In<int64_t>, In<int64_t>>;
+using HiddenArrays = std::optional<std::variant<GroupArrays, ExcludedArrays>>;
+
+inline Excluded excluded(const ExcludedArrays& arrays, size_t queries) {
+    const View<int64_t> starts = view(arrays.first), rows = view(arrays.second);
+    require(starts.size == queries + 1 && starts[0] == 0 && size_t(starts[queries]) == rows.size &&
+                std::is_sorted(starts.data, starts.data + starts.size),
+            "excluded");
+    return {starts, rows};
+}
 
 inline Hidden hidden(const HiddenArrays& arrays, size_t queries) {
     if (!arrays) return {};
-    const auto& [groups, lists] = *arrays;
+    if (const auto* rows = std::get_if<ExcludedArrays>(&*arrays))
+        return {{}, {}, 0, excluded(*rows, queries)};
+    const auto& [groups, lists] = *std::get_if<GroupArrays>(&*arrays);
     require(lists.ndim() == 2 && lists.shape(0) == queries, "hidden");
-    return {view(groups), view(lists), lists.shape(1)};
+    return {view(groups), view(lists), lists.shape(1), {}};
 }
 
 class Borrowed {
@@ -48,6 +61,19 @@ inline Matrix matrix(const Py_buffer& values) {
     return matrix(values.buf, is_float, is_int, size_t(values.itemsize), rows, width);
 }
 
+// Returns the rows and scores, of that shape, which `search` writes without the GIL.
+template <class Search>
+nb::tuple found_by(nb::handle shape, size_t k, Search search) {
+    const nb::object rows = numpy_empty(shape, numpy_int64), scores = numpy_empty(shape);
+    const Borrowed to_rows(rows, PyBUF_WRITABLE), to_scores(scores, PyBUF_WRITABLE);
+    {
+        const BrieflyUnlocked unlocked;
+        search(Results{k, static_cast<int64_t*>(to_rows.buffer.buf),
+                       static_cast<double*>(to_scores.buffer.buf)});
+    }
+    return nb::make_tuple(rows, scores);
+}
+
 // Returns the hits' rows and scores, each of shape (queries, k), or (k,) for a single vector.
 template <class Search>
 nb::tuple search_with(const Search& search, nb::handle queries, const Settings& settings,
@@ -57,16 +83,10 @@ nb::tuple search_with(const Search& search, nb::handle queries, const Settings& 
     const nb::object shape = asked.buffer.ndim == 1
                                  ? nb::cast(settings.k)
                                  : nb::object(nb::make_tuple(points.rows, settings.k));
-    const nb::object rows = numpy_empty(shape, numpy_int64), scores = numpy_empty(shape);
-    const Borrowed to_rows(rows, PyBUF_WRITABLE), to_scores(scores, PyBUF_WRITABLE);
     const Hidden without = hidden(hide, points.rows);
-    {
-        const BrieflyUnlocked unlocked;
-        search.search(points, settings, without, threads,
-                      {settings.k, static_cast<int64_t*>(to_rows.buffer.buf),
-                       static_cast<double*>(to_scores.buffer.buf)});
-    }
-    return nb::make_tuple(rows, scores);
+    return found_by(shape, settings.k, [&](Results results) {
+        search.search(points, settings, without, threads, results);
+    });
 }
 
 template <class Search>
