@@ -17,6 +17,7 @@ namespace eigenpack {
 
 void bind_fast(nb::module_& m);
 void bind_glove(nb::module_& m);
+void bind_keywords(nb::module_& m);
 void bind_locks(nb::module_& m);
 void bind_sparse(nb::module_& m);
 
@@ -182,10 +183,14 @@ void bind_exact(nb::module_& m) {
             "search",
             [](const Sketcher& sketcher, const AnyMatrix& raw, const In<uint8_t>& values,
                const In<float>& terms, const In<bool>& allowed, const AnyMatrix& queries,
-               const Out<int64_t>& rows, const Out<double>& scores, size_t threads) {
+               const ExcludedArrays& exclude, const Out<int64_t>& rows, const Out<double>& scores,
+               size_t threads) {
+                const size_t count = queries.shape(0);
+                const Excluded without =
+                    exclude.first.size() ? excluded(exclude, count) : Excluded{};
                 return search_exact(
-                    sketcher, {matrix(raw), view(values), view(terms), view(allowed)},
-                    matrix(queries), threads, results(rows, scores, queries.shape(0)));
+                    sketcher, {matrix(raw), view(values), view(terms), view(allowed), without},
+                    matrix(queries), threads, results(rows, scores, count));
             },
             Unlocked());
     m.def(
@@ -215,6 +220,7 @@ NB_MODULE(_native, m) {
     bind_fast(m);
     bind_exact(m);
     bind_glove(m);
+    bind_keywords(m);
     bind_locks(m);
     bind_sparse(m);
 }

@@ -257,7 +257,15 @@ def test_sift_rules_out_most_rows_and_no_neighbour(metric, directions):
     found, values = np.empty((11, 10), np.int64), np.empty((11, 10))
     sketch = sketcher.sketch(rows)
     scored = sketcher.handle.search(
-        rows, sketch["sketch"], sketch["terms"], np.empty(0, bool), queries, found, values, 1
+        rows,
+        sketch["sketch"],
+        sketch["terms"],
+        np.empty(0, bool),
+        queries,
+        (np.empty(0, int),) * 2,
+        found,
+        values,
+        1,
     )
     truth, expected = neighbours(rows, queries, metric)
     np.testing.assert_array_equal(found, truth)

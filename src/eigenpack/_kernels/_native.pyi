@@ -1,7 +1,7 @@
 """The extension's types. Results are written into arrays that the caller allocates."""
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from numpy import ndarray
 
@@ -88,6 +88,7 @@ class Sketcher:
         terms: ndarray,
         allowed: ndarray,
         queries: ndarray,
+        excluded: tuple[ndarray, ndarray],
         rows: ndarray,
         scores: ndarray,
         threads: int,
@@ -183,4 +184,28 @@ class FastSearch:
         /,
     ) -> tuple[ndarray, ndarray]: ...
 
+class Postings:
+    def __init__(self, buckets: ndarray, data: ndarray, lengths: ndarray) -> None: ...
+    def count_documents(self, terms: Sequence[int], removed: ndarray, /) -> list[int]: ...
+
+class KeywordPick:
+    def __init__(self, postings: Postings, rows: ndarray, first: int, allowed: ndarray) -> None: ...
+
+def invert_texts(
+    texts: tuple[bytes, ...], analyse: Callable[[list[str]], ndarray], /
+) -> dict[str, ndarray]: ...
+def merge_postings(
+    sources: Sequence[Postings], numbers: Sequence[ndarray], count: int, /
+) -> dict[str, ndarray]: ...
+def search_keywords(
+    picks: Sequence[KeywordPick],
+    queries: Sequence[list[tuple[int, float]]],
+    base: float,
+    slope: float,
+    k: int,
+    excluded: tuple[ndarray, ndarray] | None,
+    threads: int,
+    /,
+) -> tuple[ndarray, ndarray]: ...
+def rows_having(picks: Sequence[KeywordPick], terms: Sequence[int], /) -> ndarray: ...
 def lock_keeping_calls(database_name: str, /) -> dict[str, int]: ...
