@@ -14,10 +14,12 @@ from .._core.blocks import Matrix, reduce_blocks, spans, take
 from .._core.container import Arrays
 from .._core.threads import thread_count
 from .._kernels import PANEL, TERMS, native, padded
+from .exclusions import Exclusions
 from .found import Found, best_of, empty_found
 
 NO_BASIS = np.empty((0, 0), np.float32)
 _NO_VALUES, _NO_TERMS, _ALL = np.empty(0, np.uint8), np.empty(0, np.float32), np.empty(0, bool)
+_NO_EXCLUSIONS = np.empty(0, np.int64), np.empty(0, np.int64)
 _FEW_QUERIES = 6  # Fewer queries cost less to score against every row than a sketch does to make.
 _BLOCK_VALUES = 2**26  # This many values are searched at once. More save calls, and cost memory.
 
@@ -55,7 +57,12 @@ class Sketcher(WithHandle):
         return {"sketch": values, "terms": terms}
 
     def search(
-        self, arrays: Arrays, allowed: np.ndarray | None, queries: np.ndarray, k: int
+        self,
+        arrays: Arrays,
+        allowed: np.ndarray | None,
+        queries: np.ndarray,
+        k: int,
+        excluded: Exclusions | None = None,
     ) -> Found:
         """Find each query's true k nearest rows in `arrays["raw"]`.
 
@@ -69,6 +76,7 @@ class Sketcher(WithHandle):
             arrays.get("terms", _NO_TERMS),
             _ALL if allowed is None else allowed,
             queries,
+            (excluded.starts, excluded.rows) if excluded else _NO_EXCLUSIONS,
             *found,
             thread_count(),
         )

@@ -15,6 +15,7 @@ from .._core.accepted import Json
 from .._core.blocks import Matrix
 from .._core.container import Arrays
 from .._core.errors import notify
+from .exclusions import Exclusions
 from .found import Found
 
 NOT_FINITE = "The index holds values that are not finite. Pack it again."
@@ -54,6 +55,9 @@ class HiddenRows(NamedTuple):
     lists: np.ndarray  # int64: for each query, the groups that it may not find
 
 
+Hidden = HiddenRows | Exclusions | None
+
+
 def hidden_or_none(groups: np.ndarray, lists: np.ndarray | None) -> HiddenRows | None:
     return None if lists is None else HiddenRows(groups, lists)
 
@@ -63,11 +67,12 @@ class Search(Protocol):
 
     It searches the rows that were given to `Engine.searcher`, and can be called many times. k is at
     least 1, and at most the number of those rows. `effort` (like nprobe or ef) multiplies the
-    default work. A query of shape (width,) gets lists of shape (k,).
+    default work. A query of shape (width,) gets lists of shape (k,). If exclusions leave a query
+    fewer than k rows, its list ends in scores of NaN.
     """
 
     def __call__(
-        self, queries: np.ndarray, k: int, effort: float, hidden: HiddenRows | None = None, /
+        self, queries: np.ndarray, k: int, effort: float, hidden: Hidden = None, /
     ) -> Found: ...
 
 

@@ -16,7 +16,7 @@ from .._core.matrix import is_dask, native_rows
 from .._io.source import RowSink
 from .._kernels import TERMS
 from .brute import Sketcher, true_neighbours
-from .engine import HiddenRows, Misfit, PickedRows, Rows, Search
+from .engine import Hidden, HiddenRows, Misfit, PickedRows, Rows, Search
 from .found import Found, among, best_of, first_of, visible_hits
 
 # If a filter passes less than this share of the rows, they are copied out and searched alone.
@@ -116,11 +116,11 @@ class ExactEngine:
         queries: np.ndarray,
         k: int,
         effort: float,
-        hidden: HiddenRows | None = None,
+        hidden: Hidden = None,
     ) -> Found:
         if queries.ndim == 1:
             return first_of(self._search(picks, queries[None], k, effort, hidden))
-        if hidden is not None:
+        if isinstance(hidden, HiddenRows):
             return visible_hits(
                 lambda some, depth: self._search(picks, some, depth, effort),
                 lambda rows, numbers: ~among(hidden.groups[rows], hidden.lists[numbers]),
@@ -131,8 +131,9 @@ class ExactEngine:
         founds = []
         for pick in picks:
             arrays, depth = pick.rows.arrays, min(k, pick.count)
-            if self.sketched and pick.count > _SPARSE * len(pick.rows):
-                rows, scores = self.sketcher.search(arrays, pick.mask, queries, depth)
+            excluded = hidden and hidden.between(pick.first, pick.first + len(pick.rows))
+            if excluded or (self.sketched and pick.count > _SPARSE * len(pick.rows)):
+                rows, scores = self.sketcher.search(arrays, pick.mask, queries, depth, excluded)
             else:
                 rows, scores = true_neighbours(self.space, arrays["raw"], queries, depth, pick.mask)
             founds.append((rows + pick.first, scores))

@@ -10,7 +10,8 @@ import numpy as np
 
 from .._core.threads import thread_count
 from .._kernels import native
-from .engine import HiddenRows, PickedRows, Search
+from .engine import Hidden, PickedRows, Search
+from .exclusions import Exclusions
 from .found import Found
 
 # If k exceeds the tuned k, the scan grows by their ratio to this power. More is slower and surer.
@@ -71,9 +72,10 @@ def search_through_cells(
         extent = reach.rows(total, depth, effort), reach.window, reach.usual, reach.power
         return native.Settings(k, depth, *extent, **engine_settings(depth, effort))
 
-    def search(
-        queries: np.ndarray, k: int, effort: float, hidden: HiddenRows | None = None
-    ) -> Found:
-        return run(queries, settings(k, effort), hidden, threads)
+    def search(queries: np.ndarray, k: int, effort: float, hidden: Hidden = None) -> Found:
+        arrays = hidden and (
+            (hidden.starts, hidden.rows) if isinstance(hidden, Exclusions) else hidden
+        )
+        return run(queries, settings(k, effort), arrays, threads)
 
     return search
