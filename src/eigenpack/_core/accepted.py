@@ -6,7 +6,7 @@ A comment beside a type names the function that checks such an argument.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, runtime_checkable
 from uuid import UUID
@@ -72,11 +72,21 @@ KeyLike: TypeAlias = str | int | np.integer | UUID | Enum
 KeysLike: TypeAlias = KeyLike | Iterable[KeyLike] | Array  # as_keys
 MetadataLike: TypeAlias = DataFrame | Mapping[str, object] | Sequence[Mapping[str, object] | None]
 WhereLike: TypeAlias = Mapping[str, object]  # as_condition
+FiltersLike: TypeAlias = WhereLike | Sequence[WhereLike | None]  # request_for
+ExcludeLike: TypeAlias = KeysLike | Iterable[KeysLike | None] | SparseMatrix  # rows_to_exclude
+FieldsLike: TypeAlias = str | Sequence[str]  # as_keyword_settings
+RerankerLike: TypeAlias = PathLike | Callable[[str, list[str]], Iterable[float]]  # as_reranker
 TextsLike: TypeAlias = Iterable[str] | DataFrame | PathLike  # text_batches
 CorpusLike: TypeAlias = TextsLike | Iterable[PathLike] | Iterable[Sequence[str]]  # running_text
 DataLike: TypeAlias = VectorsLike | SparseMatrix | CorpusLike  # Each estimator takes some of these.
 LabelsLike: TypeAlias = str | Iterable[object] | Array  # classes_of; a dict maps keys to labels
 PairsLike: TypeAlias = PathLike | Iterable[Sequence[KeyLike]] | Mapping[Any, KeysLike]
+JudgementsLike: TypeAlias = PathLike | Mapping[Any, Mapping[Any, float]]  # as_judgements
+JudgedLike: TypeAlias = Mapping[Any, str] | TextsLike | VectorsLike  # as_judged_queries
+StoreLike: TypeAlias = Decodable | PathLike
+SearchesLike: TypeAlias = (
+    StoreLike | Mapping[str, StoreLike | tuple[StoreLike, Mapping[str, object]]]
+)
 SavedLike: TypeAlias = Savable | Decodable | PathLike
 SubjectLike: TypeAlias = VectorsLike | SavedLike | Printable  # report
 SeedLike: TypeAlias = "int | np.random.RandomState | None"  # seed_from

@@ -19,7 +19,7 @@ from .tensors import LayoutError, lay_out, open_tensors
 
 # This many bytes are hashed and written at once. More saves calls, and less stays in the cache.
 _WRITE_BYTES = 2**24
-VERSION = 3  # This is the newest format version that can be read.
+VERSION = 4  # This is the newest format version that can be read.
 COLLECTION_FILE = "collection.sqlite"  # A folder that has this file is a collection.
 SHARDS_FILE = "shards.json"  # A folder that has this file holds shards.
 SHARDS_WORK = ".unfinished"  # Shards are built in a subfolder of this name.

@@ -55,6 +55,8 @@ def whole_values(table: pa.Table, name: str, rows: np.ndarray) -> Iterator[Block
     keeps = keeps_records(table.schema)
     tops = {name, *(first for first, _ in splits(name))}
     typed = [top for top in tops - {REMAINING} if table.schema.get_field_index(top) >= 0]
+    if not typed and not has_remaining(table.schema):
+        return
     table = table.select([*typed, REMAINING] if has_remaining(table.schema) else typed)
     read = from_arrow if keeps else from_arrow_without_nulls
     for start in range(0, len(rows), _ROWS_AT_ONCE):

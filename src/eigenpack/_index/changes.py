@@ -11,9 +11,11 @@ from .._core.errors import InputError, listing
 from .._core.limits import check_shape
 from .._core.matrix import check_values
 from .._core.vectors import Vectors
+from .._keywords.settings import KeywordSettings
 from .._planning.history import ChangeHistory
 from .contents import Contents, Segment
 from .key_tables import key_table
+from .keywords import check_fields, check_has_words, keywords_of
 from .measuring import calibrate, measure_again
 from .metadata import Metadata
 from .spot_checks import after_spot_checks
@@ -41,7 +43,9 @@ def added(
         check_absent(keys, old)
     check_vectors(new, engine.space.metric)
     table = contents.metadata.fitted(new.metadata, old) if contents.metadata else new.metadata
-    segment = Segment(engine, engine.store(new.matrix), key_table(keys), Metadata.of(table))
+    metadata, words = Metadata.of(table), contents.segments[0].keywords
+    keywords = words and keywords_of(words.settings, metadata, len(new))
+    segment = Segment(engine, engine.store(new.matrix), key_table(keys), metadata, None, keywords)
     history = state.history.after_adding(len(new), engine.misfit(segment.rows), new.origin.lossy)
     contents = contents.without(old[old >= 0]).plus(segment)
     if spot_check:
@@ -58,6 +62,16 @@ def removed(state: IndexState, rows: np.ndarray) -> IndexState:
         return state
     left = state.contents.without(rows)
     return _changed(state, left, state.history.after_removing(state.contents.count - left.count))
+
+
+def with_keywords(state: IndexState, settings: KeywordSettings | None) -> IndexState:
+    """Return the state with those fields indexed by keyword, or with no keywords for None."""
+    if settings is not None:
+        check_fields(settings, state.contents.metadata and state.contents.metadata.schema)
+    contents = state.contents.with_keywords(settings)
+    if words := contents.keyword_index:
+        check_has_words(words.settings, *words.statistics([])[:2])
+    return replace(state, contents=contents)
 
 
 def measured_again(

@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._codec.space import Space
-from .._core.accepted import Json
 from .._core.keys import SUGGESTION_POOL, Key
 from .._engines.engine import Engine, PickedRows, Rows
 from .._filters.conditions import HAS_FIELD, Condition, Test, distinct, rows_passing
-from .._search.derived import Derived
-from .._search.store import Candidates, Groups, derived_from_all, together
+from .._keywords.keyword_index import KeywordIndex
+from .._keywords.settings import KeywordSettings
+from .._search.local_keywords import LocalKeywords
+from .._search.store import Candidates, Groups, together
 from .key_tables import KeyTable, Runs, Strings, key_table
+from .keywords import keywords_of, postings_at
 from .metadata import Columns, Metadata, without_sparse_columns
 
 if TYPE_CHECKING:
@@ -32,7 +34,7 @@ class Segment:
     """A segment is a set of rows that were stored together.
 
     Removed rows stay until the segment is merged. They are False in `alive`, which is None if no
-    row was removed.
+    row was removed. `keywords` has only the live rows. Every segment of an index has it, or none.
     """
 
     engine: Engine
@@ -40,6 +42,7 @@ class Segment:
     keys: KeyTable
     metadata: Metadata | None
     alive: np.ndarray | None = None
+    keywords: KeywordIndex | None = None
 
     @cached_property
     def count(self) -> int:
@@ -64,10 +67,11 @@ class Contents:
 
     engine: Engine  # It encodes new rows. Saving converts any other engine's rows to it.
     segments: tuple[Segment, ...]
-    # These caches fill as searches ask for filters, groups and derived indexes.
+    # These caches fill as searches ask for filters and groups.
     recent_filters: dict[str, Candidates] = field(default_factory=dict, init=False)
     _groups: dict[str, tuple[np.ndarray, list[Hashable]]] = field(default_factory=dict, init=False)
-    _derived: dict[str, Json] = field(default_factory=dict, init=False)
+    # A shard's keywords are in another file, and are kept here under its checksum.
+    attached: dict[str, KeywordIndex] = field(default_factory=dict, init=False)
     rescores = False
 
     @cached_property
@@ -173,11 +177,11 @@ class Contents:
         alive[self.live_rows()] = True
         return alive
 
-    def groups(self, name: str) -> Groups:
+    def groups(self, name: str, option: str = "group_by") -> Groups:
         from .._filters.groups import notify_of_one_group
         from .._filters.table_fields import check_column
 
-        check_column(self._schema(), name, "group_by")
+        check_column(self._schema(), name, option)
         numbers, keys = self.groups_and_keys(name)
         if keys == [None] and self.count and not len(self.passing(Test(name, HAS_FIELD, []))):
             notify_of_one_group(name)
@@ -194,8 +198,31 @@ class Contents:
             self._groups[name] = self.metadata.groups(name)
         return self._groups[name]
 
-    def derived(self, name: str, empty: Derived) -> Derived:
-        return derived_from_all(self, self, self._derived, name, empty)
+    @cached_property
+    def keyword_index(self) -> KeywordIndex | None:
+        """Return the keywords of all the segments as one index, if they have any."""
+        if (first := self.segments[0].keywords) is None:
+            return None
+        parts = (
+            replace(part, first=start)
+            for segment, start in zip(self.segments, self.starts.tolist(), strict=False)
+            for part in (segment.keywords.parts if segment.keywords else ())
+        )
+        return KeywordIndex(first.settings, tuple(parts))
+
+    def keywords(self) -> LocalKeywords | None:
+        index = self.keyword_index
+        return index and LocalKeywords(index.settings, lambda: index, self.passing)
+
+    def with_keywords(self, settings: KeywordSettings | None) -> Contents:
+        """Return a copy whose words are indexed with those settings, or are not if it is None."""
+        segments = []
+        for segment in self.segments:
+            keywords = settings and keywords_of(settings, segment.metadata, len(segment.rows))
+            if keywords and segment.alive is not None:
+                keywords = keywords.without(np.flatnonzero(~segment.alive))
+            segments.append(replace(segment, keywords=keywords))
+        return Contents(self.engine, tuple(segments))
 
     def find(self, keys: np.ndarray) -> np.ndarray:
         found = np.full(len(keys), -1)
@@ -264,7 +291,9 @@ class Contents:
             old = segments[number]
             alive = np.ones(len(old.rows), bool) if old.alive is None else old.alive.copy()
             alive[local] = False
-            segments[number] = replace(old, alive=alive)
+            segments[number] = replace(
+                old, alive=alive, keywords=old.keywords and old.keywords.without(local)
+            )
         return Contents(self.engine, tuple(segments))
 
     def relabelled(
@@ -291,7 +320,11 @@ class Contents:
                 [given[place] for place in places.tolist()],
             )
             if table.num_columns:
-                segments[number] = replace(segment, metadata=Metadata(size, table))
+                metadata, keywords = Metadata(size, table), segment.keywords
+                if keywords and keywords.settings.reads_any(set().union(*given)):
+                    postings = postings_at(keywords.settings, metadata, local)
+                    keywords = keywords.without(local).plus(local, postings)
+                segments[number] = replace(segment, metadata=metadata, keywords=keywords)
         return Contents(self.engine, tuple(segments))
 
     def plus(self, segment: Segment) -> Contents:
@@ -356,4 +389,6 @@ def _merged(engine: Engine, segments: Sequence[Segment]) -> Segment:
     joined = Contents(engine, tuple(segments))
     columns = joined.metadata
     metadata = Metadata.copy_of(columns.stored_at(joined.live_rows())) if columns else None
-    return Segment(engine, rows, key_table(keys), metadata)
+    words = joined.keyword_index
+    keywords = words and KeywordIndex.of(words.settings, words.postings())
+    return Segment(engine, rows, key_table(keys), metadata, keywords=keywords)

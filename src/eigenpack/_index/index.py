@@ -8,13 +8,22 @@ from pathlib import Path
 import numpy as np
 
 from .._codec.space import check_vectors
-from .._core.accepted import KeysLike, MetadataLike, PathLike, TextsLike, VectorsLike, WhereLike
+from .._core.accepted import (
+    FieldsLike,
+    KeysLike,
+    MetadataLike,
+    PathLike,
+    TextsLike,
+    VectorsLike,
+    WhereLike,
+)
 from .._core.container import Saved, save_file, stated_checksum
 from .._core.errors import InputError, whole_number
 from .._core.files import destination, locked
 from .._core.keys import as_keys, check_distinct
 from .._core.limits import MAX_MEASURED_K
 from .._core.vectors import Vectors
+from .._keywords.settings import as_keyword_settings
 from .._planning.calibration import notify_of_shortfall
 from .._planning.quality import Quality
 from .._search.arguments import as_added, as_originals, as_queries, as_rows
@@ -118,6 +127,27 @@ class Index(Searchable):
             before = self.state
             self.state = changes.removed(before, rows_to_remove(before, keys, where))
             return before.contents.count - self.state.contents.count
+
+    def index_keywords(self, fields: FieldsLike | None, *, language: str | None = None) -> None:
+        """Index the words of the rows, and of all that come later, for keyword and hybrid search.
+
+        Parameters
+        ----------
+        fields : str, list of str, or None
+            The fields of metadata whose words are found. They replace any that were indexed before,
+            and None removes the keywords.
+        language : str, optional
+            Words are stemmed in this language, such as "english". By default none is stemmed.
+
+        Raises
+        ------
+        InputError
+            If a field is missing, no row has a word in the fields, a row's text is too long, or the
+            language has no stemmer.
+        """
+        settings = as_keyword_settings(fields, language)
+        with self._writing:
+            self.state = changes.with_keywords(self.state, settings)
 
     def measure(
         self, originals: VectorsLike, *, queries: VectorsLike | None = None, k: int | None = None

@@ -7,7 +7,7 @@ import numbers
 import numpy as np
 
 from .._codec.space import METRICS, check_vectors, sampled_space
-from .._core.accepted import KeysLike, MetadataLike, VectorsLike
+from .._core.accepted import FieldsLike, KeysLike, MetadataLike, VectorsLike
 from .._core.blocks import sample_rows, take
 from .._core.errors import InputError, notify, one_of, whole_number
 from .._core.features import in_order_of
@@ -17,6 +17,7 @@ from .._core.model import check_same_model
 from .._core.results import byte_size
 from .._core.vectors import Vectors
 from .._io import as_query_vectors, as_vectors
+from .._keywords.settings import as_keyword_settings
 from .._planning.history import ChangeHistory
 from .._planning.job import LocalJob
 from .._planning.measurement import Measurement
@@ -25,6 +26,7 @@ from .._planning.quick import plan_quickly
 from .contents import Contents, Segment
 from .index import Index
 from .key_tables import key_table, numbered
+from .keywords import check_fields, check_has_words, keywords_of
 from .metadata import Metadata
 from .state import IndexState
 
@@ -39,6 +41,8 @@ def pack(
     *,
     keys: KeysLike | None = None,
     metadata: MetadataLike | None = None,
+    keywords: FieldsLike | None = None,
+    language: str | None = None,
     metric: str = "cosine",
     recall: float | None = None,
     bytes_per_vector: int | None = None,
@@ -59,6 +63,10 @@ def pack(
         These are the vectors to pack. A mapped file is read block by block.
     keys, metadata : optional
         These name and describe the rows, in any form that `Vectors` takes.
+    keywords : str or list of str, optional
+        The words of these fields of metadata are indexed too, for keyword and hybrid search.
+    language : str, optional
+        The keywords are stemmed in this language, such as "english". By default they are not.
     metric : "cosine", "dot" or "euclidean"
         Searches rank the vectors by this measure.
     recall : float
@@ -83,12 +91,14 @@ def pack(
     InputError
         If the vectors are empty, too wide or not finite, keys repeat, the keys or metadata do not
         match the number of rows, the queries are of another width or model, more than one size is
-        given, or `optimize="speed"` cannot meet the recall within `bytes_per_vector`.
+        given, or `optimize="speed"` cannot meet the recall within `bytes_per_vector`. Also as
+        `Index.index_keywords` raises it.
     """
     one_of("metric", metric, METRICS)
     k = whole_number("k", k, most=MAX_MEASURED_K)
     fastest = one_of("optimize", optimize, OPTIMIZE) == "speed"
     target, budget = size_asked(recall, bytes_per_vector, exact, fastest)
+    settings = as_keyword_settings(keywords, language)
     source = as_vectors(vectors, keys=keys, metadata=metadata)
     count, width = source.matrix.shape
     check_shape(count, width, "The vectors", MAX_INDEX_WIDTH)
@@ -99,11 +109,18 @@ def pack(
     asked = None if queries is None else sample_queries(source, queries)
     check_vectors(source, metric)
     _notify_of_metric(source, metric)
+    words = None
+    if settings is not None:
+        check_fields(settings, labels and labels.table.schema)
+        words = keywords_of(settings, labels, count)
+        check_has_words(settings, *words.statistics([])[:2])
 
     rng = np.random.default_rng(random_state)
     job = LocalJob(sampled_space(source.matrix, metric, rng), source.matrix, asked, k, rng)
     plan = planned(job, target, budget, fastest)
-    contents = Contents(plan.engine, (Segment(plan.engine, plan.stored, table, labels),))
+    contents = Contents(
+        plan.engine, (Segment(plan.engine, plan.stored, table, labels, None, words),)
+    )
     index = Index(_first_state(source, contents, plan.measured))
 
     quality, raw = index.quality, count * job.raw_bytes

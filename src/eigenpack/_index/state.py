@@ -10,6 +10,7 @@ from .._core.tensors import PAGE
 from .._planning.history import ChangeHistory
 from .._planning.measurement import Measurement
 from .._planning.quality import Quality
+from .._search.local_keywords import LocalKeywords
 from .contents import Contents
 
 
@@ -42,6 +43,10 @@ class IndexState:
         pass
 
     @property
+    def keywords(self) -> LocalKeywords | None:
+        return self.contents.keywords()
+
+    @property
     def lossy(self) -> bool:
         """Return whether the stored rows differ from the originals."""
         return not self.contents.engine.exact or self.history.lossy_rows
@@ -61,6 +66,7 @@ class IndexState:
         for segment in segments:
             size = size_of(segment.keys.arrays)
             size += segment.metadata.nbytes if segment.metadata else 0
+            size += segment.keywords.nbytes if segment.keywords else 0
             labels += size * segment.count // max(1, len(segment.rows))
         if self.next_number is not None:  # Row numbers are overhead, and not the user's keys.
             numbers = sum(size_of(segment.keys.arrays) for segment in segments)

@@ -11,6 +11,7 @@ from .._codec.fast import FastCodec
 from .._codec.space import Space
 from .._core.accepted import Json
 from .._core.container import Saved, prefixed, section
+from .._core.errors import notify
 from .._core.features import names_from_arrays, names_to_arrays
 from .._core.limits import MAX_INDEX_WIDTH
 from .._core.model import as_model, model_record
@@ -20,10 +21,13 @@ from .._engines.exact import ExactEngine
 from .._engines.fast import FastEngine
 from .._engines.packed import Effort, PackedEngine
 from .._engines.reach import ScanExtent
+from .._keywords.keyword_index import KeywordIndex
+from .._keywords.postings import saved_postings, saved_record
 from .._planning.history import ChangeHistory
 from .._planning.measurement import Measurement
 from .contents import Contents, Segment
 from .key_tables import open_key_table
+from .keywords import keywords_of
 from .metadata import Metadata
 from .state import IndexState
 
@@ -51,6 +55,9 @@ def to_file(state: IndexState) -> tuple[dict[str, Json], dict[str, np.ndarray]]:
     arrays = {"mean": engine.space.mean} | prefixed("model", engine.arrays)
     arrays |= prefixed("rows", segment.rows.arrays) | prefixed("keys", segment.keys.arrays)
     arrays = {**arrays, **names_to_arrays(state.features)}
+    if segment.keywords is not None:
+        info["keywords"] = saved_record(segment.keywords.settings)
+        arrays |= prefixed("keywords", segment.keywords.postings().arrays)
     return info, arrays | ({"metadata": segment.metadata.stored} if segment.metadata else {})
 
 
@@ -68,8 +75,9 @@ def from_file(saved: Saved) -> IndexState:
     if (features := names_from_arrays(arrays)) and len(features) != width:
         raise ValueError(f"{len(features):,} names for {width:,} columns")
     measured = _measurement(info)
+    keywords = _keywords(saved, metadata, len(rows)) if "keywords" in info else None
     return IndexState(
-        Contents(engine, (Segment(engine, rows, keys, metadata),)),
+        Contents(engine, (Segment(engine, rows, keys, metadata, None, keywords),)),
         measured,
         _history(info.get("history", {"measured_count": 0 if measured.stale else len(rows)})),
         as_model(info["model"]),
@@ -79,6 +87,18 @@ def from_file(saved: Saved) -> IndexState:
         features,
         str(info.get("key_name") or "") or None,
     )
+
+
+def _keywords(saved: Saved, metadata: Metadata | None, count: int) -> KeywordIndex:
+    arrays = section("keywords", saved.arrays)
+    settings, postings = saved_postings(saved.info["keywords"], arrays, count)
+    if postings is not None:
+        return KeywordIndex.of(settings, postings)
+    notify(
+        "Other versions of the libraries made this index's keywords, so they are being made again. "
+        "Save it, or run `eigenpack keywords` on it, to open it quickly next time."
+    )
+    return keywords_of(settings, metadata, count)
 
 
 def _engine(space: Space, info: dict[str, Json], model: dict[str, np.ndarray]) -> Engine:

@@ -1,6 +1,6 @@
-"""What a search needs of a store: its keys, its fields and its vectors, as they stood at one time.
+"""What a search needs of a store: its keys, fields, vectors and keywords, as of one time.
 
-The three parts speak of rows by the store's own numbers, which rise in the order in which the rows
+The parts speak of rows by the store's own numbers, which rise in the order in which the rows
 were added. One object may play several of the parts.
 """
 
@@ -12,20 +12,18 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import numpy as np
 
 from .._codec.space import Space
-from .._core.accepted import Json
-from .._core.blocks import spans
 from .._core.keys import Key
 from .._core.model import Model
 from .._core.values import Record
-from .._engines.engine import HiddenRows, Search
+from .._engines.engine import Hidden, Search
+from .._engines.exclusions import Exclusions
 from .._engines.found import Found, best_of
 from .._filters.conditions import Condition
-from .derived import Derived, RecordBlock
+from .._keywords.bm25 import Statistics, WeightedTerms
+from .._keywords.settings import KeywordSettings
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-_RECORDS_AT_ONCE = 4096  # A derived index gets this many records at a time. More take more memory.
 
 Groups = Callable[[np.ndarray], np.ndarray]  # It maps live rows to the number of each one's group.
 
@@ -83,20 +81,14 @@ class Fields(Protocol):
     def passing(self, condition: Condition) -> np.ndarray:
         """Return the live rows that pass a filter, in order."""
 
-    def groups(self, name: str) -> Groups:
+    def groups(self, name: str, option: str = "group_by") -> Groups:
         """Return a function that maps rows to group numbers, by their value of the field `name`.
 
-        The rows that have no value for it form one group.
+        The rows that have no value for it form one group. Errors speak of `option`.
         """
 
     def labels_at(self, rows: np.ndarray) -> tuple[np.ndarray, RowMetadata | None, np.ndarray]:
         """Return the rows' keys, their metadata, and each row's place in that metadata."""
-
-    def derived(self, name: str, empty: Derived) -> Derived:
-        """Return the in-memory index of the records called `name`, brought up to date.
-
-        If there is none yet, it is built by adding every record to `empty`.
-        """
 
 
 class Candidates(NamedTuple):
@@ -150,8 +142,37 @@ class StoredVectors(Protocol):
         """Return the vectors of those rows, of shape (rows, width)."""
 
 
+class KeywordCandidates(Protocol):
+    """Some of a store's rows, which can be searched by their words."""
+
+    def best(
+        self,
+        queries: Sequence[WeightedTerms],
+        saturation: tuple[float, float],
+        k: int,
+        excluded: Exclusions | None,
+    ) -> Found:
+        """Return each query's k best rows by BM25. Of rows that tie, the earlier comes first."""
+
+    def having(self, terms: Sequence[int]) -> np.ndarray:
+        """Return the rows that have all the terms, in order."""
+
+
+class StoredKeywords(Protocol):
+    """The part of a read view that searches the words of a store's rows."""
+
+    @property
+    def settings(self) -> KeywordSettings: ...
+
+    def statistics(self, terms: Sequence[int]) -> Statistics:
+        """Count all the live rows, their words, and the rows that have each term."""
+
+    def only(self, rows: np.ndarray) -> KeywordCandidates: ...
+    def matching(self, condition: Condition) -> KeywordCandidates: ...
+
+
 class ReadView(Protocol):
-    """A store as it stood at one moment: its keys, its metadata fields and its vectors.
+    """A store as it stood at one moment: its keys, metadata fields, vectors and any keywords.
 
     The other properties mean the same as the fields of `IndexState` that have their names.
     """
@@ -162,6 +183,8 @@ class ReadView(Protocol):
     def fields(self) -> Fields: ...
     @property
     def vectors(self) -> StoredVectors: ...
+    @property
+    def keywords(self) -> StoredKeywords | None: ...
     @property
     def model(self) -> Model | None: ...
     @property
@@ -178,36 +201,12 @@ class ReadView(Protocol):
     def lossy(self) -> bool: ...
 
 
-def derived_from_all(
-    keys: Keys, fields: Fields, built: dict[str, Json], name: str, empty: Derived
-) -> Derived:
-    """Return the derived index `name`, building it from all records if it is not in `built`.
-
-    This implements `Fields.derived` for a view that keeps no log of changes. The index is made by
-    adding the records to `empty`, and is then cached in `built`.
-    """
-
-    def block(rows: np.ndarray) -> RecordBlock:
-        _, metadata, places = fields.labels_at(rows)
-        records = metadata.records_at(places) if metadata else []
-        return list(zip(rows.tolist(), records, strict=False))
-
-    if name not in built:
-        rows = keys.live_rows()
-        blocks = (block(rows[span]) for span in spans(len(rows), 1, _RECORDS_AT_ONCE))
-        built[name] = empty.following(rows[:0], blocks)
-    index: Derived = built[name]
-    return index
-
-
 def together(space: Space, parts: Sequence[Candidates]) -> Candidates:
     """Combine several searchable sets of rows into one, whose search merges their best hits."""
     if len(parts) == 1:
         return parts[0]
 
-    def search(
-        queries: np.ndarray, k: int, effort: float, hidden: HiddenRows | None = None
-    ) -> Found:
+    def search(queries: np.ndarray, k: int, effort: float, hidden: Hidden = None) -> Found:
         founds = [find(queries, min(k, size), effort, hidden) for find, size in parts if size]
         return best_of(space, founds, k)
 
