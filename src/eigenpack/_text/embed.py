@@ -80,7 +80,7 @@ def embed(
     if isinstance(texts, str) and is_prose(texts):
         texts = [texts]
     if not isinstance(texts, str | os.PathLike | DataFrame):
-        batches = _with_labels(batched(_strings(texts)), keys, metadata)
+        batches = _with_labels(batched(checked_strings(texts)), keys, metadata)
     elif keys is not None or metadata is not None:
         raise InputError("keys and metadata go with strings; a table or a folder has its own.")
     elif isinstance(texts, DataFrame):
@@ -103,7 +103,7 @@ def is_prose(text: str) -> bool:
 
 def embed_strings(texts: Iterable[str], model: Model, as_queries: bool) -> Vectors:
     """Embed strings without keeping them as metadata, which is quickest for a query."""
-    if not (listed := [text for _, text in _strings(texts)]):
+    if not (listed := [text for _, text in checked_strings(texts)]):
         raise InputError("There are no texts.")
     encoder = open_encoder(model)
     matrix, cut = encoder.embed(listed, as_queries)
@@ -173,7 +173,7 @@ def _notify_of_cuts(encoder: Encoder, cut: int, count: int) -> None:
         )
 
 
-def _strings(texts: TextsLike) -> Iterator[tuple[None, str]]:
+def checked_strings(texts: TextsLike) -> Iterator[tuple[None, str]]:
     """Yield `(None, text)` for `batched`. Raise InputError if a text is not a valid string."""
     if not isinstance(texts, Iterable) or isinstance(texts, Mapping | Set | bytes | DataFrame):
         raise InputError(f"The texts are a {type(texts).__name__}; expected a list of strings.")

@@ -9,9 +9,10 @@ import shutil
 import sys
 import tempfile
 import weakref
+from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import xxhash
@@ -25,6 +26,7 @@ from .._io.hub import fetching
 if TYPE_CHECKING:
     from sentence_transformers import SentenceTransformer
 
+Network = TypeVar("Network")
 _NEEDED = ("*.json", "*.txt", "*.model", "*.jinja", "*.codes", "*.safetensors")  # never a pickle
 
 
@@ -69,13 +71,19 @@ def _whole_name(name: str) -> str:
 
 
 def load_network(folder: Path, name: str, device: DeviceLike) -> SentenceTransformer:
-    """Load the sentence-transformers model in `folder`. `name` is for messages.
+    """Load the sentence-transformers model in `folder`. `name` is for messages."""
+    from sentence_transformers import SentenceTransformer
+
+    return load_as(SentenceTransformer, folder, name, device)
+
+
+def load_as(kind: Callable[..., Network], folder: Path, name: str, device: DeviceLike) -> Network:
+    """Load the model in `folder` with `kind`, which is a class of sentence-transformers.
 
     The libraries fall back on pickled weights, which can run code, wherever safetensors are
     missing. To prevent that, they are given a temporary folder that links to no pickles.
     """
     import transformers
-    from sentence_transformers import SentenceTransformer
 
     transformers.logging.disable_progress_bar()
     place, shown = str(torch_device(device)), Path(tempfile.mkdtemp(prefix="eigenpack-model-"))
@@ -84,7 +92,7 @@ def load_network(folder: Path, name: str, device: DeviceLike) -> SentenceTransfo
             (link := shown / path.relative_to(folder)).parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(path.resolve())
         _refuse_remote_code(shown, name)
-        network = SentenceTransformer(
+        network = kind(
             str(shown), device=place, local_files_only=True, model_kwargs={"use_safetensors": True}
         )
     except (OSError, ValueError) as error:
@@ -100,6 +108,11 @@ def load_network(folder: Path, name: str, device: DeviceLike) -> SentenceTransfo
         raise InputError(f"{name} cannot be loaded: {reason}") from None
     weakref.finalize(network, shutil.rmtree, shown, ignore_errors=True)
     return network
+
+
+def architectures_in(folder: Path) -> list[str]:
+    """Return the names of the transformers classes that the model in `folder` was saved from."""
+    return list(_settings(folder / "config.json").get("architectures") or [])
 
 
 def _settings(path: Path) -> Json:
