@@ -55,6 +55,12 @@ class Ranking(NamedTuple):
         stays = (self.rows[:, :, None] != rows[:, None, :]).all(axis=2) & (self.rows != NO_ROW)
         return Ranking(*keep_hits(self[:2], stays), self.ascending) if len(rows) else self
 
+    def trimmed(self) -> Ranking:
+        """Cut the padding that every list has."""
+        if not self.rows.size or NO_ROW not in self.rows[:, -1].tolist():
+            return self
+        return self.first(int(lengths(self[:2]).max()))
+
     def even(self) -> Ranking:
         """Cut every list to the length of the shortest."""
         if not self.rows.size or NO_ROW not in self.rows[:, -1].tolist():
