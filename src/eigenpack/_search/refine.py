@@ -72,15 +72,22 @@ def diversified(view: ReadView, request: SearchRequest, ranking: Ranking, k: int
     Each hit in turn is the row with the best mix of a high score and a low similarity to the
     nearest earlier hit. Under the dot metric, that similarity is the cosine, because a short row
     has a small dot product with every row. The scores are then divided by the query's norm and by
-    the rows' mean norm, which brings them to the range of a cosine.
+    the rows' mean norm, which brings them to the range of a cosine. Scores that are not the
+    metric's are scaled to run from 0 to 1, and are also set against the cosine.
     """
-    metric, diversity, picked = view.vectors.space.metric, request.diversity, []
+    metric = view.vectors.space.metric if request.is_by_metric else None
+    diversity, picked = request.diversity, []
     for query, (rows, scores) in zip(request.queries, ranking.lists(), strict=True):
+        if not len(rows):
+            picked.append((rows, scores))
+            continue
         points = vectors_of(view.vectors, request.originals, rows).astype(np.float64)
         merits = -(1 - diversity) * ranking.sort_keys(scores)
         if metric == "dot":
             usual = np.linalg.norm(points, axis=1).mean()
             merits /= usual * np.linalg.norm(query.astype(np.float64)) or 1.0
+        elif metric is None:
+            merits /= np.ptp(scores) or 1.0
         points = points if metric == "euclidean" else unit_rows(points)
         order, likeness = np.zeros(min(k, len(rows)), np.int64), np.full(len(rows), -np.inf)
         for place in range(1, len(order)):

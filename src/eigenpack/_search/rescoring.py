@@ -12,6 +12,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._codec.space import Space
+from .._engines.exclusions import Exclusions
 from .._engines.found import Found
 from .._kernels import native
 from .originals import Originals, own_originals, rescored
@@ -25,7 +26,10 @@ _LONGEST = 64  # No list grows to over this many times the hits. More serves mor
 # A list of just the hits is crowded if its scores, past the first fifth, span less than this many
 # times the range of their errors. More lengthens more lists, also of ordinary queries.
 _CROWDED_HITS = 2.0
-_CROWDED_SPARE = 0.6  # This is the same limit for the scores past the hits, in a longer list.
+_CROWDED_SPARE = 0.45  # This is the same limit for the scores past the hits, in a longer list.
+
+# It takes queries, the length of their lists, and the rows that each one leaves out.
+ListSearch = Callable[[np.ndarray, int, Exclusions | None], Found]
 
 
 def is_crowded(estimates: np.ndarray, scores: np.ndarray, k: int) -> np.ndarray:
@@ -41,42 +45,50 @@ def is_crowded(estimates: np.ndarray, scores: np.ndarray, k: int) -> np.ndarray:
 
 
 def best_by_true_scores(
-    search: Callable[[np.ndarray, int], Found],
+    search: ListSearch,
     space: Space,
     originals: Originals,
     queries: np.ndarray,
     k: int,
     length: int,
+    excluded: Exclusions | None,
 ) -> Found:
     """Return each query's k best rows by true score, out of a list of at least `length` rows.
 
-    `search(queries, length)` gives the lists, which are shorter if there are no more rows.
+    `search` gives the lists, which are shorter if there are no more rows.
     """
-    rows, estimates = search(queries, length)
+    rows, estimates = search(queries, length, excluded)
     scores = rescored(space, originals, queries, rows)
     places = np.arange(len(rows))[:, None], np.lexsort((rows, space.sort_keys(scores)))[:, :k]
     found = rows[places], scores[places]
     can_grow = rows.shape[1] == length and LONGER * length <= _LONGEST * max(k, LEAST_RESCORED)
     if can_grow and (crowded := is_crowded(estimates, scores, k)).any():
-        again = best_by_true_scores(search, space, originals, queries[crowded], k, LONGER * length)
+        some, theirs = queries[crowded], excluded and excluded.for_queries(crowded)
+        again = best_by_true_scores(search, space, originals, some, k, LONGER * length, theirs)
         found[0][crowded], found[1][crowded] = again
     return found
 
 
 def best_by_own_originals(
-    search: Callable[[np.ndarray, int], Found], stored: StoredVectors, queries: np.ndarray, k: int
+    search: ListSearch,
+    stored: StoredVectors,
+    queries: np.ndarray,
+    k: int,
+    excluded: Exclusions | None = None,
 ) -> Found:
     """Return what `best_by_true_scores` does for a store that keeps originals, from a short list.
 
     One query's hits are distinct, which spares it most of the work of a batch.
     """
     space, length = stored.space, max(k, LEAST_RESCORED)
-    if len(queries) == 1:
-        rows, estimates = search(queries, length)
+    if excluded is not None and len(excluded.rows) > length * len(queries):
+        length *= LONGER  # Such lists are nearly always crowded.
+    elif len(queries) == 1:
+        rows, estimates = search(queries, length, excluded)
         places, scores = np.arange(rows.size)[None], np.empty(rows.shape)
         native.score_rows(space.handle, stored.decode(rows[0]), queries, places, scores, 1)
         if rows.size < length or not is_crowded(estimates[0], scores[0], k):
             order = np.lexsort((rows[0], space.sort_keys(scores[0])))[:k]
             return rows[:, order], scores[:, order]
         length *= LONGER
-    return best_by_true_scores(search, space, own_originals(stored), queries, k, length)
+    return best_by_true_scores(search, space, own_originals(stored), queries, k, length, excluded)

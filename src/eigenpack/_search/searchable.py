@@ -4,28 +4,42 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import AbstractContextManager
+from dataclasses import replace
 
 import numpy as np
 
 from .._codec.space import METRICS
-from .._core.accepted import KeysLike, TextsLike, Unchecked, VectorsLike, WhereLike
+from .._core.accepted import (
+    ExcludeLike,
+    FiltersLike,
+    KeysLike,
+    RerankerLike,
+    TextsLike,
+    Unchecked,
+    VectorsLike,
+    WhereLike,
+)
 from .._core.errors import InputError, one_of, whole_number
 from .._core.keys import as_keys, is_key_among, is_one_key
 from .._core.model import as_model, text_model
 from .._core.vectors import Vectors
+from .._filters.conditions import distinct
 from .._kernels import native
 from .._planning.calibration import distinct_queries
 from .._planning.quality import Quality
 from . import analogy as analogies
-from .arguments import as_queries, holds_texts
+from .arguments import Queries, as_queries, holds_texts
 from .describe import describe, hits_at, vectors_at
+from .facets import value_counts
 from .hits import Hits
 from .originals import originals_in, vectors_of
 from .pipeline import ranked
-from .request import SearchRequest
-from .select import Selection, chosen_rows, rows_of, select
+from .plain_keywords import plain_keyword_hits
+from .question import Question, as_question
+from .request import Options, SearchRequest, Terms, request_for
+from .select import chosen_rows, rows_of, select, selected_rows
 from .store import ReadView
 from .threshold import notify_of_rough_scores, past_threshold
 from .vector_retriever import QUERIES_AT_ONCE, with_true_scores
@@ -79,18 +93,35 @@ class Searchable:
         with self.__eigenpack_view__() as view:
             return view.keys.keys_at(view.keys.live_rows())
 
+    @property
+    def keywords(self) -> list[str]:
+        """The fields of metadata that are searched by keyword. The list is empty if none is."""
+        with self.__eigenpack_view__() as view:
+            return list(view.keywords.settings.fields) if view.keywords else []
+
+    @property
+    def language(self) -> str | None:
+        """The language whose stems the keywords have, or None if they are not stemmed."""
+        with self.__eigenpack_view__() as view:
+            return view.keywords.settings.language if view.keywords else None
+
     def search(
         self,
         queries: VectorsLike | None = None,
         k: int = 10,
         *,
         text: TextsLike | None = None,
+        mode: str | None = None,
+        weight: float | None = None,
+        reranker: RerankerLike | None = None,
         effort: float = 1.0,
         allow: KeysLike | None = None,
-        where: WhereLike | None = None,
+        where: FiltersLike | None = None,
+        exclude: ExcludeLike | None = None,
         rerank: VectorsLike | bool | None = None,
         group_by: str | None = None,
         diversity: float = 0.0,
+        offset: int = 0,
     ) -> Hits:
         """Find each query's k best rows.
 
@@ -101,17 +132,28 @@ class Searchable:
         k : int
             The number of hits for each query.
         text : str or list of str, optional
-            Texts to search for, in place of `queries`. The store's model embeds them, with its
-            query prompt.
+            The texts to search for. The store's model embeds them, with its query prompt, unless
+            `queries` has their vectors. A phrase in double quotation marks must stand in each hit.
+        mode : "hybrid", "keywords" or "vectors", optional
+            How `text` finds rows. If the store has keywords, the default is "hybrid", or "keywords"
+            where there are no vectors to ask with. Otherwise it is "vectors".
+        weight : float from 0 to 1, optional
+            The vectors' share of a hybrid score. By default it is chosen for each query.
+        reranker : str, path or function, optional
+            A cross-encoder, or a function of a query and a list of texts that returns their scores.
+            It orders the best 50 hits, or more if more are needed, and gives their scores.
         effort : float
             How hard to search, like `nprobe` or `ef` in other libraries. 1 is the setting that
             `pack` measured, less is faster, and `math.inf` scores every row.
         allow : keys, optional
             Only rows with these keys may be hits. Keys that the store lacks are ignored.
-        where : dict, optional
+        where : dict, or list of n dicts, optional
             Only rows whose metadata passes this filter may be hits. An example is
             `{"lang": "en", "year": {">=": 2020}, "tag": ["a", "b"]}`. A filter may also use `$and`,
-            `$or`, `$not`, and nested fields such as "author.name".
+            `$or`, `$not`, and nested fields such as "author.name". A list has one for each query.
+        exclude : keys, n lists of keys, or a sparse matrix with n rows, optional
+            These keys may not be hits, of any query or of each in turn. In a sparse matrix they are
+            the columns of a row's nonzero entries. Keys that the store lacks are ignored.
         rerank : the original vectors, or bool, optional
             A longer list of hits is found, and is scored again from these vectors. A mapped file is
             read only at those rows. True uses the originals that a Collection keeps. By default a
@@ -122,6 +164,8 @@ class Searchable:
         diversity : float from 0 to 1
             Above 0, each hit in turn is picked for being unlike the earlier hits, as well as for
             being near the query (maximal marginal relevance).
+        offset : int
+            This many hits are skipped. Pages with the same k neither repeat nor skip a row.
 
         Returns
         -------
@@ -133,27 +177,45 @@ class Searchable:
         ------
         InputError
             If the queries are of another width or model or are not finite, a test in `where` does
-            not fit its column, or the originals cannot be matched to the rows.
+            not fit its column, the originals cannot be matched to the rows, the mode needs keywords
+            or a model that the store lacks, or a text for keywords has over 16,384 characters.
         KeyError
-            If `allow` holds strings and the keys are integers, or the reverse.
+            If `allow` or `exclude` holds strings and the keys are integers, or the reverse.
         """
-        if text is not None or queries is None:
-            queries = self._embedded(queries, text)
+        # A search can take less time than reading its options, so a plain one skips the steps that
+        # would have nothing to do.
+        is_plain = (
+            allow is None
+            and where is None
+            and exclude is None
+            and (rerank is None or rerank is False)
+            and group_by is None
+            and diversity == 0.0
+            and type(offset) is int
+            and not offset
+            and type(k) is int
+            and k > 0
+            and (type(effort) is float or type(effort) is int)
+            and effort > 0.0
+            and weight is None
+            and reranker is None
+        )
+        if is_plain and type(text) is str and queries is None:
+            with self.__eigenpack_view__() as view:
+                if (hits := plain_keyword_hits(view, text, k, mode)) is not None:
+                    return hits
+        question = None
+        if not (text is None and mode is None and weight is None and reranker is None):
+            question = as_question(text, mode, weight, reranker)
+        if not (is_given := queries is not None):
+            queries = self._vectors_for(question)
         with self.__eigenpack_view__() as view:
-            # A search can take less time than reading its options, so a plain one skips the steps
-            # that would have nothing to do.
             if (
-                allow is None
-                and where is None
-                and (rerank is None or rerank is False)
-                and group_by is None
-                and diversity == 0.0
+                is_plain
+                and question is None
                 and type(queries) is _ARRAY
                 and ((dtype := queries.dtype) is _FLOAT32 or dtype is _FLOAT64)
-                and type(k) is int
-                and 0 < k <= view.keys.count
-                and (type(effort) is float or type(effort) is int)
-                and effort > 0.0
+                and k <= view.keys.count
                 and queries.flags.c_contiguous
             ):
                 vectors = view.vectors
@@ -168,12 +230,29 @@ class Searchable:
                         return Hits(keys, scores, metadata, places)
                 except native.UnusableValue:
                     pass  # The steps below say where the value is.
-            asked, k = as_queries(view, queries), whole_number("k", k)
-            selection, originals = select(view, allow, where), originals_in(view, rerank)
-            request = SearchRequest(
-                asked.matrix, selection, effort, originals, rerank is None, group_by, diversity
-            )
-            return describe(view, ranked(view, request, k), asked.is_single, asked.keys)
+            if question is not None and queries is None:
+                asked = Queries(np.empty((len(question.texts), 0)), question.is_single)
+                question = question._replace(mode="keywords")
+            else:
+                asked = as_queries(view, queries)
+            question = question and question.for_store(view, is_given)
+            options = Options(effort, allow, where, exclude, rerank, group_by, diversity, offset)
+            request = request_for(view, asked.matrix, options, question)
+            ranking = ranked(view, request, whole_number("k", k))
+            return describe(view, request, ranking, asked.is_single, asked.keys)
+
+    def _vectors_for(self, question: Question | None) -> np.ndarray | None:
+        """Embed the texts of a search that was given no vectors, unless its mode needs none."""
+        if question is None:
+            raise InputError("Give something to search for: vectors as queries, or text=.")
+        if question.mode == "keywords":
+            return None
+        with self.__eigenpack_view__() as view:  # It ends before the model is loaded.
+            if question.for_store(view, False).mode == "keywords":
+                return None
+        return self.__eigenpack_embedded__(
+            question.texts[0] if question.is_single else question.texts
+        )
 
     def within(
         self,
@@ -188,8 +267,9 @@ class Searchable:
     ) -> Hits | list[Hits]:
         """Find every row that scores `threshold` or better (a range search).
 
-        One query gives one `Hits`, and a batch gives a list of them. The options are those of
-        `search`, but every row is scored unless `effort` is under 1.
+        One query gives one `Hits`, and a batch gives a list of them. The options mean what
+        they do in `search`, but the search is by vectors, and scores every row unless `effort` is
+        under 1.
 
         A Collection compares true scores with the threshold, and so does a packed index that is
         given `rerank`. Without `rerank`, a packed index gives a notice of how far off its scores
@@ -217,6 +297,10 @@ class Searchable:
         """Embed `text` as queries. Exactly one of the two arguments must be given."""
         if (queries is None) == (text is None):
             raise InputError("Give one thing to search for: vectors as queries, or text=.")
+        return self.__eigenpack_embedded__(text)
+
+    def __eigenpack_embedded__(self, text: Unchecked) -> np.ndarray:
+        """Return the vector of one query's text, or the matrix of a list of them."""
         from .._text.embed import embed_strings
 
         model = text_model(as_model(self.model), f"This {type(self).__name__.lower()}")
@@ -228,7 +312,7 @@ class Searchable:
         if isinstance(queries, Iterator):
             queries = list(queries)
         if holds_texts(queries):
-            queries = self._embedded(None, list(queries))
+            queries = self.__eigenpack_embedded__(list(queries))
         with self.__eigenpack_view__() as view:
             is_none = isinstance(queries, list | tuple) and not queries
             matrix = np.empty((0, 1)) if is_none else as_queries(view, queries).matrix
@@ -241,10 +325,12 @@ class Searchable:
         *,
         effort: float = 1.0,
         allow: KeysLike | None = None,
-        where: WhereLike | None = None,
+        where: FiltersLike | None = None,
+        exclude: ExcludeLike | None = None,
         rerank: VectorsLike | bool | None = None,
         group_by: str | None = None,
         diversity: float = 0.0,
+        offset: int = 0,
     ) -> Hits:
         """Find the k best other rows for a stored key, or for each of a list of n keys.
 
@@ -253,12 +339,11 @@ class Searchable:
         """
         with self.__eigenpack_view__() as view:
             k, rows = whole_number("k", k), rows_of(view.keys, keys := as_keys(key))
-            selection, originals = select(view, allow, where), originals_in(view, rerank)
-            queries, left_out = vectors_of(view.vectors, originals, rows), rows[:, None]
-            request = SearchRequest(
-                queries, selection, effort, originals, rerank is None, group_by, diversity, left_out
-            )
-            return describe(view, ranked(view, request, k), is_one_key(key), keys)
+            options = Options(effort, allow, where, exclude, rerank, group_by, diversity, offset)
+            request = request_for(view, np.empty((len(rows), 0)), options)
+            queries = vectors_of(view.vectors, request.originals, rows)
+            request = replace(request, queries=queries, left_out=rows[:, None])
+            return describe(view, request, ranked(view, request, k), is_one_key(key), keys)
 
     def analogy(
         self,
@@ -267,7 +352,18 @@ class Searchable:
         k: int = 10,
         *,
         method: str = "add",
+        text: TextsLike | None = None,
+        mode: str | None = None,
+        weight: float | None = None,
+        reranker: RerankerLike | None = None,
         effort: float = 1.0,
+        allow: KeysLike | None = None,
+        where: FiltersLike | None = None,
+        exclude: ExcludeLike | None = None,
+        rerank: VectorsLike | bool | None = None,
+        group_by: str | None = None,
+        diversity: float = 0.0,
+        offset: int = 0,
     ) -> Hits:
         """Find the rows that are most like the positive keys and least like the negative keys.
 
@@ -277,12 +373,13 @@ class Searchable:
 
         The method "add" searches for the sum of the positive vectors less the negative ones
         (3CosAdd). "mul" multiplies and divides similarities instead, so that no one term drowns the
-        others (3CosMul). It needs the cosine metric.
+        others (3CosMul). It needs the cosine metric. The other options are those of `search`, with
+        the analogies in place of its queries.
 
-        Raises KeyError for a key that the store lacks, and InputError if there is no positive key
-        or the analogies of a batch differ in length.
+        Raises as `search` does, KeyError for a key that the store lacks, and InputError if there is
+        no positive key or the analogies of a batch differ in length.
         """
-        k = whole_number("k", k)
+        k, question = whole_number("k", k), as_question(text, mode, weight, reranker)
         (plus, batch), (minus, _) = analogies.key_lists(positive), analogies.key_lists(negative)
         if not plus.size or (minus.size and len(minus) != len(plus)):
             raise InputError(
@@ -293,16 +390,36 @@ class Searchable:
                 rows_of(view.keys, side.ravel()).reshape(len(plus), -1) for side in (plus, minus)
             ]
             inputs, metric = np.concatenate(sides, axis=1), view.vectors.space.metric
-            if one_of("method", method, analogies.METHODS) == "add":
-                sums = analogies.added(view.vectors, inputs, plus.shape[1])
-                ranking = ranked(view, SearchRequest(sums, Selection(), effort, left_out=inputs), k)
-            elif metric == "cosine":
-                ranking = analogies.multiplied(view, inputs, plus.shape[1], k)
-            else:
+            if one_of("method", method, analogies.METHODS) == "mul" and metric != "cosine":
                 raise InputError(
                     f"The method 'mul' needs the cosine metric; this index uses {metric}."
                 )
-            return describe(view, ranking, not batch)
+            options = Options(effort, allow, where, exclude, rerank, group_by, diversity, offset)
+            question = question and question.for_store(view, True)
+            request = request_for(view, np.empty((len(inputs), 0)), options, question)
+            if method == "mul":
+                request = replace(request, left_out=inputs, multiplied=Terms(inputs, plus.shape[1]))
+            else:
+                sums = analogies.added(view.vectors, request.originals, inputs, plus.shape[1])
+                request = replace(request, left_out=inputs, queries=sums)
+            return describe(view, request, ranked(view, request, k), not batch)
+
+    def facets(
+        self, field: str, *, where: WhereLike | None = None, allow: KeysLike | None = None
+    ) -> dict[Hashable, int]:
+        """Return the number of rows that have each value of a field, the commonest value first.
+
+        Only the rows that pass `where`, and whose keys are in `allow`, are counted. A row with a
+        list counts once for each distinct item, and a row with no value is not counted.
+
+        Raises InputError for a filter that `search` would refuse, for a field that holds dicts, and
+        for a column that an index lacks.
+        """
+        if not isinstance(field, str):
+            raise InputError(f"field is {field!r}; expected the name of a field of metadata.")
+        with self.__eigenpack_view__() as view:
+            rows = distinct([selected_rows(view, select(view, allow, where))])
+            return value_counts(view, field, rows)
 
     def count(self, *, where: WhereLike | None = None) -> int:
         """Return the number of rows that pass `where`, or of all rows.

@@ -39,11 +39,15 @@ def select(view: ReadView, allow: KeysLike | None, where: WhereLike | None) -> S
     """
     if allow is None:
         return Selection(None, as_condition(where))
-    keys = as_keys(allow)
+    rows = rows_if_present(view, as_keys(allow))
+    return Selection(rows[rows >= 0], as_condition(where))
+
+
+def rows_if_present(view: ReadView, keys: np.ndarray) -> np.ndarray:
+    """Return the row of each key, or -1. Keys of the wrong type raise KeyError."""
     if len(keys) and view.vectors.width and (keys.dtype == object) != view.keys.text_keys:
         rows_of(view.keys, keys)  # This raises, and names the kind of key.
-    rows = view.keys.find(keys)
-    return Selection(rows[rows >= 0], as_condition(where))
+    return view.keys.find(keys)
 
 
 def chosen_rows(view: ReadView, keys: KeysLike | None, where: WhereLike | None) -> np.ndarray:
