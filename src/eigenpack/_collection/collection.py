@@ -12,6 +12,7 @@ import numpy as np
 
 from .._codec.space import METRICS, check_vectors
 from .._core.accepted import (
+    FieldsLike,
     KeysLike,
     MetadataLike,
     PathLike,
@@ -29,6 +30,7 @@ from .._core.values import Record
 from .._core.vectors import Vectors
 from .._index.index import Index
 from .._index.pack import OPTIMIZE, as_recall
+from .._keywords.settings import KeywordSettings, as_keyword_settings
 from .._planning.calibration import notify_of_shortfall
 from .._planning.quality import Quality
 from .._search.arguments import as_added, holds_texts, with_model_name
@@ -38,6 +40,7 @@ from .._search.searchable import Searchable
 from .._search.select import chosen_rows, rows_of
 from . import kept_queries, large_records, maintenance, reading, upkeep, writing
 from .folder import Head, opening
+from .keywords import check_has_text
 from .quality import stated_quality
 from .settings import CollectionSettings
 from .shared_replica import SharedReplica
@@ -65,6 +68,9 @@ class Collection(Searchable):
     model : str, optional
         The name of the model that makes the vectors, and that embeds texts. Vectors of another
         model are refused.
+    keywords : str or list of str, optional
+    language : str, optional
+        These are as `index_keywords` takes them. By default they are as the folder has them.
 
     Raises
     ------
@@ -82,6 +88,8 @@ class Collection(Searchable):
         recall: float | None = None,
         optimize: str | None = None,
         model: str | None = None,
+        keywords: FieldsLike | None = None,
+        language: str | None = None,
     ) -> None:
         usual = CollectionSettings()
         asked = CollectionSettings(
@@ -89,6 +97,7 @@ class Collection(Searchable):
             usual.recall if recall is None else as_recall(recall),
             usual.optimize if optimize is None else one_of("optimize", optimize, OPTIMIZE),
             as_model(model),
+            as_keyword_settings(keywords, language),
         )
         self._written: Head | None = None  # the head after this object's last change
         self._failed_at = Head()  # the head at which upkeep last failed
@@ -108,6 +117,10 @@ class Collection(Searchable):
                     check_same_documents(asked.model, view.model, "This program's vectors")
                     named = replace(view.settings, model=view.model or asked.model)
                     view.move_to(view.head._replace(settings_text=named.text))
+            if asked.keywords and not held.keywords:
+                self.index_keywords(keywords, language=language)
+            elif asked.keywords and held.keywords:
+                _check_same_keywords(asked.keywords, held.keywords, path)
             self._keep_up(head)
 
     def __eigenpack_view__(self) -> AbstractContextManager[CollectionView]:
@@ -297,6 +310,29 @@ class Collection(Searchable):
         notify_of_shortfall(quality := self.quality)
         return quality
 
+    def index_keywords(self, fields: FieldsLike | None, *, language: str | None = None) -> None:
+        """Index the words of the rows, and of all that come later, for keyword and hybrid search.
+
+        Parameters
+        ----------
+        fields : str, list of str, or None
+            The fields of metadata whose words are found. They replace any that were indexed before,
+            and None removes the keywords.
+        language : str, optional
+            Words are stemmed in this language, such as "english". By default none is stemmed.
+
+        Raises
+        ------
+        InputError
+            If there are rows and none has text in one of the fields, a row's text is too long, or
+            the language has no stemmer.
+        """
+        settings = as_keyword_settings(fields, language)
+        with self._writing() as view:
+            if settings is not None and settings != view.settings.keywords:
+                check_has_text(view.connection, settings)
+            writing.set_keywords(view, settings)
+
     def snapshot(self, path: PathLike) -> Index:
         """Pack the rows as they are now into a plain index, save it, and return it.
 
@@ -310,6 +346,9 @@ class Collection(Searchable):
             settings, vectors = view.settings, vectors_at(view, view.live_rows(), as_records=True)
             queries = kept_queries.kept(view.connection, view.width)
         index = upkeep.packed(vectors, settings, settings.recall, queries)
+        index.state = replace(
+            index.state, contents=index.state.contents.with_keywords(settings.keywords)
+        )
         index.save(path)
         return index
 
@@ -352,15 +391,25 @@ class Collection(Searchable):
         if head is None or self._database.closed or self._database.open_blocks:
             return
         replica, failed = self._shared.replica, self._failed_at
-        lost = head.checksum and replica.generation == head.generation and not replica.indexed
+        is_current = replica.generation == head.generation
+        lost = is_current and head.checksum and not replica.file
+        is_outdated = is_current and upkeep.are_keywords_due(head, replica.file, share)
         failed_lately = failed.generation == head.generation and head.pending < 2 * failed.pending
-        if failed_lately or not (lost or upkeep.is_due(head, share)):
+        if failed_lately or not (lost or is_outdated or upkeep.is_due(head, share)):
             return
         try:
             upkeep.keep_up(self._database, share)
         except (OSError, MemoryError, InputError) as error:
             self._failed_at = head
             log.warning("The collection's index could not be written, so it is slower: %s", error)
+
+
+def _check_same_keywords(asked: KeywordSettings, held: KeywordSettings, path: PathLike) -> None:
+    if set(asked.fields) != set(held.fields) or asked.language not in (None, held.language):
+        raise InputError(
+            f"The keywords asked for are {asked}, but {path} has {held}. Leave them out, or "
+            "change them with index_keywords (eigenpack keywords)."
+        )
 
 
 def _reopened(database: Path) -> Collection:

@@ -1,22 +1,41 @@
-"""Bringing a derived index up to date, from only the records that have changed since."""
+"""Derived indexes, which are worked out from the records, and follow only what has changed.
+
+Filters have one for each field, and keywords have one.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, Self, TypeVar
 
 import apsw
 import numpy as np
 
 from .._core.accepted import Json
 from .._core.records import from_texts
-from .._search.derived import Derived, RecordBlock
+from .._core.values import Record
 from . import reading
 from .folder import Head
 
 _BLOCK_ROWS = 1024  # Records are parsed this many at a time. More hold more Python objects.
 _BLOCK_CHARACTERS = 2**20  # A block also ends at this many characters. More hold more text at once.
+
+RecordBlock = Sequence[tuple[int, Record]]  # Each pair is a row and its record.
+
+
+class DerivedIndex(Protocol):
+    """An immutable in-memory index of the records. Applying changes makes a new one."""
+
+    def following(self, outdated: np.ndarray, blocks: Iterable[RecordBlock]) -> Self:
+        """Return the index after some changes, and leave this one as it is for other readers.
+
+        `outdated` has the rows that were removed or updated, and may have rows that this index
+        never held. `blocks` has the rows that were added or updated.
+        """
+
+
+Derived = TypeVar("Derived", bound=DerivedIndex)
 
 
 class Followed(NamedTuple):

@@ -14,10 +14,9 @@ from .._filters.conditions import Test, distinct
 from .._filters.field_values import Block, FieldValues, joined_values, sorted_values
 from .._filters.groups import NO_VALUE, Grouping, notify_of_one_group
 from .._filters.matching import LONGEST_KEPT, Matcher
-from .._search.derived import RecordBlock
 from .._search.store import Groups
 from . import reading
-from .derived import parsed
+from .derived import RecordBlock, parsed
 
 # A part of a field is joined with those after it once it is at most this many times their size.
 # More leaves fewer parts to test, and copies each value more often.

@@ -10,12 +10,10 @@ from typing import NamedTuple
 import apsw
 
 from .._core.accepted import PathLike
-from .._core.container import COLLECTION_FILE, interpreting, open_file
+from .._core.container import COLLECTION_FILE
 from .._core.errors import FormatError, InputError, listing
 from .._core.files import locked
 from .._core.guard import guarded
-from .._index.state import IndexState
-from .._index.storage import from_file
 from .database import Database
 from .failures import explained
 from .settings import VERSION, CollectionSettings, parse_settings
@@ -49,7 +47,7 @@ class Head(NamedTuple):
     generation: int = 0  # the number of the index's file
     last_id: int = 0  # Each added row takes the next id.
     last_removal: int = 0
-    last_edit: int = 0
+    last_edit: int = 0  # An update raises it by the number of rows that it changes.
     row_count: int = 0
     largest_key: int = -1  # the largest that there has been, if the rows are numbered
     checksum: str | None = None  # the checksum of the index's file, if there is one
@@ -96,22 +94,6 @@ def migrate(connection: apsw.Connection) -> None:
 
 def index_path(folder: Path, generation: int) -> Path:
     return folder / INDEX_FILES.replace("*", str(generation))
-
-
-def open_index(folder: Path, head: Head) -> IndexState | None:
-    """Open the index file that `head` names. Its keys are the database's row ids.
-
-    Returns None if the head names no file, or if the file is missing, is damaged or has another
-    checksum.
-    """
-    if head.checksum is None:
-        return None
-    try:
-        saved = open_file(path := index_path(folder, head.generation))
-        with interpreting(path):
-            return from_file(saved) if saved.checksum == head.checksum else None
-    except (FormatError, FileNotFoundError):
-        return None
 
 
 @guarded

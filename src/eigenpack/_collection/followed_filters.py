@@ -42,7 +42,7 @@ class FollowedFilter:
         if contents is None:
             return cls(head, NO_IDS, None, ids, NO_IDS)
         indexed, loose = np.split(ids, [ids.searchsorted(head.indexed_id, "right")])
-        search = giving_ids(contents.only(contents.find(indexed)), contents.keys_at)
+        search = giving_ids(contents.only(contents.find(indexed)), contents.keys_at, contents.find)
         return cls(head, indexed, search, loose, NO_IDS)
 
     @cached_property

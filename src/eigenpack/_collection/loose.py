@@ -11,8 +11,9 @@ import numpy as np
 from .._codec.space import fit_space
 from .._core.blocks import sample_rows
 from .._engines.brute import NO_BASIS, Sketcher
-from .._engines.engine import HiddenRows, PickedRows
+from .._engines.engine import Hidden, PickedRows
 from .._engines.exact import ExactEngine, ExactRows
+from .._engines.exclusions import Exclusions
 from .._engines.found import Found
 from .._search.store import Candidates
 
@@ -52,15 +53,28 @@ class LooseBlock:
 
     def _among(self, mask: np.ndarray | None) -> Candidates:
         pick = PickedRows(self.rows, mask)
-        return giving_ids(Candidates(self.engine.searcher([pick]), pick.count), self.ids.take)
+        among = Candidates(self.engine.searcher([pick]), pick.count)
+        return giving_ids(among, self.ids.take, self._rows_of)
+
+    def _rows_of(self, ids: np.ndarray) -> np.ndarray:
+        """Return the row of each id, or -1 for an id that the block lacks."""
+        rows = self.ids.searchsorted(ids)
+        return np.where(self.ids.take(rows, mode="clip") == ids, rows, -1)
 
 
-def giving_ids(among: Candidates, ids_at: Callable[[np.ndarray], np.ndarray]) -> Candidates:
-    """Wrap `among` so that its search returns ids, mapped from row numbers by `ids_at`."""
+def giving_ids(
+    among: Candidates,
+    ids_at: Callable[[np.ndarray], np.ndarray],
+    rows_of: Callable[[np.ndarray], np.ndarray],
+) -> Candidates:
+    """Wrap `among` so that its search speaks of ids. The two functions map rows to ids and back."""
 
-    def search(queries: np.ndarray, k: int, effort: float, _: HiddenRows | None = None) -> Found:
-        rows, scores = among.search(queries, k, effort)
-        return ids_at(rows), scores
+    def search(queries: np.ndarray, k: int, effort: float, hidden: Hidden = None) -> Found:
+        if not isinstance(hidden, Exclusions):
+            rows, scores = among.search(queries, k, effort)
+            return ids_at(rows), scores
+        rows, scores = among.search(queries, k, effort, hidden.renumbered(rows_of))
+        return ids_at(np.maximum(rows, 0)), scores  # A list that is too short ends in NO_ROW.
 
     return Candidates(search, among.size)
 

@@ -94,7 +94,8 @@ def compact(database: Database) -> int:
     before = _size(database.path.parent)
     with database.reading() as connection:
         head = read_head(connection)
-    if head.checksum is not None and head.last_removal > head.indexed_removal:
+    has_old_words = head.settings.keywords is not None and head.last_edit > 0
+    if head.checksum is not None and (head.last_removal > head.indexed_removal or has_old_words):
         upkeep.keep_up(database, upkeep.ANY_CHANGE, wait=True)
     database.alone(lambda connection: connection.execute("VACUUM"))
     truncate = apsw.SQLITE_CHECKPOINT_TRUNCATE

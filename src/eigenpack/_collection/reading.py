@@ -75,6 +75,10 @@ def _integers(cursor: Iterable[tuple[int]]) -> np.ndarray:
 
 def ids_of(connection: apsw.Connection, keys: np.ndarray) -> np.ndarray:
     """Return the id of each key, or -1 for a key that is not there."""
+    if len(keys) > _AT_ONCE and keys.dtype != object:  # Each is then found once, and in order.
+        distinct, places = np.unique(keys, return_inverse=True)
+        select = "SELECT ifnull(records.id, -1) FROM json_each(?) AS wanted LEFT JOIN records ON records.key = wanted.value"
+        return _integers(connection.execute(select, (str(distinct.tolist()),)))[places]
     try:
         found = dict(_matching(connection, "SELECT key, id FROM records WHERE key", keys))
     except UnicodeEncodeError:  # No such key can have been stored, so halving singles it out.
@@ -131,6 +135,12 @@ def record_of(connection: apsw.Connection, row_id: int) -> Record:
 def records_after(connection: apsw.Connection, last_id: int) -> Iterator[tuple[int, str]]:
     """Yield the id and record of each row that was added after `last_id`."""
     return connection.execute("SELECT id, metadata FROM records WHERE id > ?", (last_id,))
+
+
+def records_over(connection: apsw.Connection, size: int) -> Iterator[tuple[int, str]]:
+    """Yield the id and record of each row whose record has over `size` bytes."""
+    select = "SELECT id, metadata FROM records WHERE octet_length(metadata) > ?"
+    return connection.execute(select, (size,))
 
 
 def edited_after(connection: apsw.Connection, last_edit: int) -> np.ndarray:

@@ -19,6 +19,7 @@ from . import reading
 from .derived import Followed
 from .folder import Head
 from .followed_filters import FollowedFilter
+from .index_file import IndexFile
 from .loose import LooseBlock, giving_ids, with_rows
 from .tombstones import MOST_TOMBSTONES, NO_IDS, skipping
 
@@ -34,7 +35,8 @@ class Replica:
     last_id: int = 0
     last_removal: int = 0
     last_edit: int = 0
-    indexed: IndexState | None = None
+    file: IndexFile | None = None
+    indexed: IndexState | None = None  # the file's state, less the removed rows that were masked
     loose: tuple[LooseBlock, ...] = ()
     tombstones: np.ndarray = field(default_factory=NO_IDS.copy)  # removed ids, not yet masked
     derived: dict[str, Followed] = field(default_factory=dict)  # never ahead of this version
@@ -45,14 +47,14 @@ class Replica:
     def version(self) -> tuple[int, ...]:
         return self.generation, self.last_id, self.last_removal, self.last_edit
 
-    def reopened(self, head: Head, indexed: IndexState | None) -> Replica:
-        """Return a replica that holds only `indexed`, the index file that `head` names.
+    def reopened(self, head: Head, file: IndexFile | None) -> Replica:
+        """Return a replica that holds only `file`, the index file that `head` names.
 
-        If `indexed` is None, the replica is empty, and `caught_up` loads every row as a loose row.
+        If `file` is None, the replica is empty, and `caught_up` loads every row as a loose row.
         """
-        last_id = head.indexed_id if indexed else 0
-        derived = dict(self.derived)
-        return Replica(head.generation, last_id, head.indexed_removal, 0, indexed, derived=derived)
+        last_id, indexed = (head.indexed_id, file.state) if file else (0, None)
+        version = head.generation, last_id, head.indexed_removal, 0
+        return Replica(*version, file, indexed, derived=dict(self.derived))
 
     def caught_up(self, connection: apsw.Connection, head: Head) -> Replica:
         """Return a new replica with the additions and removals up to `head` applied.
@@ -74,14 +76,21 @@ class Replica:
             if len(ids):
                 loose = with_rows(loose, ids, matrix, head.settings.metric)
         return Replica(
-            *head[:4], indexed, loose, tombstones, dict(self.derived), dict(self.followed)
+            *head[:4],
+            self.file,
+            indexed,
+            loose,
+            tombstones,
+            dict(self.derived),
+            dict(self.followed),
         )
 
     @cached_property
     def everything(self) -> Candidates:
         each = [block.everything for block in self.loose]
         if self.indexed is not None:
-            among = giving_ids(self.indexed.contents.everything, self.indexed.contents.keys_at)
+            contents = self.indexed.contents
+            among = giving_ids(contents.everything, contents.keys_at, contents.find)
             each.insert(0, skipping(among, self.tombstones))
         return self._together(each)
 
@@ -90,7 +99,9 @@ class Replica:
         each = [block.only(ids) for block in self.loose]
         if self.indexed is not None:
             rows = (contents := self.indexed.contents).find(ids)
-            each.insert(0, giving_ids(contents.only(rows[rows >= 0]), contents.keys_at))
+            each.insert(
+                0, giving_ids(contents.only(rows[rows >= 0]), contents.keys_at, contents.find)
+            )
         return self._together(each)
 
     def passing(self, known: FollowedFilter) -> Candidates:

@@ -10,11 +10,15 @@ from dataclasses import dataclass, fields
 from .._core.accepted import Json
 from .._core.container import interpreting
 from .._core.model import Model, as_model, model_record
+from .._keywords.settings import KeywordSettings, settings_from, settings_record
 
-VERSION = 2  # This is the format of the whole folder.
+VERSION = 3  # This is the format of the whole folder.
 # Each step turns the settings of its format into those of the next, so a new format adds one.
 # Format 2 changed only the records.
-MIGRATIONS: dict[int, Callable[[dict[str, Json]], dict[str, Json]]] = {1: dict}
+MIGRATIONS: dict[int, Callable[[dict[str, Json]], dict[str, Json]]] = {
+    1: dict,
+    2: lambda record: record | {"keywords": None},
+}
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class CollectionSettings:
     recall: float = 0.95
     optimize: str = "size"
     model: Model | None = None
+    keywords: KeywordSettings | None = None
     lossy: bool = False  # Some rows had been decoded from a packed index.
     # The first rows set these.
     width: int = 0
@@ -36,7 +41,8 @@ class CollectionSettings:
     @property
     def text(self) -> str:
         """Return the JSON that the head stores."""
-        return json.dumps(vars(self) | {"model": model_record(self.model), "format": VERSION})
+        records = {"model": model_record(self.model), "keywords": settings_record(self.keywords)}
+        return json.dumps(vars(self) | records | {"format": VERSION})
 
 
 @functools.lru_cache
@@ -48,4 +54,5 @@ def parse_settings(text: str) -> CollectionSettings:
             record = MIGRATIONS[version](record)
         known = {field.name: record[field.name] for field in fields(CollectionSettings)}
         known["model"] = as_model(known["model"])
+        known["keywords"] = settings_from(known["keywords"])
         return CollectionSettings(**known)

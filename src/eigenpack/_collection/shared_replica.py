@@ -11,7 +11,8 @@ import apsw
 
 from .._core.guard import Guard
 from .database import Database, Reading, Writing
-from .folder import Head, open_index, read_head
+from .folder import Head, read_head
+from .index_file import open_index
 from .replica import Replica
 from .view import CollectionView
 
@@ -74,9 +75,9 @@ class SharedReplica:
             head = read_head(connection)
             if head.generation == replica.generation:
                 return head, replica
-            indexed = open_index(self.database.path.parent, head)
-            if indexed or head.checksum is None or failed == head.generation:
-                self.replica = replica = replica.reopened(head, indexed)
+            file = open_index(self.database.path.parent, head)
+            if file or head.checksum is None or failed == head.generation:
+                self.replica = replica = replica.reopened(head, file)
                 return head, replica
             failed = head.generation
 

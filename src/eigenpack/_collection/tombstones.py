@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._engines.engine import HiddenRows
+from .._engines.engine import Hidden
+from .._engines.exclusions import Exclusions
 from .._engines.found import Found, visible_hits
 from .._search.store import Candidates
 
@@ -27,9 +28,9 @@ def skipping(among: Candidates, tombstones: np.ndarray) -> Candidates:
     def is_live(ids: np.ndarray, _: object = None) -> np.ndarray:
         return np.asarray(padded[padded.searchsorted(ids)] != ids)
 
-    def search(
-        queries: np.ndarray, k: int, effort: float, hidden: HiddenRows | None = None
-    ) -> Found:
+    def search(queries: np.ndarray, k: int, effort: float, hidden: Hidden = None) -> Found:
+        if isinstance(hidden, Exclusions):
+            return among.search(queries, k, effort, hidden.plus(tombstones))
         found = among.search(queries, k, effort)
         if (live := is_live(found[0])).all():
             return found

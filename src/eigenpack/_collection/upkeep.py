@@ -13,7 +13,6 @@ from dataclasses import replace
 import apsw
 import numpy as np
 
-from .._core.container import save_file
 from .._core.errors import quietly
 from .._core.files import locked
 from .._core.vectors import Vectors
@@ -21,10 +20,11 @@ from .._index import changes
 from .._index.index import Index
 from .._index.pack import pack
 from .._index.state import IndexState
-from .._index.storage import KIND, to_file
 from . import kept_queries, reading
 from .database import Database
-from .folder import INDEX_FILES, Head, index_path, open_index, read_head, write_head
+from .folder import INDEX_FILES, Head, index_path, read_head, write_head
+from .index_file import IndexFile, SavedKeywords, open_index
+from .keywords import current_keywords
 from .probing import recall_around
 from .settings import CollectionSettings
 
@@ -59,14 +59,27 @@ def is_due(head: Head, share: float = LOOSE_SHARE) -> bool:
 
     `share` is the fraction of the rows that must have changed.
     """
-    fewest = 1 if share == ANY_CHANGE else max(_FEWEST_FOLDED, share * head.row_count)
-    return head.pending >= fewest
+    return head.pending >= _fewest_changes(head, share)
+
+
+def are_keywords_due(head: Head, file: IndexFile | None, share: float = LOOSE_SHARE) -> bool:
+    """Return whether the file's postings are missing or unwanted, or lack too many updates."""
+    if file is None:
+        return False
+    if (settings := head.settings.keywords) is None:
+        return file.keywords is not None
+    saved = file.keywords_for(settings)
+    return saved is None or head.last_edit - saved.edit >= _fewest_changes(head, share)
+
+
+def _fewest_changes(head: Head, share: float) -> float:
+    return 1 if share == ANY_CHANGE else max(_FEWEST_FOLDED, share * head.row_count)
 
 
 def keep_up(
     database: Database, share: float = LOOSE_SHARE, wait: bool = False, calibrate: bool = False
 ) -> None:
-    """Write a new index file if the old one is lost, or `is_due` holds for `share`.
+    """Write a new index file if the old one is lost, or its rows or keywords are due at `share`.
 
     The changes are folded in, and the recall is measured again or the rows are packed again as
     needed. If another process or thread is doing upkeep, this waits if `wait` is true, and
@@ -79,10 +92,16 @@ def keep_up(
             return
         with database.reading() as connection:
             head = read_head(connection)
-            settings, state = head.settings, open_index(folder, head)
+            settings, file = head.settings, open_index(folder, head)
+            state = file.state if file else None
             calibrate = calibrate and state is not None and not state.contents.exact
-            if not (calibrate or is_due(head, share)) and (state or head.checksum is None):
+            is_needed = calibrate or is_due(head, share) or are_keywords_due(head, file, share)
+            if not is_needed and (state or head.checksum is None):
                 return
+            keywords = None
+            if (fields := settings.keywords) is not None:
+                words = current_keywords(connection, head, fields, file, {})
+                keywords = SavedKeywords(fields, words.postings(), head.last_edit)
             if state is not None and _can_serve(state, head):
                 state, head = _folded(connection, state, head)
             else:
@@ -104,7 +123,7 @@ def keep_up(
                 else None
             )
             head = head._replace(fitted_count=len(ids))
-        _publish(database, head, state)
+        _publish(database, head, state and IndexFile(state, keywords))
 
 
 def _can_serve(state: IndexState, head: Head) -> bool:
@@ -184,17 +203,17 @@ def packed(
     return index
 
 
-def _publish(database: Database, seen: Head, state: IndexState | None) -> None:
-    """Save the state as the next index, name it in the head, and delete the older files.
+def _publish(database: Database, seen: Head, file: IndexFile | None) -> None:
+    """Save `file` as the next index, name it in the head, and delete the older files.
 
-    `seen` is the head whose rows the state holds.
+    `seen` is the head whose rows it holds.
     """
     folder, checksum = database.path.parent, None
     path = index_path(folder, seen.generation + 1)
     for stray in folder.glob(f".{INDEX_FILES}.*.partial"):  # A killed process has left it.
         stray.unlink()
-    if state is not None:
-        checksum = save_file(path, KIND, *to_file(state))
+    if file is not None:
+        checksum = file.save(path)
     with database.writing() as connection:
         head = read_head(connection)._replace(
             generation=seen.generation + 1,

@@ -13,7 +13,9 @@ from .._codec.space import Space
 from .._core.keys import SUGGESTION_POOL, Key
 from .._filters.conditions import Condition, rows_passing
 from .._index.state import IndexState
-from .._search.derived import Derived
+from .._keywords.keyword_index import KeywordIndex
+from .._keywords.settings import KeywordSettings
+from .._search.local_keywords import LocalKeywords
 from .._search.store import Candidates, Groups
 from .._search.vector_retriever import keep_recent
 from . import large_records, reading
@@ -21,6 +23,7 @@ from .database import Database
 from .derived import up_to_date
 from .folder import Head, migrate, write_head
 from .followed_filters import FollowedFilter
+from .keywords import current_keywords
 from .records import Records
 from .replica import Replica
 
@@ -54,6 +57,7 @@ class CollectionView:
         self.rescores = indexed is not None and not indexed.contents.exact
         self._labels: dict[int, reading.Label] = {}  # by id, for the rows last decoded
         self._replica: Replica | None = None
+        self._keyword_index: KeywordIndex | None = None
         self.settings = settings = head.settings
         self.count, self.width, self.text_keys = head.row_count, settings.width, settings.text_keys
         self.model, self.features = settings.model, settings.features
@@ -111,13 +115,25 @@ class CollectionView:
     def live_rows(self) -> np.ndarray:
         return reading.some_ids(self.connection) if self._replica is None else self._replica.ids
 
-    def derived(self, name: str, empty: Derived) -> Derived:
-        return up_to_date(self.connection, self.head, self.replica.derived, name, empty)
+    @property
+    def keywords(self) -> LocalKeywords | None:
+        if (settings := self.settings.keywords) is None:
+            return None
+        return LocalKeywords(settings, functools.partial(self._words, settings), self.passing)
+
+    def _words(self, settings: KeywordSettings) -> KeywordIndex:
+        if self._keyword_index is None:
+            file, known = self.replica.file, self.replica.derived
+            self._keyword_index = current_keywords(
+                self.connection, self.head, settings, file, known
+            )
+        return self._keyword_index
 
     def _field(self, name: str) -> FieldIndex:
         from .fields import FieldIndex
 
-        return self.derived(f"field {name}", FieldIndex(name))
+        known = self.replica.derived
+        return up_to_date(self.connection, self.head, known, f"field {name}", FieldIndex(name))
 
     def passing(self, condition: Condition) -> np.ndarray:
         return rows_passing(
@@ -126,7 +142,7 @@ class CollectionView:
             lambda: self.replica.ids,
         )
 
-    def groups(self, name: str) -> Groups:
+    def groups(self, name: str, option: str = "group_by") -> Groups:
         return self._field(name).groups(self.connection, self.count)
 
     def find(self, keys: np.ndarray) -> np.ndarray:

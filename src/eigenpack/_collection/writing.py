@@ -15,14 +15,15 @@ from .._core.blocks import map_blocks
 from .._core.errors import InputError, notify
 from .._core.limits import MAX_INDEX_WIDTH, check_shape
 from .._core.metadata import as_records
-from .._core.records import to_text
 from .._core.vectors import Vectors
 from .._index.changes import check_absent, keys_to_add
 from .._index.updating import STALE_VECTOR, changes_text
+from .._keywords.settings import KeywordSettings
 from .._search.arguments import as_rows
 from .._text.outdated_passages import document_prefixes, outdated_passages
 from . import reading
 from .folder import Head
+from .keywords import check_text_lengths, record_text
 from .settings import CollectionSettings
 from .view import CollectionView
 
@@ -62,7 +63,10 @@ def add(
         # A replaced row is deleted only here, after `records` has lazily read its old record.
         for start in range(0, len(new), _RECORDS_AT_ONCE):
             part = slice(start, start + _RECORDS_AT_ONCE)
-            texts = [to_text(record) for record in islice(records, _RECORDS_AT_ONCE)]
+            texts = [
+                record_text(settings.keywords, record)
+                for record in islice(records, _RECORDS_AT_ONCE)
+            ]
             if overwrite:
                 _delete(connection, old[part][old[part] >= 0])
             rows = zip(ids[part], keys[part].tolist(), texts, strict=True)
@@ -82,16 +86,23 @@ def add(
 
 def update(view: CollectionView, ids: np.ndarray, metadata: MetadataLike) -> None:
     """Set the given fields in the records of those rows."""
-    connection, edit = view.connection, view.head.last_edit + 1
+    connection, edit = view.connection, view.head.last_edit + max(1, len(ids))
     is_stale = False
     for each, new in zip(ids.tolist(), as_records(metadata, len(ids)), strict=True):
         old = reading.record_of(connection, each)
         is_stale |= changes_text(old, new)
-        row = edit, to_text({**old, **new}), each
+        row = edit, record_text(view.settings.keywords, {**old, **new}), each
         connection.execute("UPDATE records SET edit = ?, metadata = ? WHERE id = ?", row)
     if is_stale and view.model:
         notify(STALE_VECTOR)
     view.move_to(view.head._replace(last_edit=edit))
+
+
+def set_keywords(view: CollectionView, keywords: KeywordSettings | None) -> None:
+    """Record which fields are searched by keyword. Each reader then indexes those."""
+    if keywords is not None:
+        check_text_lengths(view.connection, keywords)
+    view.move_to(view.head._replace(settings_text=replace(view.settings, keywords=keywords).text))
 
 
 def remove(view: CollectionView, ids: np.ndarray) -> int:
