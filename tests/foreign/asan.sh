@@ -11,4 +11,4 @@ rm -rf "$site"
 packages=$(.venv/bin/python -c "import sysconfig; print(sysconfig.get_path('purelib'))")
 LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)" \
   ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH=$site:$packages \
-  .venv/bin/python -S -m pytest tests/test_{kernels,pack,speed,planner,hard_queries,changes,collection,files,formats,pca,glove}.py
+  .venv/bin/python -S -m pytest tests/test_{kernels,pack,speed,planner,hard_queries,changes,collection,files,formats,keywords,recommending,pca,glove}.py

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from .._codec.space import METRICS, sampled_space, zero_rows
-from .._core.accepted import PathLike, VectorsLike
+from .._core.accepted import FieldsLike, PathLike, VectorsLike
 from .._core.blocks import reduce_blocks
 from .._core.container import SHARDS_FILE, SHARDS_WORK, open_file, section
 from .._core.errors import InputError, listing, notify, one_of, quietly, whole_number
@@ -30,12 +30,14 @@ from .._index.pack import sample_queries, size_asked
 from .._index.state import IndexState
 from .._io import as_names, as_query_vectors
 from .._io.source import Options
+from .._keywords.settings import KeywordSettings, as_keyword_settings
 from .._planning.history import ChangeHistory
 from .._planning.measurement import Measurement
 from .._planning.planner import planned
 from .checks import checked_manifest
 from .files import ShardFile, done_before, forget, write_shard
 from .job import ShardJob, digest_of
+from .keywords import delete_unlisted, with_keywords
 from .manifest import Entry, Manifest, shard_name
 from .matrix import ShardedMatrix, ShardRows, shares_of
 from .parts import Part
@@ -52,6 +54,8 @@ def pack_shards(
     folder: PathLike,
     *,
     shards: int = 8,
+    keywords: FieldsLike | None = None,
+    language: str | None = None,
     metric: str = "cosine",
     recall: float | None = None,
     bytes_per_vector: int | None = None,
@@ -75,7 +79,7 @@ def pack_shards(
         The shards go here. It must be new or empty, and on a file system that all workers see.
     shards : int
         This many files are made, with equal numbers of rows.
-    metric, recall, bytes_per_vector, exact, queries, k, random_state
+    keywords, language, metric, recall, bytes_per_vector, exact, queries, k, random_state
         These mean what they do in `pack`.
     key, columns
         These mean what they do in `read`.
@@ -88,7 +92,8 @@ def pack_shards(
     request = ShardsRequest(
         shards, metric, recall, bytes_per_vector, exact, queries, k, random_state
     )
-    return build(source, folder, request, None, Options(key, as_names(columns)))
+    settings = as_keyword_settings(keywords, language)
+    return build(source, folder, request, None, Options(key, as_names(columns)), settings)
 
 
 @dataclass(frozen=True)
@@ -112,11 +117,13 @@ def build(
     request: ShardsRequest,
     format: str | None,
     options: Options,
+    keywords: KeywordSettings | None = None,
 ) -> Shards:
     """Pack the source into shards in `folder`, and return them.
 
     An interrupted build with the same source and settings is resumed. `format` names the source's
-    file format, or is None to detect it. `options` says how to read its columns.
+    file format, or is None to detect it. `options` says how to read its columns. The shards
+    do not depend on `keywords`, so a build that named the wrong field resumes with the right one.
     """
     one_of("metric", request.metric, METRICS)
     whole_number("shards", request.shards, most=_MOST_SHARDS)
@@ -131,11 +138,16 @@ def build(
         if (place / SHARDS_FILE).exists():
             if not files or Manifest.read(place).request != digest:
                 raise InputError(f"{folder} holds shards already. Remove it, or name another.")
+            listed = (manifest := Manifest.read(place)).keywords
+            if keywords is not None and (listed is None or listed.settings != keywords):
+                with_keywords(place, manifest, keywords).write(place)
+                _tidy(place)
         else:
             work = _work_folder(place, digest)
             try:
                 parts = staged(files or source, options, work)
-                _pack(parts, replace(request, queries=asked), place, digest).write(place)
+                manifest = _pack(parts, replace(request, queries=asked), place, digest)
+                with_keywords(place, manifest, keywords).write(place)
             except InputError:
                 if not any(place.glob("shard-*.epk")):  # There is nothing to resume.
                     shutil.rmtree(work)
@@ -153,7 +165,7 @@ def _work_folder(place: Path, digest: str) -> Path:
     """
     work, ours = place / SHARDS_WORK, rf"\.{SHARDS_FILE}\..*"
     if work.exists():
-        ours += rf"|{re.escape(SHARDS_WORK)}|\.?shard-\d{{5}}\.epk(\..*partial)?"
+        ours += rf"|{re.escape(SHARDS_WORK)}|\.?(shard|keywords-\w+)-\d{{5}}\.epk(\..*partial)?"
     if others := [path.name for path in place.iterdir() if not re.fullmatch(ours, path.name)]:
         raise InputError(f"{place} holds {listing(others, 3)}. Name a new folder, or an empty one.")
     if not (work / digest).exists():
@@ -164,8 +176,10 @@ def _work_folder(place: Path, digest: str) -> Path:
 
 
 def _tidy(place: Path) -> None:
-    """Delete the unfinished work, and any shard that the manifest does not list."""
-    listed = {entry.name for entry in checked_manifest(place).shards}
+    """Delete the unfinished work, and any file that the manifest does not list."""
+    manifest = checked_manifest(place)
+    listed = {entry.name for entry in manifest.shards}
+    delete_unlisted(place, manifest.keywords)
     for path in [*place.glob("shard-*.epk"), *place.glob(".shard-*.partial")]:
         if path.name not in listed:
             path.unlink()

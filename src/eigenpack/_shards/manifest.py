@@ -14,6 +14,7 @@ from .._core.errors import FormatError, InputError
 from .._core.files import replacing
 from .._core.model import Model, as_model, model_record
 from .._index.state import IndexState
+from .._keywords.settings import KeywordSettings, settings_from
 from .._metadata.stacking import stacked
 from .._planning.history import ChangeHistory
 from .._planning.measurement import Measurement
@@ -22,7 +23,7 @@ from .files import ShardFile
 if TYPE_CHECKING:
     import pyarrow as pa
 
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,23 @@ class Entry:
 
 
 @dataclass(frozen=True)
+class KeywordFiles:
+    """The manifest's record of the files of postings, of which each shard has one."""
+
+    settings: KeywordSettings
+    tag: str  # This is in their names, so that a new set can be written beside the one in use.
+    checksums: tuple[str, ...]
+    file_bytes: int
+
+    @classmethod
+    def read(cls, record: Json, shards: int) -> KeywordFiles:
+        settings, tag = settings_from(record["settings"]), record["tag"]
+        if settings is None or not tag.isalnum() or len(record["checksums"]) != shards:
+            raise ValueError("keywords that do not fit the shards")
+        return cls(settings, tag, tuple(record["checksums"]), int(record["file_bytes"]))
+
+
+@dataclass(frozen=True)
 class Manifest:
     """The contents of `shards.json`: an entry for each shard, and the settings that they share."""
 
@@ -72,6 +90,7 @@ class Manifest:
     in_order: bool
     features: list[str] | None
     key_name: str | None
+    keywords: KeywordFiles | None = None
 
     def schemas(self) -> list[pa.Schema]:
         """Return the distinct schemas of the shards' metadata."""
@@ -85,8 +104,7 @@ class Manifest:
 
     def write(self, folder: Path) -> None:
         record = {"version": VERSION, **asdict(self), "model": model_record(self.model)}
-        # Release 0.2.0 refuses a field under "history" that it does not know, so this lies outside.
-        record["shortfall"] = record["history"].pop("shortfall")
+        record["shortfall"] = record["history"].pop("shortfall")  # Format 1 has it here too.
         with replacing(folder / SHARDS_FILE) as stream:
             stream.write(json.dumps(record, indent=1).encode())
 
@@ -118,6 +136,10 @@ class Manifest:
             shortfall = float(record.get("shortfall", 0))
             history = ChangeHistory(**record["history"], shortfall=shortfall)
             record |= {"shards": shards, "model": model, "measured": measured, "history": history}
+            keywords = record.get("keywords")
+            record["keywords"] = (
+                None if keywords is None else KeywordFiles.read(keywords, len(shards))
+            )
             return cls(**{field.name: record[field.name] for field in fields(cls)})
 
 
@@ -125,6 +147,10 @@ def decoded_schema(columns: str) -> pa.Schema:
     import pyarrow as pa
 
     return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(columns)))
+
+
+def keywords_name(tag: str, number: int) -> str:
+    return f"keywords-{tag}-{number:05d}.epk"
 
 
 def shard_name(number: int) -> str:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from .._engines.exclusions import Exclusions
 from .._engines.found import Found
 from .._filters.conditions import Condition
 from .._index.contents import Contents
@@ -28,9 +29,14 @@ def answer(file: ShardFile, function: Callable[..., T], *arguments: object) -> T
 
 
 def search(
-    shard: Contents, among: ShardSelection, queries: np.ndarray, k: int, effort: float
+    shard: Contents,
+    among: ShardSelection,
+    queries: np.ndarray,
+    k: int,
+    effort: float,
+    excluded: Exclusions | None,
 ) -> Found:
-    return nearest(_candidates(shard, among), queries, k, effort)
+    return nearest(_candidates(shard, among), queries, k, effort, excluded)
 
 
 def size(shard: Contents, among: ShardSelection) -> int:

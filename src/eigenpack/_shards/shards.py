@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from .._codec.space import check_vectors
-from .._core.accepted import KeysLike, MetadataLike, PathLike, VectorsLike
+from .._core.accepted import FieldsLike, KeysLike, MetadataLike, PathLike, VectorsLike
 from .._core.container import SHARDS_FILE
 from .._core.files import existing, locked
 from .._core.limits import check_shape
@@ -18,11 +18,13 @@ from .._index.contents import Contents, Segment
 from .._index.key_tables import key_table
 from .._index.metadata import Metadata
 from .._index.spot_checks import after_spot_checks
+from .._keywords.settings import as_keyword_settings
 from .._planning.quality import Quality
 from .._search.arguments import as_added, as_rows
 from .._search.searchable import Searchable
 from .checks import checked_manifest
 from .files import write_shard
+from .keywords import delete_unlisted, with_keywords, write_keywords
 from .manifest import Entry, Manifest, shard_name
 from .view import ShardsView
 
@@ -61,7 +63,8 @@ class Shards(Searchable):
             squared_error=manifest.squared_error,
             bytes_per_vector=manifest.bytes_per_vector,
             fixed_bytes=sum(entry.fixed_bytes for entry in manifest.shards),
-            file_bytes=sum(entry.file_bytes for entry in manifest.shards),
+            file_bytes=sum(entry.file_bytes for entry in manifest.shards)
+            + (manifest.keywords.file_bytes if manifest.keywords else 0),
         )
 
     def add(
@@ -78,9 +81,7 @@ class Shards(Searchable):
         """
         given = as_added(vectors, keys, metadata)
         with locked(self._folder / SHARDS_FILE):
-            if Manifest.read(self._folder) != self._view.manifest:
-                self._view = ShardsView(self._folder, checked_manifest(self._folder))
-            view = self._view
+            view = self._latest()
             manifest, new = view.manifest, as_rows(view, given, "The added vectors")
             names = keys_to_add(new, view.text_keys, view.next_number)
             if not len(new):
@@ -113,7 +114,29 @@ class Shards(Searchable):
             history = after_spot_checks(
                 manifest.history, manifest.measured, view, new.matrix, first_row
             )
-            manifest = replace(manifest, history=history)
+            if (words := manifest.keywords) is not None:
+                words = write_keywords({len(words.checksums): file}, words.settings, words)
+            manifest = replace(manifest, history=history, keywords=words)
             manifest.write(self._folder)
             self._view = ShardsView(self._folder, manifest)
         return names
+
+    def index_keywords(self, fields: FieldsLike | None, *, language: str | None = None) -> None:
+        """Index the words of the rows, and of all that come later, for keyword and hybrid search.
+
+        The arguments and errors are those of `Index.index_keywords`. If the call is interrupted,
+        the keywords stay as they were.
+        """
+        settings = as_keyword_settings(fields, language)
+        with locked(self._folder / SHARDS_FILE):
+            manifest = self._latest().manifest
+            try:
+                with_keywords(self._folder, manifest, settings).write(self._folder)
+            finally:
+                delete_unlisted(self._folder, self._latest().manifest.keywords)
+
+    def _latest(self) -> ShardsView:
+        """Return the view of the folder as it is now. The caller must hold its lock."""
+        if Manifest.read(self._folder) != self._view.manifest:
+            self._view = ShardsView(self._folder, checked_manifest(self._folder))
+        return self._view

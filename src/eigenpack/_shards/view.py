@@ -11,20 +11,20 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from .._codec.space import Space
-from .._core.accepted import Json
 from .._core.column_fit import scattered_columns
 from .._core.keys import SUGGESTION_POOL, Key
-from .._engines.engine import HiddenRows
+from .._engines.engine import Hidden
+from .._engines.exclusions import Exclusions
 from .._engines.found import Found, best_of, first_of
 from .._filters.conditions import Condition
 from .._index.contents import Contents
 from .._index.metadata import Columns, Metadata
 from .._metadata.stacking import stacked
-from .._search.derived import Derived
-from .._search.store import Candidates, Groups, derived_from_all
+from .._search.store import Candidates, Groups
 from . import serving
 from .files import ShardFile
-from .manifest import Manifest
+from .keywords import KeywordFile, ShardKeywords
+from .manifest import Manifest, keywords_name
 from .serving import ShardSelection, answer
 from .workers import ask_each
 
@@ -55,7 +55,6 @@ class ShardsView:
         self.keys_are_places, self.in_order = manifest.numbered, manifest.in_order
         self.model, self.features = manifest.model, manifest.features
         self.key_name, self.lossy = manifest.key_name, not self.exact or manifest.history.lossy_rows
-        self._derived: dict[str, Json] = {}
         self.recent_filters: dict[str, Candidates] = {}
 
     @property
@@ -65,8 +64,24 @@ class ShardsView:
 
     fields = vectors = keys
 
-    def derived(self, name: str, empty: Derived) -> Derived:
-        return derived_from_all(self, self, self._derived, name, empty)
+    @property
+    def keywords(self) -> ShardKeywords | None:
+        if not self._keyword_files:
+            return None
+        settings = self._keyword_files[0].settings
+        return ShardKeywords(settings, self._keyword_files, self._starts, self._prepared)
+
+    @cached_property
+    def _keyword_files(self) -> list[KeywordFile]:
+        if (listed := self.manifest.keywords) is None:
+            return []
+        pairs = enumerate(zip(self.files, listed.checksums, strict=True))
+        return [
+            KeywordFile(
+                file, file.path.with_name(keywords_name(listed.tag, n)), checksum, listed.settings
+            )
+            for n, (file, checksum) in pairs
+        ]
 
     def _ask(
         self, function: Callable[..., T], arguments: Mapping[int, Sequence[object]]
@@ -118,11 +133,12 @@ class ShardsView:
     def _candidates(self, each: Sequence[ShardSelection], sizes: list[int]) -> Candidates:
         numbers = [number for number, size in enumerate(sizes) if size]
 
-        def search(
-            queries: np.ndarray, k: int, effort: float, _: HiddenRows | None = None
-        ) -> Found:
+        def search(queries: np.ndarray, k: int, effort: float, hidden: Hidden = None) -> Found:
             asked = np.atleast_2d(queries)
-            lists = self._ask(serving.search, {n: (each[n], asked, k, effort) for n in numbers})
+            excluded = hidden if isinstance(hidden, Exclusions) else None
+            own = {n: excluded and excluded.between(*self._starts[n : n + 2]) for n in numbers}
+            tasks = {n: (each[n], asked, k, effort, own[n]) for n in numbers}
+            lists = self._ask(serving.search, tasks)
             pairs = zip(lists, self._starts[numbers], strict=True)
             founds = [(rows + first, scores) for (rows, scores), first in pairs]
             found = best_of(self.space, founds, k)
@@ -137,11 +153,11 @@ class ShardsView:
         each = self._ask_all(Contents.passing_as_it_is, self._prepared(condition))
         return np.concatenate([rows + self._starts[number] for number, rows in enumerate(each)])
 
-    def groups(self, name: str) -> Groups:
+    def groups(self, name: str, option: str = "group_by") -> Groups:
         from .._filters.groups import Grouping
         from .._filters.table_fields import check_column
 
-        check_column(self.schema, name, "group_by")
+        check_column(self.schema, name, option)
         grouping = Grouping()
 
         def group_of(rows: np.ndarray) -> np.ndarray:
