@@ -15,6 +15,9 @@ from ._index.index import Index as Index
 from ._index.pack import pack as pack
 from ._io import read as read
 from ._io import write as write
+from ._judging.judge import judge as judge
+from ._judging.verdict import Verdict as Verdict
+from ._keywords.snippets import Snippet as Snippet
 from ._learn.autoencoder import Autoencoder as Autoencoder
 from ._learn.autoregressive import Autoregressive as Autoregressive
 from ._learn.contrastive import Contrastive as Contrastive

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
 
-from ._core.accepted import Json, PathLike, VectorsLike
+from ._core.accepted import Json, JudgementsLike, VectorsLike
 from ._core.blocks import sample_rows, take
-from ._core.errors import InputError, listing, notify, quietly, whole_number
+from ._core.errors import InputError, notify, quietly, whole_number
 from ._core.features import in_order_of
 from ._core.progress import track
 from ._core.results import PrintedTable, Result
@@ -20,10 +18,16 @@ from ._core.vectors import Vectors
 from ._index.index import Index
 from ._index.pack import pack
 from ._io import as_query_vectors, as_vectors, load_if_saved
-from ._io.relevance import Judgements, read_judgements
+from ._io.relevance import Judgements
+from ._judging.measures import (
+    Interval,
+    as_judgements,
+    check_documents,
+    figures,
+    judged_places,
+    mean_and_interval,
+)
 from ._search.searchable import metric_for
-
-Interval = tuple[float, float]
 
 _BITS = (0.25, 0.5, 1, 2, 3, 4)  # By default we try these bits a coordinate. Each costs a packing.
 _TIMED_QUERIES = 1000  # This many queries are timed. More steady the speed, and take longer.
@@ -128,7 +132,7 @@ def sweep(
     vectors: VectorsLike,
     *,
     queries: VectorsLike | None = None,
-    judgements: PathLike | Mapping[str, Mapping[str, float]] | None = None,
+    judgements: JudgementsLike | None = None,
     sizes: Iterable[int] | None = None,
     metric: str | None = None,
     k: int = 10,
@@ -163,7 +167,7 @@ def sweep(
     rows = as_vectors(source)
     features = rows.origin.features
     asked = None if queries is None else in_order_of(features, as_query_vectors(queries))
-    judge = None if judgements is None else _Judge(_as_judgements(judgements), rows, asked, k)
+    judge = None if judgements is None else _Judge(as_judgements(judgements), rows, asked, k)
     width = rows.matrix.shape[1]
     raw = width * rows.matrix.dtype.itemsize
     given = (max(1, round(bits * width / 8)) for bits in _BITS) if sizes is None else sizes
@@ -186,9 +190,10 @@ def sweep(
         quality = index.quality
         judged: tuple[Json, ...] = ()
         if judge is not None:
-            ndcgs, mrrs = judge.figures(index)
+            ndcgs, mrrs, _ = judge.figures(index)
             best = ndcgs if best is None else best
-            judged = (*_mean(ndcgs), _mean(ndcgs - best, -1)[1], *_mean(mrrs))
+            change = mean_and_interval(ndcgs - best, -1)[1]
+            judged = (*mean_and_interval(ndcgs), change, *mean_and_interval(mrrs))
         speed = len(timed) / min(_seconds(index, timed, k) for _ in range(_TIMINGS))
         size = quality.bytes_per_vector if budget else raw
         measured.append(
@@ -213,27 +218,6 @@ def _seconds(index: Index, queries: np.ndarray, k: int) -> float:
     return time.perf_counter() - start
 
 
-def _mean(values: np.ndarray, least: float = 0.0) -> tuple[float, Interval]:
-    """Return the mean and its 95% Student's t interval, clipped to between `least` and 1."""
-    mean, count = float(values.mean()), len(values)
-    reach = float(stdtrit(count - 1, 0.975) * values.std(ddof=1) / count**0.5) if count > 1 else 2.0
-    return mean, (max(least, mean - reach), min(1.0, mean + reach))
-
-
-def _as_judgements(given: PathLike | Mapping[str, Mapping[str, float]]) -> Judgements:
-    if isinstance(given, str | os.PathLike):
-        return read_judgements(given)
-    try:
-        return {
-            str(query): {str(document): float(grade) for document, grade in grades.items()}
-            for query, grades in given.items()
-        }
-    except (AttributeError, TypeError, ValueError):
-        raise InputError(
-            "judgements must be the path of a TREC or BEIR file, or {query: {document: grade}}."
-        ) from None
-
-
 class _Judge:
     """A _Judge scores an index's hits against relevance judgements, by nDCG and MRR.
 
@@ -247,32 +231,12 @@ class _Judge:
             )
         self.k, self.names = whole_number("k", k), [str(key) for key in rows.keys.tolist()]
         asked = [str(key) for key in queries.keys.tolist()]
-        documents = {name for grades in judged.values() for name in grades}
-        for what, ids, keys in (("queries", judged, asked), ("documents", documents, self.names)):
-            absent = sorted(set(ids) - set(keys))
-            if len(absent) == len(ids):
-                raise InputError(
-                    f"None of the judged {what}, such as {listing(absent, 3)}, is among the keys, "
-                    f"which are such as {listing(keys, 3)}. Give the vectors those ids as keys."
-                )
-            if absent:
-                fate = "are left out" if what == "queries" else "count as never found"
-                notify(
-                    f"{len(absent):,} judged {what} have no vector, and {fate}: {listing(absent)}."
-                )
-        places = [place for place, name in enumerate(asked) if name in judged]
+        places = judged_places(judged, asked)
         self.queries = take(queries.matrix, np.array(places))
         self.grades = [judged[asked[place]] for place in places]
+        check_documents(self.grades, self.names)
 
-    def figures(self, index: Index) -> tuple[np.ndarray, np.ndarray]:
-        """Return each query's nDCG and reciprocal rank."""
-        discounts = 1 / np.log2(np.arange(self.k) + 2)
-        ndcgs, ranks = np.zeros((2, len(self.grades)))
-        for query, hits in enumerate(index.search(self.queries, self.k).keys.tolist()):
-            grades = self.grades[query]
-            gains = np.maximum([grades.get(self.names[row], 0.0) for row in hits], 0)
-            ideal = np.maximum(sorted(grades.values(), reverse=True)[: self.k], 0)
-            if gains.any():
-                ndcgs[query] = gains @ discounts[: len(gains)] / (ideal @ discounts[: len(ideal)])
-                ranks[query] = 1 / (1 + np.flatnonzero(gains)[0])
-        return ndcgs, ranks
+    def figures(self, index: Index) -> np.ndarray:
+        """Return each query's nDCG, reciprocal rank and recall of its relevant documents."""
+        hits = index.search(self.queries, self.k).keys.tolist()
+        return figures([[self.names[row] for row in rows] for rows in hits], self.grades, self.k)

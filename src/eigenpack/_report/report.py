@@ -24,6 +24,7 @@ from .._io import as_vectors, load_if_saved, read
 from .._io.images import image_files
 from .._io.naming import plain_name, with_column
 from .._io.source import Options
+from .._judging.verdict import Verdict
 from .._linear.estimator import Estimator, fitted_names, transformed
 from .._linear.gaps import only_rows
 from .._linear.pca import PCA
@@ -34,6 +35,7 @@ from .comparison import comparison_sections
 from .components import biplot, model_sections
 from .export import export_map
 from .fits import losses, reconstructions
+from .judging import verdict_sections
 from .layouts import LAYOUTS, Plane, lay_out
 from .map import POINTS, colour_columns, map_section
 from .originals import originals_of
@@ -162,6 +164,8 @@ def _subject(
         return Subject("Comparison", comparison_sections(thing))
     if isinstance(thing, Sweep):
         return Subject("Sizes", sweep_sections(thing))
+    if isinstance(thing, Verdict):
+        return Subject("Judged searches", verdict_sections(thing))
     if isinstance(thing, Result):
         shown = thing.__eigenpack_shown__()
         return Subject(type(thing).__name__, [Section("Figures", shown.lines, tables=shown.tables)])

@@ -1,0 +1,1 @@
+"""Scoring searches against relevance judgements."""
