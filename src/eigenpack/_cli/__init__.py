@@ -23,7 +23,9 @@ COMMANDS = (
     "pack",
     "search",
     "analogy",
+    "facets",
     "info",
+    "keywords",
     "calibrate",
     "add",
     "remove",
@@ -31,6 +33,7 @@ COMMANDS = (
     "compact",
     "duplicates",
     "sweep",
+    "judge",
     "convert",
     "reduce",
     "embed",
@@ -42,6 +45,7 @@ COMMANDS = (
     "report",
     "lab",
 )
+_FOR_SHARDS = ("search", "facets", "info", "keywords", "add", "judge")
 
 
 def _version(asked: bool) -> None:
@@ -98,12 +102,12 @@ def main(arguments: list[str] | None = None) -> None:
 
 def _refuse_shards(arguments: list[str]) -> None:
     """Refuse a folder of shards for any command that would decode all its rows in this process."""
-    if arguments and arguments[0] not in ("search", "add", "info"):
+    if arguments and arguments[0] not in _FOR_SHARDS:
         for before, word in pairwise(arguments):
             if word and before not in ("-o", "--output") and holds_shards(word):
                 raise InputError(
                     f"{word} holds shards, which `eigenpack {arguments[0]}` does not take. "
-                    "search, add and info do."
+                    f"These do: {', '.join(_FOR_SHARDS)}."
                 )
 
 

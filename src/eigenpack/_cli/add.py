@@ -9,12 +9,25 @@ from .._core.container import holds_shards, is_saved
 from .._core.errors import InputError
 from .._core.model import Model, as_model, same_name, text_model
 from .._core.vectors import Vectors
+from .._index.keywords import check_fields
 from .._io.formats import known_format
+from .._keywords.settings import as_keyword_settings
 from .._load import load_searchable
 from .._search.arguments import with_model_name
 from .._text.documents import text_batches
 from .changing import changing
-from .inputs import IndexPath, Input, ModelName, Reader, Split, Tokens, reads_input, record_model
+from .inputs import (
+    IndexPath,
+    Input,
+    Keywords,
+    Language,
+    ModelName,
+    Reader,
+    Split,
+    Tokens,
+    reads_input,
+    record_model,
+)
 from .output import Json, show
 
 
@@ -36,6 +49,8 @@ def run(
         str | None, typer.Option(help="Tune a new collection for size (the default) or speed.")
     ] = None,
     model: ModelName = None,
+    keywords: Keywords = None,
+    language: Language = None,
     texts: Annotated[
         bool, typer.Option("--texts", help="Read IN as texts, and embed them first.")
     ] = False,
@@ -47,6 +62,7 @@ def run(
 
     An index is not fitted again. If INDEX does not exist, a collection is made there.
     """
+    settings = as_keyword_settings(keywords or None, language)
     if texts or split or tokens:
         vectors = _embedded(reader, source, path, model, split if tokens is None else tokens)
     else:
@@ -55,9 +71,20 @@ def run(
     is_new = not path.exists() and path.suffix.lower() != ".epk" and not known_format(path)
     if is_new and len(vectors):  # Check first, so that bad rows leave no folder behind.
         check_vectors(vectors, "dot")
+        if settings is not None:
+            check_fields(settings, vectors.metadata.schema if vectors.metadata else None)
     collection, has_shards = None, holds_shards(path)
     if is_new or (path.is_dir() and not has_shards):
-        collection = Collection(path, metric=metric, recall=recall, optimize=optimize)
+        collection = Collection(
+            path,
+            metric=metric,
+            recall=recall,
+            optimize=optimize,
+            keywords=keywords or None,
+            language=language,
+        )
+    elif settings is not None:
+        raise InputError("--keywords is for a collection. For others, run `eigenpack keywords`.")
     elif metric or optimize or recall is not None:
         raise InputError("--metric, --recall and --optimize are for a collection, not an index.")
     if has_shards:

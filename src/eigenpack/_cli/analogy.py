@@ -3,8 +3,20 @@ from typing import Annotated
 import typer
 
 from .._load import load_searchable
-from .inputs import Effort, IndexPath, K, typed_keys
+from .inputs import (
+    Allow,
+    Diversity,
+    Effort,
+    GroupBy,
+    IndexPath,
+    K,
+    Offset,
+    Without,
+    keys_in,
+    typed_keys,
+)
 from .output import Json, show
+from .where import Where, conditions
 
 
 def run(
@@ -15,10 +27,28 @@ def run(
     k: K = 10,
     method: Annotated[str, typer.Option(help="Score by add (3CosAdd) or mul (3CosMul).")] = "add",
     effort: Effort = 1.0,
+    where: Where = None,
+    allow: Allow = None,
+    exclude: Without = None,
+    group_by: GroupBy = None,
+    diversity: Diversity = 0.0,
+    offset: Offset = 0,
     as_json: Json = False,
 ) -> None:
     """Answer the question "A is to B as C is to what?" from an index."""
     index = load_searchable(path)
     first, second, third = typed_keys(index, [a, b, c])
-    hits = index.analogy([second, third], [first], k, method=method, effort=effort)
+    hits = index.analogy(
+        [second, third],
+        [first],
+        k,
+        method=method,
+        effort=effort,
+        where=conditions(where or []),
+        allow=keys_in(index, allow),
+        exclude=keys_in(index, exclude),
+        group_by=group_by,
+        diversity=diversity,
+        offset=offset,
+    )
     show(hits, as_json, None if as_json else hits.__eigenpack_table__())

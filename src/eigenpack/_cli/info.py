@@ -12,6 +12,7 @@ from .._core.results import PrintedTable, byte_size, printable, short
 from .._core.vectors import Vectors
 from .._index.index import Index
 from .._io.formats import suffix_of
+from .._keywords.settings import KeywordSettings
 from .._load import edit, load
 from .._search.searchable import Searchable
 from .inputs import Queries, Reader, reads_input
@@ -60,6 +61,8 @@ def run(
     if model := as_model(thing.model):
         lines.append(f"model   {printable(model.describe())}")
         lines += [f"prompt  {text!r} before a {role}" for role, text in model.prompts.items()]
+    if thing.keywords:
+        lines.append(f"words   {printable(KeywordSettings(tuple(thing.keywords), thing.language))}")
     if holds_shards(path):
         lines.append(f"shards  {len(list(path.glob('shard-*.epk'))):,}")
     elif not isinstance(thing, Index):

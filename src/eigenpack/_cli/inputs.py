@@ -58,6 +58,25 @@ Split = Annotated[bool, typer.Option("--split", help="Cut texts into overlapping
 Tokens = Annotated[
     int | None, typer.Option(min=1, help="Cut texts into passages of this many tokens, not 128.")
 ]
+Keywords = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="Index this column's words too. Repeat it for several."),
+]
+Language = Annotated[
+    str | None, typer.Option(help="Stem the keywords in this language, such as english.")
+]
+Allow = Annotated[
+    Path | None, typer.Option(help="Return only keys that are in this file, one a line.")
+]
+Without = Annotated[
+    Path | None, typer.Option("--exclude", help="Return no key that is in this file, one a line.")
+]
+Offset = Annotated[int, typer.Option(help="Skip this many hits, to get a later page.")]
+GroupBy = Annotated[
+    str | None,
+    typer.Option(metavar="COLUMN", help="Keep only the best hit for each value of this column."),
+]
+Diversity = Annotated[float, typer.Option(help="Prefer varied hits this much, from 0 to 1.")]
 Layout = Annotated[
     str, typer.Option(help="Lay out the map by pca, or by neighbors (t-SNE) to show clusters.")
 ]
@@ -242,6 +261,11 @@ def typed_keys(owner: object, words: list[str]) -> list[Key]:
     if odd := [word for word in words if not re.fullmatch(r"\s*-?\d{1,19}\s*", word)]:
         raise KeyError(f"There is no key {odd[0]!r}: the keys are integers.")
     return [int(word) for word in words]
+
+
+def keys_in(owner: object, path: Path | None) -> list[Key] | None:
+    """Read a file of `owner`'s keys, one a line. Return None if there is no path."""
+    return None if path is None else typed_keys(owner, read_lines(path))
 
 
 @dataclass(frozen=True)

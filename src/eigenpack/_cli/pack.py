@@ -6,8 +6,11 @@ from .._core.cluster import connected
 from .._core.errors import InputError
 from .._core.model import given_model
 from .._index.pack import pack
+from .._keywords.settings import as_keyword_settings
 from .inputs import (
     Input,
+    Keywords,
+    Language,
     MeasuredK,
     Metric,
     ModelName,
@@ -45,6 +48,8 @@ def run(
     k: MeasuredK = 10,
     seed: Seed = 0,
     model: ModelName = None,
+    keywords: Keywords = None,
+    language: Language = None,
     shards: Annotated[
         int | None,
         typer.Option(help="Write a folder of this many shards, for a cluster to search."),
@@ -53,6 +58,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Pack vectors into an index, and say what was kept and lost."""
+    settings = as_keyword_settings(keywords or None, language)
     if shards is not None:
         from .._shards.build import ShardsRequest, build
 
@@ -62,13 +68,15 @@ def run(
             shards, metric, recall, budget, exact, queries, k, seed, given_model(model)
         )
         with connected(scheduler):
-            packed = build(source, output, request, reader.format, reader.options)
+            packed = build(source, output, request, reader.format, reader.options, settings)
         return show(packed.quality, as_json)
     check_saved_output(output, source, queries)
     with on_cluster(reader, source, reader(source), scheduler) as vectors:
         record_model(vectors, model)
         index = pack(
             vectors,
+            keywords=keywords or None,
+            language=language,
             metric=metric,
             recall=recall,
             bytes_per_vector=budget,

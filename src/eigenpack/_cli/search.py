@@ -11,10 +11,23 @@ from .._core.container import holds_shards, open_file
 from .._core.errors import InputError
 from .._core.keys import Key
 from .._core.model import Model, as_model, check_same_model, text_model
+from .._core.results import printable, short
 from .._io.source import log
 from .._load import load_as, load_searchable
 from .._search.hits import Hits
-from .inputs import Effort, IndexPath, K, Scheduler, read_lines, typed_keys
+from .inputs import (
+    Allow,
+    Diversity,
+    Effort,
+    GroupBy,
+    IndexPath,
+    K,
+    Offset,
+    Scheduler,
+    Without,
+    keys_in,
+    typed_keys,
+)
 from .output import Json, show
 from .where import Conditions, Where, conditions
 
@@ -24,6 +37,13 @@ class _Options(TypedDict):
     where: Conditions
     allow: list[Key] | None
     rerank: str | bool | None
+
+
+class _Refining(TypedDict):
+    exclude: list[Key] | None
+    group_by: str | None
+    diversity: float
+    offset: int
 
 
 def run(
@@ -39,14 +59,26 @@ def run(
         str | None, typer.Option(metavar="FILE", help="Search for each vector of a file.")
     ] = None,
     text: Annotated[
-        str | None, typer.Option(help="Search for this text, with the index's model.")
+        str | None, typer.Option(help="Search for this text, by meaning and any keywords.")
     ] = None,
+    mode: Annotated[
+        str | None, typer.Option(help="Find --text by hybrid, keywords or vectors.")
+    ] = None,
+    weight: Annotated[
+        float | None, typer.Option(help="Give the vectors this share of a hybrid score.")
+    ] = None,
+    reranker: Annotated[
+        str | None, typer.Option(help="Order the best hits of --text with this cross-encoder.")
+    ] = None,
+    snippets: Annotated[
+        bool, typer.Option("--snippets", help="Show where each hit has the words of --text.")
+    ] = False,
     k: K = 10,
     effort: Effort = 1.0,
     where: Where = None,
-    allow: Annotated[
-        Path | None, typer.Option(help="Return only keys that are in this file, one a line.")
-    ] = None,
+    offset: Offset = 0,
+    allow: Allow = None,
+    exclude: Without = None,
     rerank: Annotated[
         str | None,
         typer.Option(
@@ -56,15 +88,8 @@ def run(
     align: Annotated[
         Path | None, typer.Option(help="Map the queries to the index's space with this alignment.")
     ] = None,
-    group_by: Annotated[
-        str | None,
-        typer.Option(
-            metavar="COLUMN", help="Keep only the best hit for each value of this column."
-        ),
-    ] = None,
-    diversity: Annotated[
-        float, typer.Option(help="Prefer varied hits this much, from 0 to 1.")
-    ] = 0.0,
+    group_by: GroupBy = None,
+    diversity: Diversity = 0.0,
     within: Annotated[
         float | None,
         typer.Option(
@@ -75,8 +100,11 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Find the nearest neighbours of a key, a text, a vector or a file of queries."""
-    if sum(given is not None for given in (key, vector, queries, text)) != 1:
+    is_pair = vector is not None and text is not None and within is None
+    if sum(given is not None for given in (key, vector, queries, text)) != 1 + is_pair:
         raise InputError("Give one thing to search for: a KEY, --text, --vector or --queries.")
+    if text is None and (mode or weight is not None or reranker or snippets):
+        raise InputError("--mode, --weight, --reranker and --snippets go with --text.")
     if scheduler and not holds_shards(path):
         raise InputError("--scheduler is for a folder of shards.")
     context.with_resource(connected(scheduler))
@@ -84,39 +112,80 @@ def run(
     options: _Options = {
         "effort": effort,
         "where": conditions(where or []),
-        "allow": None if allow is None else typed_keys(index, read_lines(allow)),
+        "allow": keys_in(index, allow),
         "rerank": rerank and (Path(rerank).resolve() == path.resolve() or rerank),
     }
     if key is not None and align:
         raise InputError("--align maps a query from another model; a stored key needs no mapping.")
     if within is not None and (group_by or diversity):
         raise InputError("--within gives every row, so --group-by and --diversity do not apply.")
+    is_ranked = mode or weight is not None or reranker or snippets or offset or exclude
+    if within is not None and is_ranked:
+        raise InputError("--within gives every row by its vector, so it takes no other ranking.")
+    refining: _Refining = {
+        "exclude": keys_in(index, exclude),
+        "group_by": group_by,
+        "diversity": diversity,
+        "offset": offset,
+    }
     if key is not None and within is not None:
         stored = index.decode(typed_keys(index, [key])).matrix[0]
         return _show_each(index.within(stored, within, **options), as_json)
     if key is not None:
         [stored_key] = typed_keys(index, [key])
-        hits = index.neighbors(stored_key, k, group_by=group_by, diversity=diversity, **options)
+        hits = index.neighbors(stored_key, k, **options, **refining)
     else:
-        asked: VectorsLike = (queries or "") if vector is None else _numbers(vector)
+        asked: VectorsLike | None = queries if vector is None else _numbers(vector)
         if align:
-            from .._geometry.align import Alignment, models_in
-
-            mapping = load_as(align, Alignment)
-            source, target = models_in(open_file(align))
-            check_same_model(target, as_model(index.model), "The mapped queries")
-            asked = mapping.transform(asked if text is None else _embedded(text, source, align))
-        elif text is not None:
-            asked = _embedded(text, as_model(index.model), path)
+            asked = _aligned(asked, text or "", align, as_model(index.model))
+        elif asked is None and mode != "keywords" and not index.keywords:
+            text_model(as_model(index.model), path)  # This error names the file.
         if within is not None:
-            return _show_each(index.within(asked, within, **options), as_json)
-        hits = index.search(asked, k, group_by=group_by, diversity=diversity, **options)
-    if not hits.keys.size and (where or allow):
+            return _show_each(
+                index.within(asked, within, text=text if asked is None else None, **options),
+                as_json,
+            )
+        if align and not (mode or index.keywords):
+            mode = "vectors"
+        hits = index.search(
+            asked, k, text=text, mode=mode, weight=weight, reranker=reranker, **options, **refining
+        )
+    if not hits.keys.size and not offset and len(index):
+        _explain_no_hits(index.count(where=options["where"]) > 0 and not allow, bool(text))
+    if snippets:
+        return _show_snippets(hits, as_json)
+    show(hits, as_json, None if as_json else hits.__eigenpack_table__())
+
+
+def _explain_no_hits(some_pass: bool, is_text: bool) -> None:
+    if not some_pass:
         log.info(
             "No row passes. Letter case counts, and each test needs its own --where; "
             "a choice is 'lang in en,de'."
         )
-    show(hits, as_json, None if as_json else hits.__eigenpack_table__())
+    elif is_text:
+        log.info("No row has those words. A phrase in quotation marks must stand as it is quoted.")
+
+
+def _show_snippets(hits: Hits, as_json: bool) -> None:
+    """Print the hits of one query, each with its snippet."""
+    each = hits.snippets()
+    rows = zip(hits.keys.tolist(), hits.scores, each, strict=True)
+    lines = (
+        f"{rank}. {short(key)} ({score:.4f})\n   {printable(snippet)}"
+        for rank, (key, score, snippet) in enumerate(rows, 1)
+    )
+    show(hits.to_dict() | {"snippets": each}, as_json, "\n".join(lines))
+
+
+def _aligned(asked: VectorsLike | None, text: str, path: Path, model: Model | None) -> VectorsLike:
+    """Map queries into the space of `model`. With none, the alignment's model embeds `text`."""
+    from .._geometry.align import Alignment, models_in
+
+    mapping = load_as(path, Alignment)
+    source, target = models_in(open_file(path))
+    check_same_model(target, model, "The mapped queries")
+    return mapping.transform(_embedded(text, source, path) if asked is None else asked)
 
 
 def _show_each(found: Hits | list[Hits], as_json: bool) -> None:
