@@ -26,10 +26,17 @@ __all__ = ["EigenpackVectorStore"]
 Filter = Where | Callable[[Document], bool] | None
 Metadatas = list[dict[str, Json]] | None
 Scored = list[tuple[Document, float]]
-_SEARCH_OPTIONS = ("effort", "group_by", "diversity")  # as `Collection.search` takes them
+_SEARCH_OPTIONS = ("effort", "group_by", "diversity", "offset", "exclude")  # as `search` takes them
+_TEXT_OPTIONS = ("mode", "weight", "reranker")  # These need the query's text.
 _FILTERS_NAME = "LangChain calls a filter `filter`, and not `where`, `filters` or `expr`."
 # A filter function is given documents in batches of this size. More needs fewer reads.
 _FILTERED_AT_ONCE = 1024
+# Under each metric, this gives the distance that stands for a relevance.
+_DISTANCES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "cosine": lambda relevance: 1 - relevance,
+    "euclidean": lambda relevance: np.sqrt(2 * (1 - relevance)),
+    "dot": np.negative,
+}
 
 
 class EigenpackVectorStore(VectorStore):
@@ -40,8 +47,11 @@ class EigenpackVectorStore(VectorStore):
 
     Scores are computed from the original vectors. They are distances, lowest first: 1 minus the
     cosine, the euclidean distance, or minus the dot product. A search also takes `effort`,
-    `group_by` and `diversity`. A search that does not return distances takes `score_threshold`,
-    which is the least relevance of a result.
+    `group_by`, `diversity`, `offset` and `exclude`. A search that does not return distances takes
+    `score_threshold`, which is the least relevance of a result.
+
+    With keywords, a search by text is hybrid, and takes `mode` and `weight`. It takes `reranker`
+    too. Such a search gives the distances that stand for a relevance from 0 to 1.
 
     The async calls use the collection on a thread. Every call raises InputError for an argument
     that it cannot obey.
@@ -53,7 +63,8 @@ class EigenpackVectorStore(VectorStore):
     path : path
         The collection's folder, which is made if it is missing.
     **settings
-        The settings `metric`, `recall` and `optimize` are passed to `Collection`.
+        The settings `metric`, `recall`, `optimize`, `keywords` and `language` are passed to
+        `Collection`. `keywords=True` names the documents' text.
 
     Attributes
     ----------
@@ -63,7 +74,10 @@ class EigenpackVectorStore(VectorStore):
     """
 
     def __init__(self, embedding: Embeddings, path: PathLike, **settings: Json) -> None:
-        self._embedding, self.collection = embedding, rows.open_collection(path, settings)
+        self._embedding = embedding
+        self.collection = rows.open_collection(
+            path, rows.with_text_field(settings, rows.PAGE_CONTENT)
+        )
 
     @property
     def embeddings(self) -> Embeddings:
@@ -172,11 +186,11 @@ class EigenpackVectorStore(VectorStore):
         return [_document(key, records[key]) for key in ids if key in records]
 
     def similarity_search(self, query: str, k: int = 4, **options: Json) -> list[Document]:
-        return self.similarity_search_by_vector(self._embedding.embed_query(query), k, **options)
+        return self._relevant(self._vector(query, options), query, k, **options)
 
     async def asimilarity_search(self, query: str, k: int = 4, **options: Json) -> list[Document]:
-        vector = await self._embedding.aembed_query(query)
-        return await self.asimilarity_search_by_vector(vector, k, **options)
+        vector = await self._avector(query, options)
+        return await asyncio.to_thread(self._relevant, vector, query, k, **options)
 
     def similarity_search_by_vector(
         self,
@@ -186,41 +200,67 @@ class EigenpackVectorStore(VectorStore):
         score_threshold: float | None = None,
         **options: Json,
     ) -> list[Document]:
-        least = 0.0 if score_threshold is None else as_share("score_threshold", score_threshold)
-        relevance = self._select_relevance_score_fn()
-        scored = self.similarity_search_with_score_by_vector(embedding, k, **options)
-        return [document for document, distance in scored if relevance(distance) >= least]
+        return self._relevant(embedding, None, k, score_threshold=score_threshold, **options)
 
     def similarity_search_with_score(self, query: str, k: int = 4, **options: Json) -> Scored:
-        vector = self._embedding.embed_query(query)
-        return self.similarity_search_with_score_by_vector(vector, k, **options)
+        return self._scored(self._vector(query, options), query, k, **options)
 
     async def asimilarity_search_with_score(
         self, query: str, k: int = 4, **options: Json
     ) -> Scored:
-        vector = await self._embedding.aembed_query(query)
-        search = self.similarity_search_with_score_by_vector
-        return await asyncio.to_thread(search, vector, k, **options)
+        vector = await self._avector(query, options)
+        return await asyncio.to_thread(self._scored, vector, query, k, **options)
 
     def similarity_search_with_score_by_vector(
         self, embedding: list[float], k: int = 4, filter: Filter = None, **options: Json
     ) -> Scored:
         """Return the k nearest documents that pass the filter, each with its distance."""
+        return self._scored(embedding, None, k, filter=filter, **options)
+
+    def _vector(self, query: str, options: Mapping[str, Json]) -> list[float] | None:
+        return None if options.get("mode") == "keywords" else self._embedding.embed_query(query)
+
+    async def _avector(self, query: str, options: Mapping[str, Json]) -> list[float] | None:
+        is_needed = options.get("mode") != "keywords"
+        return await self._embedding.aembed_query(query) if is_needed else None
+
+    def _relevant(
+        self, vector: list[float] | None, text: str | None, k: int, /, **options: Json
+    ) -> list[Document]:
+        """Return the documents of `_scored` that reach any `score_threshold`."""
+        threshold = options.pop("score_threshold", None)
+        least = 0.0 if threshold is None else as_share("score_threshold", threshold)
+        relevance = self._select_relevance_score_fn()
+        scored = self._scored(vector, text, k, **options)
+        return [document for document, distance in scored if relevance(distance) >= least]
+
+    def _scored(
+        self, vector: list[float] | None, text: str | None, k: int, /, **options: Json
+    ) -> Scored:
+        """Return the k best documents for a vector, a text or both, each with its distance."""
         options.pop("verbose", None)  # A retriever obeys this itself, and still passes it on.
-        asked = {key: options.pop(key) for key in _SEARCH_OPTIONS if options.get(key) is not None}
+        passes, names = options.pop("filter", None), _SEARCH_OPTIONS + _TEXT_OPTIONS
+        asked = {key: options.pop(key) for key in names if options.get(key) is not None}
         refuse_unknown(
             "The search",
             options,
-            "It takes filter, effort, group_by and diversity, and score_threshold unless it "
-            f"returns distances. {_FILTERS_NAME}",
+            f"It takes filter, {', '.join(names)}, and score_threshold unless it returns "
+            f"distances. {_FILTERS_NAME}",
         )
         if not as_count("k", k):
             return []
-        asked |= {"allow": list(self._passing(filter))} if callable(filter) else {"where": filter}
-        hits = self.collection.search(embedding, k, rerank=True, **asked)
+        has_words = text is not None and ("weight" in asked or self.collection.keywords)
+        mode = asked.setdefault("mode", "hybrid" if has_words else "vectors")
+        asked |= {"allow": list(self._passing(passes))} if callable(passes) else {"where": passes}
+        is_by_metric = mode == "vectors" and "reranker" not in asked
+        text = None if is_by_metric else text
+        hits = self.collection.search(vector, k, text=text, rerank=mode == "vectors", **asked)
         metric, found = self.collection.metric, hits.to_dict()
-        best = 1 if metric == "cosine" else 0
-        distances = hits.scores if metric == "euclidean" else best - hits.scores
+        if is_by_metric:
+            best = 1 if metric == "cosine" else 0
+            distances = hits.scores if metric == "euclidean" else best - hits.scores
+        else:
+            distances = _DISTANCES[metric](_relevances(hits.scores, mode, "reranker" in asked))
         documents = map(_document, found["keys"], found.get("metadata", ()))
         return list(zip(documents, distances.tolist(), strict=True))
 
@@ -228,16 +268,14 @@ class EigenpackVectorStore(VectorStore):
         self, query: str, k: int = 4, fetch_k: int = 20, lambda_mult: float = 0.5, **options: Json
     ) -> list[Document]:
         vector = self._embedding.embed_query(query)
-        return self.max_marginal_relevance_search_by_vector(
-            vector, k, fetch_k, lambda_mult, **options
-        )
+        return self._varied(vector, query, k, fetch_k, lambda_mult, options)
 
     async def amax_marginal_relevance_search(
         self, query: str, k: int = 4, fetch_k: int = 20, lambda_mult: float = 0.5, **options: Json
     ) -> list[Document]:
         vector = await self._embedding.aembed_query(query)
-        return await self.amax_marginal_relevance_search_by_vector(
-            vector, k, fetch_k, lambda_mult, **options
+        return await asyncio.to_thread(
+            self._varied, vector, query, k, fetch_k, lambda_mult, options
         )
 
     def max_marginal_relevance_search_by_vector(
@@ -248,10 +286,21 @@ class EigenpackVectorStore(VectorStore):
         lambda_mult: float = 0.5,
         **options: Json,
     ) -> list[Document]:
+        return self._varied(embedding, None, k, fetch_k, lambda_mult, options)
+
+    def _varied(
+        self,
+        embedding: list[float],
+        text: str | None,
+        k: int,
+        fetch_k: int,
+        lambda_mult: float,
+        options: Mapping[str, Json],
+    ) -> list[Document]:
         k, lambda_mult = as_count("k", k), as_share("lambda_mult", lambda_mult)
         fetch_k = as_count("fetch_k", fetch_k)
         near, vectors = [], []
-        for document in self.similarity_search_by_vector(embedding, fetch_k, **options):
+        for document in self._relevant(embedding, text, fetch_k, **options):
             if (vector := rows.vector_of(self.collection, str(document.id))) is not None:
                 near.append(document)
                 vectors.append(vector.tolist())
@@ -278,6 +327,16 @@ class EigenpackVectorStore(VectorStore):
         for start in range(0, len(keys), _FILTERED_AT_ONCE):
             records = rows.records_by_key(self.collection, keys[start : start + _FILTERED_AT_ONCE])
             yield from (key for key, record in records.items() if passes(_document(key, record)))
+
+
+def _relevances(scores: np.ndarray, mode: str, is_reranked: bool) -> np.ndarray:
+    """Bring scores that are not the metric's to between 0 and 1.
+
+    A reranker's go through the logistic function, and BM25's are divided by the best.
+    """
+    if is_reranked:
+        return np.asarray((1 + np.tanh(scores / 2)) / 2)
+    return scores / scores.max(initial=0) if mode == "keywords" else scores.clip(0, 1)
 
 
 class _NewDocuments(NamedTuple):

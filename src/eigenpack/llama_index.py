@@ -38,14 +38,24 @@ from ._frameworks.llama_filters import all_of, as_where, of_documents
 __all__ = ["EigenpackVectorStore"]
 
 _USUAL_MMR_THRESHOLD = 0.5  # This is LlamaIndex's default. More favours relevance over variety.
-_UNUSED_FIELDS = ("alpha", "sparse_top_k", "hybrid_top_k", "embedding_field", "output_fields")
+_UNUSED_FIELDS = ("embedding_field", "output_fields")
+# This gives the collection's mode for each of LlamaIndex's, and the query's fields that it obeys.
+_MODES = {
+    "default": ("vectors", ()),
+    "mmr": ("vectors", ()),
+    "hybrid": ("hybrid", ("alpha", "sparse_top_k", "hybrid_top_k")),
+    "sparse": ("keywords", ("sparse_top_k",)),
+    "text_search": ("keywords", ("sparse_top_k",)),
+}
+_RECORDS_AT_ONCE = 1024  # This many records are read at once, to copy their texts. More hold more.
 
 
 class EigenpackVectorStore(BasePydanticVectorStore):
     """A LlamaIndex vector store that keeps nodes, with their texts, in a collection's folder.
 
     Similarities are computed from the original vectors, and come highest first. Under the
-    euclidean metric they are 1 / (1 + distance). The query modes are "default" and "mmr".
+    euclidean metric they are 1 / (1 + distance). The query modes are "default" and "mmr" and, with
+    keywords, "hybrid", "sparse" and "text_search". The last two give BM25's scores.
 
     A row that LlamaIndex did not write is read as a `TextNode` of its field "text". It belongs to
     the document that its field "source" names.
@@ -58,7 +68,8 @@ class EigenpackVectorStore(BasePydanticVectorStore):
     path : path
         The collection's folder, which is made if it is missing.
     **settings
-        The settings `metric`, `recall` and `optimize` are passed to `Collection`.
+        The settings `metric`, `recall`, `optimize`, `keywords` and `language` are passed to
+        `Collection`. `keywords=True` names the nodes' text.
     """
 
     stores_text: bool = True
@@ -69,7 +80,13 @@ class EigenpackVectorStore(BasePydanticVectorStore):
     def __init__(self, path: PathLike, **settings: Json) -> None:
         inherited = BasePydanticVectorStore.model_fields  # `to_dict` writes these out too
         super().__init__(**{name: settings.pop(name) for name in inherited if name in settings})
-        self._collection = rows.open_collection(path, settings)
+        if settings.get("keywords") is True:
+            others = {name: settings[name] for name in settings.keys() - {"keywords", "language"}}
+            with rows.open_collection(path, others) as collection:
+                _copy_texts(collection)
+        self._collection = rows.open_collection(
+            path, rows.with_text_field(settings, rows.NODE_TEXT)
+        )
         self.path = os.path.abspath(os.path.expanduser(path))
 
     def __setstate__(self, state: dict[str, Json]) -> None:
@@ -92,10 +109,11 @@ class EigenpackVectorStore(BasePydanticVectorStore):
         refuse_unknown("add", other, "It takes only the nodes.")
         nodes = list(nodes)
         if latest := {node.node_id: node for node in nodes}:
+            has_words = rows.NODE_TEXT in self._collection.keywords
             self._collection.add(
                 [np.asarray(node.get_embedding(), np.float32) for node in latest.values()],
                 keys=list(latest),
-                metadata=[node_to_metadata_dict(node) for node in latest.values()],
+                metadata=[_record(node, has_words) for node in latest.values()],
                 replace=True,
             )
         self._index_lists.note(n.node_id for n in nodes if isinstance(n, IndexNode | ImageNode))
@@ -155,31 +173,52 @@ class EigenpackVectorStore(BasePydanticVectorStore):
 
         `effort` is as in `Collection.search`. In the mode "mmr", `mmr_threshold` weighs relevance
         (1) against variety (0). A `similarity_top_k` of 0 or None asks for all nodes.
+
+        In the mode "hybrid", `alpha` is the vectors' share, which by default is chosen for each
+        query. The number of nodes is `hybrid_top_k`, or else the larger of the other two.
         """
-        if query.mode not in ("default", "mmr") or query.query_embedding is None:
+        mode, obeyed = _MODES.get(query.mode, ("", ()))
+        if not mode or (query.query_embedding is None and mode != "keywords"):
             raise InputError(
-                f"The query's mode is {query.mode!r}; expected 'default' or 'mmr', and a vector."
+                f"The query's mode is {query.mode!r}; expected one of {', '.join(_MODES)}, and a "
+                "vector unless it is sparse or text_search."
             )
+        if mode != "vectors" and (query.query_str is None or not self._collection.keywords):
+            raise InputError(
+                f"The mode {query.mode!r} needs the query's text, as query_str, and a store that "
+                "was opened with keywords=True."
+            )
+        unused = {*_UNUSED_FIELDS, *_MODES["hybrid"][1]} - {*obeyed}
         refuse_unknown(
             "query",
-            other | {name: getattr(query, name) for name in _UNUSED_FIELDS},
+            other | {name: getattr(query, name) for name in sorted(unused)},
             "Narrow a query by its filters, node_ids or doc_ids. Its options are mmr_threshold and "
-            "effort.",
+            "effort, and alpha in the mode 'hybrid'.",
         )
         threshold = _mmr_threshold(query, mmr_threshold)
         collection, vector = self._collection, np.asarray(query.query_embedding, np.float64)
         documents = None if query.doc_ids is None else of_documents(as_ids(query.doc_ids))
-        where, allow = all_of(as_where(query.filters), documents), self._allowed(query, vector)
-        is_euclidean = collection.metric == "euclidean"
+        where, allow = all_of(as_where(query.filters), documents), self._allowed(query)
+        is_euclidean = collection.metric == "euclidean" and mode == "vectors"
+        text = None if mode == "vectors" else query.query_str
 
         def search(vector: np.ndarray, k: int, diversity: float = 0.0) -> list[Hit]:
             hits = collection.search(
-                vector, k, effort=effort, allow=allow, where=where, rerank=True, diversity=diversity
+                None if mode == "keywords" else vector,
+                k,
+                text=text,
+                mode=mode,
+                weight=query.alpha,
+                effort=effort,
+                allow=allow,
+                where=where,
+                rerank=mode == "vectors",
+                diversity=diversity,
             )
             scores, found = 1 / (1 + hits.scores) if is_euclidean else hits.scores, hits.to_dict()
             return list(map(Hit, found["keys"], scores.tolist(), found.get("metadata", ())))
 
-        k = query.similarity_top_k or max(1, len(collection))
+        k = _count(query, mode) or max(1, len(collection))
         if threshold is None:
             hits = search(vector, k)
         elif is_euclidean:
@@ -189,7 +228,7 @@ class EigenpackVectorStore(BasePydanticVectorStore):
         nodes = [_node(hit.key, hit.record) for hit in hits]
         return VectorStoreQueryResult(nodes, [hit.score for hit in hits], [hit.key for hit in hits])
 
-    def _allowed(self, query: VectorStoreQuery, vector: np.ndarray) -> list[str] | None:
+    def _allowed(self, query: VectorStoreQuery) -> list[str] | None:
         """Return the ids to which the query is limited, or None if it may find any node.
 
         A retriever may fill in `node_ids` itself, and those must not limit the search. Only a
@@ -199,7 +238,7 @@ class EigenpackVectorStore(BasePydanticVectorStore):
             return None
         ids, from_retriever = as_ids(query.node_ids), query.query_str is not None
         if from_retriever and self.stores_text:
-            return None if self._index_lists.is_index_list(self.client, ids, vector) else ids
+            return None if self._index_lists.is_index_list(self.client, ids) else ids
         return ids
 
     async def async_add(self, nodes: Sequence[BaseNode], **other: Json) -> list[str]:
@@ -226,6 +265,30 @@ class EigenpackVectorStore(BasePydanticVectorStore):
 
     async def aquery(self, query: VectorStoreQuery, **options: Json) -> VectorStoreQueryResult:
         return await asyncio.to_thread(self.query, query, **options)
+
+
+def _record(node: BaseNode, with_text: bool) -> rows.Record:
+    record = node_to_metadata_dict(node)
+    return record | {rows.NODE_TEXT: node.get_content()} if with_text else record
+
+
+def _copy_texts(collection: Collection) -> None:
+    """Give each row that was stored without keywords the field that they index."""
+    if rows.NODE_TEXT in collection.keywords:
+        return
+    with collection.transaction():
+        keys = collection.keys.tolist()
+        for start in range(0, len(keys), _RECORDS_AT_ONCE):
+            records = collection.records(some := keys[start : start + _RECORDS_AT_ONCE])
+            texts = [rows.text_and_metadata(record)[0] for record in records]
+            collection.update(some, metadata={rows.NODE_TEXT: texts})
+
+
+def _count(query: VectorStoreQuery, mode: str) -> int | None:
+    """Return the number of nodes that a query asks for, or 0 or None for all of them."""
+    if mode == "hybrid" and query.similarity_top_k:
+        return query.hybrid_top_k or max(query.similarity_top_k, query.sparse_top_k or 0)
+    return query.hybrid_top_k or query.sparse_top_k or query.similarity_top_k
 
 
 def _mmr_threshold(query: VectorStoreQuery, given: float | None) -> float | None:

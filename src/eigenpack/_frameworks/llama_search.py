@@ -40,11 +40,8 @@ class IndexLists:
         if batch := frozenset(ids):
             self._batches.append(batch)
 
-    def is_index_list(self, collection: Collection, ids: list[str], vector: np.ndarray) -> bool:
-        """Return whether `as_retriever` seems to have supplied `ids`, so that they mean all nodes.
-
-        `vector` is the query, and is used only in searches that test which node types `ids` has.
-        """
+    def is_index_list(self, collection: Collection, ids: list[str]) -> bool:
+        """Return whether `as_retriever` seems to have supplied `ids`, which then mean all nodes."""
         listed, added = set(ids), set().union(*self._batches)
         in_whole_batches = set().union(*(batch for batch in self._batches if batch <= listed))
         if listed & added != in_whole_batches:
@@ -54,11 +51,9 @@ class IndexLists:
         # An index that was loaded from disk lists all the nodes of those types, and no others.
         if not 0 < collection.count(where=_LISTED_TYPES) <= len(listed | added):
             return False
-        has_those, has_others = (
-            len(collection.search(vector, 1, allow=ids, where=where).keys) > 0
-            for where in (_LISTED_TYPES, {"$not": _LISTED_TYPES})
-        )
-        return has_those and not has_others
+        types = collection.facets("_node_type", allow=ids)
+        those = sum(types.get(name, 0) for name in _LISTED_TYPES["_node_type"]["in"])
+        return 0 < those == sum(key in collection for key in listed)
 
 
 def marginally_relevant(

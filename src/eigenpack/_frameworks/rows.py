@@ -23,6 +23,14 @@ Where = Mapping[str, Json]
 Record = dict[str, Json]
 PAGE_CONTENT = "page_content"  # the field in which the LangChain store keeps a text
 NODE_CONTENT = "_node_content"  # the field in which LlamaIndex keeps a whole node, as JSON
+NODE_TEXT = "_node_text"  # With keywords, the LlamaIndex store also keeps a node's text here.
+
+
+def with_text_field(settings: Mapping[str, Json], field: str) -> dict[str, Json]:
+    """Return the settings with `keywords=True` turned into `field`, which has the texts."""
+    keywords = settings.get("keywords")
+    named = {"keywords": field if keywords else None} if isinstance(keywords, bool) else {}
+    return {**settings, **named}
 
 
 def open_collection(path: PathLike, settings: Mapping[str, Json]) -> Collection:
@@ -93,8 +101,9 @@ def text_and_metadata(record: Record) -> tuple[str, Record]:
     if PAGE_CONTENT not in record and NODE_CONTENT in record:
         node = json.loads(record[NODE_CONTENT])
         text = node.get("text") or (node.get("text_resource") or {}).get("text")
-        added = (NODE_CONTENT, "_node_type")
+        added = (NODE_CONTENT, NODE_TEXT, "_node_type")
         return text or "", {name: value for name, value in record.items() if name not in added}
+    record = {name: value for name, value in record.items() if name != NODE_TEXT}
     for field in (PAGE_CONTENT, "text"):
         if isinstance(record.get(field), str):
             return record[field], {name: value for name, value in record.items() if name != field}
