@@ -111,7 +111,7 @@ def small_index(count: int, numbered: bool = False) -> ep.Index:
 
 
 def keyword_bytes(index: ep.Index, folder: Path) -> tuple[int, float, int]:
-    """Index the keywords, and save. Return what that adds to the file, its seconds and its memory."""
+    """Index the keywords, and save. Return the bytes that this adds, its seconds and its memory."""
     index.save(path := folder / "index.epk")
     before = path.stat().st_size
     seconds, memory, _ = watched(lambda: index.index_keywords("text", language="english"))
@@ -173,7 +173,8 @@ def hybrid(folder: Path) -> None:
         peer = peers[build] = LanceDB(folder / build, build, task.rows.shape[1])
         peer.load(batches())
         peer.docs.create_index("text", config=peer.modules[1].FTS(with_position=False))
-        for peer.setting in peer.settings:
+        for setting in peer.settings:
+            peer.tune(setting)
             found = np.array([peer.query(query)[0] for query in task.queries], np.int64)
             if recall(found, truth) >= TARGET:
                 break

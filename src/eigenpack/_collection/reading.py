@@ -77,7 +77,8 @@ def ids_of(connection: apsw.Connection, keys: np.ndarray) -> np.ndarray:
     """Return the id of each key, or -1 for a key that is not there."""
     if len(keys) > _AT_ONCE and keys.dtype != object:  # Each is then found once, and in order.
         distinct, places = np.unique(keys, return_inverse=True)
-        select = "SELECT ifnull(records.id, -1) FROM json_each(?) AS wanted LEFT JOIN records ON records.key = wanted.value"
+        select = """SELECT ifnull(records.id, -1) FROM json_each(?) AS wanted
+            LEFT JOIN records ON records.key = wanted.value"""
         return _integers(connection.execute(select, (str(distinct.tolist()),)))[places]
     try:
         found = dict(_matching(connection, "SELECT key, id FROM records WHERE key", keys))

@@ -1,6 +1,6 @@
 """The third step: fusing the hits by vector with the hits by keywords.
 
-Each side's scores are scaled so that its best hit has 1 and its hundredth about 0. A row's score is
+Each side's scores are scaled so that its best hit has 1 and its fiftieth about 0. A row's score is
 a weighted sum of the two. Fusing by rank alone would give a side that has found nothing as much say
 as one that has found the answer. So the keywords' share is chosen for each query, from how clearly
 their best hit stands out. docs/keywords.md gives the rule and the measurements.
@@ -17,9 +17,9 @@ from .keyword_retriever import KeywordRetriever
 from .ranking import Ranking
 from .retrieve import Queries, Retriever, numbers_of
 
-_POOL = 100  # Each side gives at least this many hits. Fewer miss rows that both sides like.
-_TAIL = 0.01  # The hundredth hit scores this, and later ones less, so that they stay in order.
-_EVEN_CLARITY = 0.55  # At this clarity both sides count the same. More favours the vectors.
+_POOL = 50  # Each side gives at least this many hits. More are slower, and hardly better.
+_TAIL = 0.01  # The fiftieth hit scores this, and later ones less, so that they stay in order.
+_EVEN_CLARITY = 0.46  # At this clarity both sides count the same. More favours the vectors.
 _ENOUGH_MATCHED = 0.15  # A best hit with less of the query's weight is trusted less.
 _KEYWORDS_SHARE = (0.1, 0.85)  # Within these bounds, the weaker side still settles close calls.
 _RARE = 10  # An identifier lifts the rows that have it, if there are at most this many.
@@ -29,7 +29,7 @@ _List = tuple[np.ndarray, np.ndarray]  # These are rows and their scores, with t
 
 
 class _Scale(NamedTuple):
-    """The scores of one side's best hit and of its hundredth, for one query."""
+    """The scores of one side's best hit and of its fiftieth, for one query."""
 
     top: float
     floor: float

@@ -24,9 +24,9 @@ from .store import Candidates, ReadView, StoredVectors
 
 T = TypeVar("T")
 QUERIES_AT_ONCE = 8192  # Ctrl-C is answered between batches. Smaller ones share less work.
-# Fusion takes at least a hundred hits, of which the last count for little. At this effort, a search
+# Fusion takes at least fifty hits, of which the last count for little. At this effort, a search
 # for so many still does more work than a usual one for ten.
-_EFFORT_FOR_FUSION = 0.4
+_EFFORT_FOR_FUSION = 0.5
 _RECENT_FILTERS = 16  # This many filters stay worked out. Each holds up to a byte or two a row.
 
 
@@ -77,7 +77,7 @@ class VectorRetriever:
             return best_by_true_scores(
                 search, vectors.space, request.originals, matrix, depth, length, excluded
             )
-        # Fusion needs a hundred rough scores. Reading their originals would treble its time.
+        # Fusion needs fifty rough scores. Reading their originals would treble its time.
         if request.true_scores and vectors.rescores and request.mode == "vectors":
             return best_by_own_originals(search, vectors, matrix, depth, excluded)
         return search(matrix, depth, excluded)
