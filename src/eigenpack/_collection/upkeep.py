@@ -123,7 +123,7 @@ def keep_up(
                 else None
             )
             head = head._replace(fitted_count=len(ids))
-        _publish(database, head, state and IndexFile(state, keywords))
+        _publish(database, head, None if state is None else IndexFile(state, keywords))
 
 
 def _can_serve(state: IndexState, head: Head) -> bool:

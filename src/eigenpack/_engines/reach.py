@@ -10,8 +10,7 @@ import numpy as np
 
 from .._core.threads import thread_count
 from .._kernels import native
-from .engine import Hidden, PickedRows, Search
-from .exclusions import Exclusions
+from .engine import Hidden, HiddenRows, PickedRows, Search
 from .found import Found
 
 # If k exceeds the tuned k, the scan grows by their ratio to this power. More is slower and surer.
@@ -73,9 +72,8 @@ def search_through_cells(
         return native.Settings(k, depth, *extent, **engine_settings(depth, effort))
 
     def search(queries: np.ndarray, k: int, effort: float, hidden: Hidden = None) -> Found:
-        arrays = hidden and (
-            (hidden.starts, hidden.rows) if isinstance(hidden, Exclusions) else hidden
-        )
-        return run(queries, settings(k, effort), arrays, threads)
+        if hidden is None or isinstance(hidden, HiddenRows):
+            return run(queries, settings(k, effort), hidden, threads)
+        return run(queries, settings(k, effort), (hidden.starts, hidden.rows), threads)
 
     return search

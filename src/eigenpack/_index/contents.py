@@ -212,13 +212,15 @@ class Contents:
 
     def keywords(self) -> LocalKeywords | None:
         index = self.keyword_index
-        return index and LocalKeywords(index.settings, lambda: index, self.passing)
+        return LocalKeywords(index.settings, lambda: index, self.passing) if index else None
 
     def with_keywords(self, settings: KeywordSettings | None) -> Contents:
         """Return a copy whose words are indexed with those settings, or are not if it is None."""
         segments = []
         for segment in self.segments:
-            keywords = settings and keywords_of(settings, segment.metadata, len(segment.rows))
+            keywords = (
+                keywords_of(settings, segment.metadata, len(segment.rows)) if settings else None
+            )
             if keywords and segment.alive is not None:
                 keywords = keywords.without(np.flatnonzero(~segment.alive))
             segments.append(replace(segment, keywords=keywords))

@@ -83,7 +83,7 @@ class PickedPostings:
         excluded: Exclusions | None,
     ) -> Found:
         try:
-            arrays = excluded and (excluded.starts, excluded.rows)
+            arrays = (excluded.starts, excluded.rows) if excluded else None
             return native.search_keywords(
                 self.picks, queries, *saturation, k, arrays, thread_count()
             )

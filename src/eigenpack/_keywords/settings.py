@@ -83,7 +83,7 @@ def as_keyword_settings(fields: Unchecked, language: Unchecked) -> KeywordSettin
 
 def settings_record(settings: KeywordSettings | None) -> dict[str, Json] | None:
     """Return `settings` as a dict to save as JSON."""
-    return settings and {"fields": list(settings.fields), "language": settings.language}
+    return {"fields": list(settings.fields), "language": settings.language} if settings else None
 
 
 def settings_from(record: Json) -> KeywordSettings | None:

@@ -17,6 +17,8 @@ from typing import NamedTuple
 import apsw.unicode
 import xxhash
 
+from .._core.accepted import Json
+
 # Raise this whenever a change here gives any text other terms. Saved postings are then rebuilt.
 _RULES_VERSION = 1
 # No word reaches past a chunk. native/chunked_texts.cpp cuts texts in the same way.
@@ -126,7 +128,8 @@ def _pieces(text: str) -> Iterator[tuple[int, str, bool]]:
         if number % 2:
             yield start, stretch, True
         else:
-            for offset, _, word in apsw.unicode.word_iter_with_offsets(stretch):
+            words: Json = apsw.unicode.word_iter_with_offsets(stretch)  # Its stated type is wrong.
+            for offset, _, word in words:
                 yield start + offset, word, False
         start += len(stretch)
 

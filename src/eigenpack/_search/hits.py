@@ -96,7 +96,7 @@ class Hits(Result):
         return values if self.keys.ndim == 1 else self._lists(values)
 
     def _columns(self) -> dict[str, np.ndarray]:
-        places = [self._flat(each) for each in np.indices(self.keys.shape)]
+        places = [self._flat(np.asarray(each)) for each in np.indices(self.keys.shape)]
         query = {"query": places[0]} if self.keys.ndim == 2 else {}
         if self._query_keys is not None:
             query["query_key"] = self._query_keys[places[0]]

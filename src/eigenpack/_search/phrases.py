@@ -27,9 +27,8 @@ class WithPhrases:
 
     def __init__(self, view: ReadView, words: KeywordRetriever, source: Retriever) -> None:
         self._view, self._words, self._source = view, words, source
-        self._verdicts: dict[
-            int, dict[int, bool]
-        ] = {}  # for each query, and each row that was read
+        # This has a verdict for each query, and each row that was read.
+        self._verdicts: dict[int, dict[int, bool]] = {}
 
     def best(self, queries: Queries, depth: int, rows: np.ndarray | None) -> Ranking:
         parsed = self._words.queries

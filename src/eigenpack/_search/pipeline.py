@@ -36,7 +36,8 @@ def ranked(view: ReadView, request: SearchRequest, k: int) -> Ranking:
 
 def _by_filter(view: ReadView, request: SearchRequest, filters: list[Condition], k: int) -> Ranking:
     """Search with a filter for each query. The queries that have the same one go together."""
-    sharing, lists = defaultdict[str, list[int]](list), {}
+    sharing = defaultdict[str, list[int]](list)
+    lists: dict[int, tuple[np.ndarray, np.ndarray]] = {}
     for query, condition in enumerate(filters):
         sharing[repr(condition)].append(query)
     for queries in sharing.values():

@@ -60,7 +60,9 @@ def as_question(
     if mode is not None:
         one_of("mode", mode, MODES)
     if weight is not None:
-        if isinstance(weight, bool) or not (isinstance(weight, numbers.Real) and 0 <= weight <= 1):
+        if isinstance(weight, bool) or not (
+            isinstance(weight, numbers.Real) and 0 <= float(weight) <= 1
+        ):
             raise InputError(f"weight is {weight!r}; expected a number from 0 to 1.")
         if mode not in (None, "hybrid"):
             raise InputError(f"weight is for the mode 'hybrid', and the mode is {mode!r}.")
