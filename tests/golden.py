@@ -72,6 +72,21 @@ def snapshot():
         return docs.snapshot(f"{folder}/a.epk")
 
 
+# They have stems, identifiers, a script without spaces, and lists long enough for several blocks.
+PASSAGES = [
+    f"{text} ship{'s' * (n % 2)} E{n} os.path.join_{n % 9} 東京都"
+    for n, text in enumerate(sentences(300))
+]
+WORDED = ep.Vectors(ROWS, metadata={"text": PASSAGES})
+ENGLISH = {"keywords": "text", "language": "english"}
+KEYWORD_QUERIES = ["Ships and whales", "e47", "join_3 path", "東京 moon", '"cow barn"']
+
+
+def keyword_answers(store):
+    hits = store.search(text=KEYWORD_QUERIES, k=1, mode="keywords")
+    return {"keyword_scores": hits.scores, "identified": hits.keys[1], "language": store.language}
+
+
 # The file's name: how it is made, and what it is asked.
 GAPPY = np.where(np.eye(300, ROWS.shape[1]), np.nan, np.column_stack([ROWS[:, 0] > 0, ROWS[:, 1:]]))
 MAKERS = {
@@ -102,6 +117,7 @@ MAKERS = {
     "index-thinned": (thinned, clustered(9, 8)),
     "index-sparse": (lambda: ep.pack(ROWS[:20], metadata={"words": WORDS}, exact=True), ROWS),
     "index-snapshot": (snapshot, ROWS),
+    "index-keywords": (lambda: ep.pack(WORDED, bytes_per_vector=8, **ENGLISH), ROWS),
     "pca": (lambda: ep.PCA(2, standardize=True, whiten=True).fit(TABLE), TABLE.to_numpy()),
     "pca-mixed": (
         lambda: ep.PCA(2, categorical=[0], missing="impute").fit(GAPPY),
@@ -138,6 +154,7 @@ def answers(thing, asked):
             "scores": hits.scores,
             "recall": thing.quality.recall,
         }
+        found |= keyword_answers(thing) if thing.keywords else {}
         columns = {} if stored.metadata is None else stored.metadata.to_pydict()
         return found | {name: cells for name, cells in columns.items() if None not in cells}
     if isinstance(thing, ep.PCA) and hasattr(thing, "feature_names_in_"):
@@ -205,7 +222,22 @@ def make_calibrated_collection():
         docs.calibrate(clustered(60, 3))
 
 
+COLLECTION_3, SHARDS_2 = DATA / "collection-3", DATA / "shards-2"
+
+
+def make_collection_3():
+    """Its index file has postings, and since that a text was changed and a row removed."""
+    with ep.Collection(COLLECTION_3, metric="euclidean", **ENGLISH) as docs:
+        docs.add(small_rows(range(1100)), metadata={"text": (PASSAGES + [""] * 800)})
+        docs.remove(range(300, 1100, 400))
+        docs.update(1099, metadata={"text": "The last row's words."})
+
+
 if __name__ == "__main__":
+    if not COLLECTION_3.exists():
+        make_collection_3()
+    if not SHARDS_2.exists():
+        ep.pack_shards(WORDED, SHARDS_2, shards=2, bytes_per_vector=8, **ENGLISH)
     if not CALIBRATED.exists():
         make_calibrated_collection()
     if not COLLECTION_2.exists():

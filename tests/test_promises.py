@@ -43,6 +43,9 @@ def test_json_fields(cli, tmp_path):
     ep.write(golden.GAPPY[:, :4], "c.csv")
     (tmp_path / "corpus.txt").write_text("\n".join(golden.TEXTS))
     (tmp_path / "questions.txt").write_text(": sea\nwhale ship wave salt\n")
+    asked = ep.Vectors(golden.ROWS[:2], keys=["p", "q"], metadata={"text": ["2024", "2021"]})
+    ep.write(asked, "asked.parquet")
+    (tmp_path / "qrels.tsv").write_text("p\tclé 0\t1\nq\tclé 1\t1\n")
     found = set()
     for command in (
         "pack a.parquet -o a.epk --bytes 8",
@@ -53,6 +56,10 @@ def test_json_fields(cli, tmp_path):
         "remove a.epk x",
         "info a.epk",
         "info a.parquet",
+        "facets a.epk year",
+        "keywords a.epk year",
+        "search a.epk --text 2021 --mode keywords --snippets",
+        "judge a.epk --queries asked.parquet --judgements qrels.tsv --mode vectors,keywords",
         "duplicates a.parquet",
         "sweep b.parquet --sizes 4",
         "convert b.parquet b.npy",
@@ -125,7 +132,7 @@ def format_of(folder):
     return int.from_bytes((folder / "collection.sqlite").read_bytes()[60:64])
 
 
-def test_a_collection_of_format_1_takes_format_2_with_its_first_new_record(tmp_path):
+def test_a_collection_of_format_1_takes_the_latest_with_its_first_new_record(tmp_path):
     shutil.copytree(golden.COLLECTION, folder := tmp_path / "docs")
     with ep.load(folder) as docs:
         before = docs.records()
@@ -136,7 +143,7 @@ def test_a_collection_of_format_1_takes_format_2_with_its_first_new_record(tmp_p
         docs.backup(tmp_path / "copy")
     for path in (folder, tmp_path / "copy"):
         with ep.load(path) as docs:
-            assert (format_of(path), docs.records()) == (2, [*before, golden.RECORD_2])
+            assert (format_of(path), docs.records()) == (3, [*before, golden.RECORD_2])
 
 
 def test_a_saved_collection_of_format_2_opens_whole(tmp_path):
@@ -159,3 +166,31 @@ def test_saved_shards_answer_as_they_did():
     np.testing.assert_allclose(found["scores"], expected["scores"], atol=1e-4)
     assert shards.decode(where={"new": True}).keys.tolist() == ["x", "y"]
     assert shards.keys[:300].tolist() == golden.NAMED.keys.tolist()
+
+
+def test_saved_shards_have_the_keywords_of_a_saved_index():
+    expected, shards = np.load(golden.DATA / "index-keywords.npz"), ep.load(golden.SHARDS_2)
+    found = golden.keyword_answers(shards)
+    np.testing.assert_allclose(found["keyword_scores"], expected["keyword_scores"])
+    assert (found["identified"].tolist(), found["language"]) == ([47], "english")
+
+
+@pytest.mark.parametrize("ignored", ["", "*.epk"], ids=["whole", "without its index"])
+def test_a_saved_collection_of_format_3_has_its_keywords(ignored, tmp_path):
+    shutil.copytree(golden.COLLECTION_3, tmp_path / "docs", ignore=shutil.ignore_patterns(ignored))
+    with ep.load(tmp_path / "docs") as docs:
+        held = docs.get()
+        fresh = ep.pack(held, exact=True, metric="euclidean", **golden.ENGLISH)
+        assert (len(docs), docs.search(text="last word").keys.tolist()) == (1098, [1099])
+        np.testing.assert_allclose(
+            *(golden.keyword_answers(each)["keyword_scores"] for each in (docs, fresh))
+        )
+
+
+def test_stores_of_earlier_formats_take_keywords(tmp_path):
+    docs = ep.load(shutil.copytree(golden.COLLECTION, tmp_path / "docs"))
+    docs.index_keywords("$date")
+    shards = ep.load(shutil.copytree(golden.SHARDS, tmp_path / "shards"))
+    shards.index_keywords("year")
+    assert ep.load(tmp_path / "docs").search(text="É", mode="keywords").keys.tolist() == [5]
+    assert len(ep.load(tmp_path / "shards").search(text="2020", k=99, mode="keywords").keys) == 43
