@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from keyword_oracle import prose, word
 from oracles import clustered
 
 import eigenpack as ep
@@ -120,6 +121,17 @@ def test_shards_are_the_same_though_workers_are_killed(client, cli, tmp_path, mo
     assert there.quality == here.quality
     found = cli("search", "there", 7, "--json", "--scheduler", client.scheduler.address).json()
     assert found == here.neighbors(7).to_dict()
+
+
+def test_workers_search_by_keyword_as_one_index_does(client, tmp_path):
+    rows, options = ep.Vectors(ROWS[:900], metadata={"text": prose(900)}), {"keywords": "text"}
+    shards = ep.pack_shards(rows, tmp_path / "s", shards=3, exact=True, **options)
+    asked = {"text": [*prose(3, 1), f'"{word(0)} {word(1)}"'], "exclude": [[1], [2], [], [3]]}
+    for vectors in (None, ROWS[:4]):
+        found, expected = (
+            s.search(vectors, **asked) for s in (shards, ep.pack(rows, exact=True, **options))
+        )
+        np.testing.assert_allclose(found.scores, expected.scores, atol=1e-6)
 
 
 def test_a_task_searches_shards_by_itself(client, tmp_path):

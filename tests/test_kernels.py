@@ -326,3 +326,23 @@ def test_a_glove_step_follows_the_gradient(width):
     after = np.concatenate([rows[0, :width], rows[1, :width], [rows[0, width], rows[1, width + 1]]])
     np.testing.assert_allclose(start - after, step / np.sqrt(1 + step**2), rtol=2e-3, atol=1e-6)
     assert rows[0, width + 1] == rows[1, width] == 1
+
+
+@pytest.mark.parametrize("count", [1, 130, 5000])
+def test_postings_give_bm25s_scores(kernels, count):
+    rng = np.random.default_rng(count)
+    repeats = rng.poisson([0.002, 0.03, 0.4, 3, 70], (count, 5)) + (np.arange(count) == 0)[:, None]
+    texts = tuple(" ".join(np.repeat([*"01234"], row)).encode() for row in repeats)
+
+    def analyse(chunks):
+        return np.array([(1 << 32 | 1, int(chunk) << 50) for chunk in chunks], np.uint64).ravel()
+
+    arrays, weights = native.invert_texts(texts, analyse), np.array([9, 5, 2, 0.5, 0.1])
+    postings = native.Postings(arrays["buckets"], arrays["data"], arrays["lengths"])
+    pick = native.KeywordPick(postings, np.empty(0, np.int64), 0, np.empty(0, bool))
+    expected = repeats / (repeats + 0.3 + 0.01 * repeats.sum(axis=1, keepdims=True)) @ weights
+    query = [(term << 50, weight) for term, weight in enumerate(weights)]
+    for k in {1, min(count, 10), count}:
+        (rows,), (found,) = native.search_keywords([pick], [query], 0.3, 0.01, k, None, 1)
+        np.testing.assert_allclose(found, np.sort(expected)[::-1][:k])
+        np.testing.assert_allclose(found, expected[rows])

@@ -219,3 +219,25 @@ def test_rows_that_go_in_the_middle_of_a_call_are_left_out(store, monkeypatch):
     assert sorted(ids(store.max_marginal_relevance_search("a", 8))) == [*"0124567"]
     monkeypatch.setattr(ep.Collection, "records", records_after_a_removal)
     assert store.get_by_ids(ids(TENANTS)) == [*TENANTS[:5], *TENANTS[6:]]
+
+
+def test_keywords_make_a_search_by_text_hybrid(tmp_path):
+    plain = EigenpackVectorStore(FAKE, tmp_path)
+    plain.add_documents([*TENANTS, Document("error E4711 arose", id="e", metadata={"tenant": "b"})])
+    with pytest.raises(ep.InputError, match="needs keywords"):
+        plain.similarity_search("E4711", mode="hybrid")
+    store, asked = EigenpackVectorStore(FAKE, tmp_path, keywords=True), "what is E4711?"
+    by_vector = ids(store.similarity_search_by_vector(FAKE.embed_query(asked)))
+    assert ids(store.similarity_search(asked, mode="vectors")) == by_vector != ["e"]
+    assert ids(store.similarity_search(asked, weight=1)) == by_vector
+    assert ids(store.similarity_search(asked, mode="keywords")) == ["e"]
+    assert ids(asyncio.run(store.asimilarity_search(asked, 1))) == ["e"]
+    assert ids(store.max_marginal_relevance_search(asked, 1, 1)) == ["e"]
+    assert "e" not in ids(
+        store.as_retriever(search_kwargs={"filter": {"tenant": "a"}}).invoke(asked)
+    )
+    documents, relevances = zip(
+        *store.similarity_search_with_relevance_scores(asked, 9), strict=True
+    )
+    expected = store.collection.search(FAKE.embed_query(asked), 9, text=asked)
+    assert (ids(documents), relevances) == (expected.keys.tolist(), pytest.approx(expected.scores))

@@ -324,3 +324,22 @@ def test_a_store_is_serialised_by_its_folder(tmp_path, monkeypatch):
     shutil.move("store", "moved")
     with pytest.raises(FileNotFoundError):
         pickle.loads(pickled)
+
+
+def test_hybrid_and_sparse_queries_find_words(tmp_path):
+    def index(**settings):
+        store = EigenpackVectorStore(tmp_path, **settings)
+        return VectorStoreIndex.from_vector_store(store, Embedding(6))
+
+    def found(index, **options):
+        return [hit.node_id for hit in index.as_retriever(**options).retrieve("what is E4711?")]
+
+    texts = [*(f"text {n}" for n in range(8)), "error E4711 arose"]
+    (plain := index()).insert_nodes([TextNode(text=text, id_=text) for text in texts])
+    with pytest.raises(ep.InputError, match="keywords=True"):
+        found(plain, vector_store_query_mode="hybrid")
+    (worded := index(keywords=True)).insert_nodes([TextNode(text="what next", id_="later")])
+    assert found(worded, vector_store_query_mode="hybrid")[0] == texts[-1]
+    assert found(worded, vector_store_query_mode="hybrid", alpha=1) == found(worded)
+    assert found(worded, vector_store_query_mode="sparse", sparse_top_k=5) == [texts[-1], "later"]
+    assert worded.vector_store.get_nodes(["later"])[0].metadata == {}

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
-from oracles import clustered, scores
+from oracles import clustered
 
 import eigenpack as ep
 from eigenpack._collection import settings
+from eigenpack._collection.derived import up_to_date
 from eigenpack._search import pipeline
-from eigenpack._search.fuse import fuse
+from eigenpack._search.describe import records_at
 from eigenpack._search.ranking import Ranking
 from eigenpack._search.select import selected_rows
-from eigenpack._search.vector_retriever import VectorRetriever
 
 ROWS = clustered(60, 8)
 RECORDS = [{"votes": n * 7 % 60, "topic": n % 4} if n % 3 else {"topic": n % 4} for n in range(60)]
@@ -37,7 +37,10 @@ class MostVoted:
     """A retriever that ranks only the rows that have votes, whatever the query."""
 
     def __init__(self, view, request):
-        self.votes = view.fields.derived("votes", Votes()).of_row
+        rows = view.keys.live_rows()
+        self.votes = (
+            Votes().following(rows, [zip(rows, records_at(view, rows), strict=True)]).of_row
+        )
         self.selected, self.numbers = selected_rows(view, request.selection), request.queries[:, 0]
 
     def best(self, queries, depth, rows):
@@ -59,7 +62,7 @@ def store(request, tmp_path):
 
 
 def test_a_new_retriever_gets_filters_and_groups_in_every_store(store, monkeypatch):
-    monkeypatch.setattr(pipeline, "RETRIEVERS", [MostVoted])
+    monkeypatch.setattr(pipeline, "_by_vector", MostVoted)
     voted = sorted((n for n in range(60) if n % 3), key=lambda n: -RECORDS[n]["votes"])
     assert store.search(ROWS[0], 99, rerank=False, allow=range(60)).keys.tolist() == voted
     assert (
@@ -71,32 +74,10 @@ def test_a_new_retriever_gets_filters_and_groups_in_every_store(store, monkeypat
     assert store.neighbors(voted[0], 2).keys.tolist() == voted[1:3]
 
 
-def test_two_retrievers_are_fused_each_in_its_own_order(store, monkeypatch):
-    monkeypatch.setattr(pipeline, "RETRIEVERS", [VectorRetriever, MostVoted])
-    distances = scores(ROWS, ROWS[:1], "euclidean")[0]
-    votes = np.array([record.get("votes", np.nan) for record in RECORDS])
-    by_votes = np.nan_to_num((votes - np.nanmin(votes)) / (np.nanmax(votes) - np.nanmin(votes)))
-    expected = (1 - distances / distances.max() + by_votes) / 2
-    hits = store.search(ROWS[0], 60, allow=range(60))
-    assert hits.keys.tolist() == np.argsort(-expected, kind="stable").tolist()
-    np.testing.assert_allclose(hits.scores, expected[hits.keys], atol=1e-6)
-
-
-def test_lists_of_different_lengths_are_fused():
-    near = Ranking.of_lists([([5, 6, 7], [1, 2, 5]), ([], [])], ascending=True)
-    liked = Ranking.of_lists([([7, 6], [9, 3]), ([], [])], ascending=False)
-    fused = fuse([near, liked], 9)
-    assert [(rows.tolist(), each.tolist()) for rows, each in fused.lists()] == [
-        ([5, 7, 6], [0.5, 0.5, 0.375]),
-        ([], []),
-    ]
-    assert fused.even().rows.shape == (2, 0)
-
-
 def test_a_derived_index_follows_a_collection(tmp_path):
     def check(read):
         with docs.__eigenpack_view__() as view:
-            votes = view.fields.derived("votes", Votes())
+            votes = up_to_date(view.connection, view.head, view.replica.derived, "votes", Votes())
             keys = view.keys.keys_at(np.array([*votes.of_row])).tolist()
         held = zip(docs.keys.tolist(), docs.records(), strict=True)
         expected = {key: record["votes"] for key, record in held if "votes" in record}
@@ -126,7 +107,7 @@ def test_settings_pass_through_each_migration_since_their_format(monkeypatch):
         return record | {"metric": record["measure"]}
 
     old = json.loads(settings.CollectionSettings().text) | {"measure": "dot"}
-    monkeypatch.setattr(settings, "VERSION", 3)
-    monkeypatch.setitem(settings.MIGRATIONS, 2, rename)
-    texts = [json.dumps(old | {"format": version}) for version in (1, 2, 3)]
+    monkeypatch.setattr(settings, "VERSION", 4)
+    monkeypatch.setitem(settings.MIGRATIONS, 3, rename)
+    texts = [json.dumps(old | {"format": version}) for version in (1, 3, 4)]
     assert [settings.parse_settings(text).metric for text in texts] == ["dot", "dot", "cosine"]
