@@ -240,4 +240,20 @@ def test_keywords_make_a_search_by_text_hybrid(tmp_path):
         *store.similarity_search_with_relevance_scores(asked, 9), strict=True
     )
     expected = store.collection.search(FAKE.embed_query(asked), 9, text=asked)
-    assert (ids(documents), relevances) == (expected.keys.tolist(), pytest.approx(expected.scores))
+    ((_, nearest),) = store.similarity_search_with_relevance_scores(asked, 1, mode="vectors")
+    assert ids(documents) == expected.keys.tolist()
+    assert relevances == pytest.approx(expected.scores * nearest)
+    assert store.similarity_search("absent", score_threshold=0.99) == []
+    pages = [
+        store.similarity_search_with_score("text 3", 1, mode="keywords", offset=n) for n in (0, 1)
+    ]
+    assert pages[0][0][1] < pages[1][0][1]
+
+
+@pytest.mark.parametrize(("made", "opened"), [("text", None), ("text", True), (None, True)])
+def test_added_documents_join_the_keywords_of_eigenpacks_own_rows(made, opened, tmp_path):
+    with ep.Collection(tmp_path, keywords=made) as docs:
+        docs.add(ASKED, keys=["own"], metadata={"text": "a zebra"})
+    store = EigenpackVectorStore(FAKE, tmp_path, keywords=opened)
+    store.add_texts(["another striped zebra"], ids=["added"])
+    assert ids(store.similarity_search("zebra", mode="keywords")) == ["own", "added"]

@@ -343,3 +343,13 @@ def test_hybrid_and_sparse_queries_find_words(tmp_path):
     assert found(worded, vector_store_query_mode="hybrid", alpha=1) == found(worded)
     assert found(worded, vector_store_query_mode="sparse", sparse_top_k=5) == [texts[-1], "later"]
     assert worded.vector_store.get_nodes(["later"])[0].metadata == {}
+
+
+@pytest.mark.parametrize(("made", "opened"), [("text", None), ("text", True), (None, True)])
+def test_added_nodes_join_the_keywords_of_eigenpacks_own_rows(made, opened, tmp_path):
+    with ep.Collection(tmp_path, keywords=made) as docs:
+        docs.add(ASKED, keys=["own"], metadata={"text": "a zebra"})
+    store = EigenpackVectorStore(tmp_path, keywords=opened)
+    store.add([TextNode(text="another striped zebra", id_="added", embedding=ASKED)])
+    query = VectorStoreQuery(query_str="zebra", mode="sparse", similarity_top_k=9)
+    assert store.query(query).ids == ["own", "added"]

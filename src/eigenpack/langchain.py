@@ -51,7 +51,8 @@ class EigenpackVectorStore(VectorStore):
     `score_threshold`, which is the least relevance of a result.
 
     With keywords, a search by text is hybrid, and takes `mode` and `weight`. It takes `reranker`
-    too. Such a search gives the distances that stand for a relevance from 0 to 1.
+    too. Such a search gives the distances that stand for a relevance from 0 to 1. In a hybrid
+    search, no relevance exceeds that of the nearest vector.
 
     The async calls use the collection on a thread. Every call raises InputError for an argument
     that it cannot obey.
@@ -75,9 +76,9 @@ class EigenpackVectorStore(VectorStore):
 
     def __init__(self, embedding: Embeddings, path: PathLike, **settings: Json) -> None:
         self._embedding = embedding
-        self.collection = rows.open_collection(
-            path, rows.with_text_field(settings, rows.PAGE_CONTENT)
-        )
+        self.collection = rows.open_collection(path, settings)
+        if settings.get("keywords") is True:
+            rows.index_texts(self.collection, rows.PAGE_CONTENT, settings.get("language"))
 
     @property
     def embeddings(self) -> Embeddings:
@@ -163,6 +164,7 @@ class EigenpackVectorStore(VectorStore):
                 metadata=list(new.records.values()),
                 replace=True,
             )
+            rows.follow_added_texts(self.collection, rows.PAGE_CONTENT)
 
     def delete(self, ids: list[str] | None = None, *, filter: Filter = None, **other: Json) -> bool:
         """Remove the documents that pass `filter`, among `ids` if given. A missing id is skipped.
@@ -260,7 +262,12 @@ class EigenpackVectorStore(VectorStore):
             best = 1 if metric == "cosine" else 0
             distances = hits.scores if metric == "euclidean" else best - hits.scores
         else:
-            distances = _DISTANCES[metric](_relevances(hits.scores, mode, "reranker" in asked))
+            relevances = _relevances(hits.scores, mode, "reranker" in asked)
+            if mode == "hybrid" and "reranker" not in asked:
+                # A hybrid score is relative, so alone it would let any best hit pass a threshold.
+                for _, nearest in self._scored(vector, None, 1):
+                    relevances *= self._select_relevance_score_fn()(nearest)
+            distances = _DISTANCES[metric](relevances)
         documents = map(_document, found["keys"], found.get("metadata", ()))
         return list(zip(documents, distances.tolist(), strict=True))
 
@@ -332,11 +339,11 @@ class EigenpackVectorStore(VectorStore):
 def _relevances(scores: np.ndarray, mode: str, is_reranked: bool) -> np.ndarray:
     """Bring scores that are not the metric's to between 0 and 1.
 
-    A reranker's go through the logistic function, and BM25's are divided by the best.
+    A reranker's go through the logistic function, and a score s of BM25 becomes s / (s + 1).
     """
     if is_reranked:
         return np.asarray((1 + np.tanh(scores / 2)) / 2)
-    return scores / scores.max(initial=0) if mode == "keywords" else scores.clip(0, 1)
+    return scores / (scores + 1) if mode == "keywords" else scores.clip(0, 1)
 
 
 class _NewDocuments(NamedTuple):

@@ -80,13 +80,10 @@ class EigenpackVectorStore(BasePydanticVectorStore):
     def __init__(self, path: PathLike, **settings: Json) -> None:
         inherited = BasePydanticVectorStore.model_fields  # `to_dict` writes these out too
         super().__init__(**{name: settings.pop(name) for name in inherited if name in settings})
+        self._collection = rows.open_collection(path, settings)
         if settings.get("keywords") is True:
-            others = {name: settings[name] for name in settings.keys() - {"keywords", "language"}}
-            with rows.open_collection(path, others) as collection:
-                _copy_texts(collection)
-        self._collection = rows.open_collection(
-            path, rows.with_text_field(settings, rows.NODE_TEXT)
-        )
+            _copy_texts(self._collection)
+            rows.index_texts(self._collection, rows.NODE_TEXT, settings.get("language"))
         self.path = os.path.abspath(os.path.expanduser(path))
 
     def __setstate__(self, state: dict[str, Json]) -> None:
@@ -109,13 +106,14 @@ class EigenpackVectorStore(BasePydanticVectorStore):
         refuse_unknown("add", other, "It takes only the nodes.")
         nodes = list(nodes)
         if latest := {node.node_id: node for node in nodes}:
-            has_words = rows.NODE_TEXT in self._collection.keywords
+            has_words = not {rows.NODE_TEXT, "text"}.isdisjoint(self._collection.keywords)
             self._collection.add(
                 [np.asarray(node.get_embedding(), np.float32) for node in latest.values()],
                 keys=list(latest),
                 metadata=[_record(node, has_words) for node in latest.values()],
                 replace=True,
             )
+            rows.follow_added_texts(self._collection, rows.NODE_TEXT)
         self._index_lists.note(n.node_id for n in nodes if isinstance(n, IndexNode | ImageNode))
         return [node.node_id for node in nodes]
 
@@ -208,7 +206,7 @@ class EigenpackVectorStore(BasePydanticVectorStore):
                 k,
                 text=text,
                 mode=mode,
-                weight=query.alpha,
+                weight=None if query.alpha is None else as_share("alpha", query.alpha),
                 effort=effort,
                 allow=allow,
                 where=where,
@@ -273,15 +271,20 @@ def _record(node: BaseNode, with_text: bool) -> rows.Record:
 
 
 def _copy_texts(collection: Collection) -> None:
-    """Give each row that was stored without keywords the field that they index."""
-    if rows.NODE_TEXT in collection.keywords:
+    """Give each row that a framework stored without keywords the field that they index."""
+    if {rows.NODE_TEXT, "text"} & {*collection.keywords}:
         return
     with collection.transaction():
         keys = collection.keys.tolist()
         for start in range(0, len(keys), _RECORDS_AT_ONCE):
-            records = collection.records(some := keys[start : start + _RECORDS_AT_ONCE])
-            texts = [rows.text_and_metadata(record)[0] for record in records]
-            collection.update(some, metadata={rows.NODE_TEXT: texts})
+            records = rows.records_by_key(collection, keys[start : start + _RECORDS_AT_ONCE])
+            texts = {
+                key: rows.text_and_metadata(record)[0]
+                for key, record in records.items()
+                if rows.NODE_CONTENT in record or rows.PAGE_CONTENT in record
+            }
+            if texts:
+                collection.update([*texts], metadata={rows.NODE_TEXT: [*texts.values()]})
 
 
 def _count(query: VectorStoreQuery, mode: str) -> int | None:

@@ -26,16 +26,38 @@ NODE_CONTENT = "_node_content"  # the field in which LlamaIndex keeps a whole no
 NODE_TEXT = "_node_text"  # With keywords, the LlamaIndex store also keeps a node's text here.
 
 
-def with_text_field(settings: Mapping[str, Json], field: str) -> dict[str, Json]:
-    """Return the settings with `keywords=True` turned into `field`, which has the texts."""
-    keywords = settings.get("keywords")
-    named = {"keywords": field if keywords else None} if isinstance(keywords, bool) else {}
-    return {**settings, **named}
+def index_texts(collection: Collection, field: str, language: str | None) -> None:
+    """Add the rows' texts to the collection's keywords.
+
+    A framework keeps a text in `field`, and eigenpack's own rows have theirs in "text".
+    """
+    held, language = collection.keywords, language or collection.language
+    if {field, "text"} & {*held} or not len(collection):
+        choices = [[] if held else [field]]
+    else:
+        choices = [[field, "text"], [field], ["text"]]
+    for fields in choices[:-1]:
+        with suppress(InputError):  # No row has one of those fields.
+            return collection.index_keywords([*held, *fields], language=language)
+    if choices[-1] or language != collection.language:
+        collection.index_keywords([*held, *choices[-1]], language=language)
+
+
+def follow_added_texts(collection: Collection, field: str) -> None:
+    """If the keywords have the texts of eigenpack's own rows, give them those in `field` too."""
+    if "text" in (held := collection.keywords) and field not in held:
+        with suppress(InputError):  # The added texts are empty.
+            collection.index_keywords([*held, field], language=collection.language)
 
 
 def open_collection(path: PathLike, settings: Mapping[str, Json]) -> Collection:
-    """Open or create the collection at `path`. Raise InputError if its keys are integers."""
-    collection = Collection(path, **settings)
+    """Open or create the collection at `path`. Raise InputError if its keys are integers.
+
+    `keywords=True` and its `language` are left for `index_texts`.
+    """
+    left_out = {True: ("keywords", "language"), False: ("keywords",)}
+    unused = left_out[asked] if isinstance(asked := settings.get("keywords"), bool) else ()
+    collection = Collection(path, **{n: settings[n] for n in settings if n not in unused})
     if any(not isinstance(key, str) for key in collection.get(limit=1).keys):
         collection.close()
         raise InputError(
