@@ -76,13 +76,19 @@ def test_mistakes_are_refused(stores, message):
         ep.judge(stores, QUERIES, JUDGED)
 
 
-@pytest.mark.parametrize("name", ["queries.jsonl", "queries.tsv", "queries.csv"])
+@pytest.mark.parametrize(
+    "name", ["queries.jsonl", "queries.tsv", "queries.csv", "a.txt", "a.tsv", "a.csv", "a.json"]
+)
 def test_the_command_reads_queries_as_people_save_them(name, cli, tmp_path):
     pairs = list(zip(QUERIES.keys, ASKED, strict=True))
     lines = {
         "queries.jsonl": [json.dumps({"_id": key, "text": text}) for key, text in pairs],
         "queries.tsv": ["id\ttext", *map("\t".join, pairs)],
         "queries.csv": ["My queries", "", "ID;Text", *map(";".join, pairs)],
+        "a.txt": list(map("\t".join, pairs)),
+        "a.tsv": list(map("\t".join, pairs)),
+        "a.csv": ["qid,query", *map(",".join, pairs)],
+        "a.json": [json.dumps(dict(pairs))],
     }[name]
     (tmp_path / name).write_text("\n".join(lines))
     qrels = (f"{q} 0 {d} {grade}\n" for q, own in JUDGED.items() for d, grade in own.items())
@@ -98,3 +104,15 @@ def test_the_report_keeps_queries_as_text(visit, tmp_path, width):
     page = visit(tmp_path / "a.html", width)
     assert page.locator(".chart").count() == 4
     assert "<b> " in page.locator("main").inner_text()
+
+
+def test_queries_without_ids_are_not_scored_against_the_next_ones_judgements():
+    with pytest.raises(ep.InputError, match="number them from 1"):
+        ep.judge(INDEX, ASKED, {n + 1: {f"d{n}": 1} for n in range(40)})
+
+
+def test_two_queries_settle_nothing():
+    judged = {name: {INDEX.search(QUERIES, 1).keys[n, 0]: 1} for n, name in enumerate(["q0", "q1"])}
+    searches = {"a": (INDEX, {"mode": "vectors"}), "b": (INDEX, {"allow": ["d599"]})}
+    row = ep.judge(searches, QUERIES, judged).rows[1]
+    assert row.ndcg_change == -1 < 0 < row.ndcg_change_interval[1]

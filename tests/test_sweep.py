@@ -18,7 +18,7 @@ def test_the_judged_figures_are_trec_evals():
         for query in range(35)
     }
     judged["100"]["gone"], judged["101"] = 3, {"d1": 0}
-    with pytest.warns(ep.Notice, match="1 judged documents have no vector"):
+    with pytest.warns(ep.Notice, match="1 judged documents are not there"):
         found = ep.sweep(ROWS, queries=QUERIES, judgements=judged, sizes=[8, 3, 64])
     assert [(row.bytes, row.exact) for row in found.rows] == [(3, False), (8, False), (64, True)]
     oracle = pytrec_eval.RelevanceEvaluator(judged, {"ndcg_cut.10", "recip_rank"})

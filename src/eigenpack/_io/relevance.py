@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from .._core.accepted import PathLike
 from .._core.errors import InputError
 from .._core.files import existing
+from .formats import known_format
 from .source import Options, Source, reading
 from .tables import splitting
 
@@ -25,6 +26,11 @@ def read_judgements(path: PathLike) -> Judgements:
     A line that starts with # is a comment, unless it parses as a row whose query is, say, #tag.
     """
     source, judged, places = Source(existing(path), Options()), Judgements(), None
+    if known_format(source.path, asked=True) in ("json", "jsonl"):
+        raise InputError(
+            f"{source} is JSON; expected rows of a query, a document and a grade. In Python, parse "
+            "it and pass {query: {document: grade}}."
+        )
     with reading(source):
         for line, cells in _rows(source):
             if not judged and not cells[0].startswith("#") and (named := _places(cells)):

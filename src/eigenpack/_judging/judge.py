@@ -68,13 +68,13 @@ def judge(
     with ExitStack() as opened:
         searches = _searches(stores, opened)
         widths = {_width(search.store) for search in searches.values()}
-        asked = as_judged_queries(queries, widths)
+        asked = as_judged_queries(queries, widths, judged.keys())
         asked = asked.at(judged_places(judged, asked.ids))
         if not isinstance(stores, Mapping):
             searches = _each_mode(searches, asked)
         grades = [judged[name] for name in asked.ids]
         for store in {id(search.store): search.store for search in searches.values()}.values():
-            check_documents(grades, _documents(store, group_by))
+            _check_documents(store, grades, group_by)
         embedded = dict[int, np.ndarray]()
         scored = {
             name: figures(_hits(search, asked, k, group_by, embedded), grades, k)
@@ -101,11 +101,11 @@ def _searches(stores: Unchecked, opened: ExitStack) -> dict[str, _Search]:
                 f"{listing(_SETTINGS, len(_SETTINGS))}."
             )
         if isinstance(source, str | os.PathLike) and not Path(source).expanduser().exists():
-            raise InputError(f"{name!r} is {source}, which does not exist.")
+            raise InputError(f"The store {source} does not exist.")
         if not isinstance(store := load_if_saved(source), Searchable):
             raise InputError(
-                f"{name!r} is {source!r:.60}; expected an index, a collection or shards, or a pair "
-                "of one and a dict of options. Give several as a dict, by name."
+                f"{name!r} is a {type(source).__name__}; expected an index, a collection or "
+                "shards, or a pair of one and a dict of options. Give several as a dict, by name."
             )
         if isinstance(store, Collection) and store is not source:
             opened.enter_context(store)
@@ -128,12 +128,21 @@ def _each_mode(lone: dict[str, _Search], asked: JudgedQueries) -> dict[str, _Sea
     return {mode: _Search(store, {"mode": mode}) for mode in ("vectors", "keywords", "hybrid")}
 
 
-def _documents(store: Searchable, group_by: str | None) -> list[str]:
-    if group_by is None:
-        return list(map(str, store.keys.tolist()))
-    if not (values := store.facets(group_by)):
+def _check_documents(
+    store: Searchable, grades: list[dict[str, float]], group_by: str | None
+) -> None:
+    if group_by is not None and not (values := store.facets(group_by)):
         raise InputError(f"No row has the field {group_by!r}, which group_by names.")
-    return list(map(str, values))
+    names = list(map(str, store.keys.tolist() if group_by is None else values))
+    try:
+        check_documents(grades, names)
+    except InputError as error:
+        advice = (
+            "If the rows are passages, give group_by='source' (--group-by)."
+            if group_by is None
+            else f"Here the keys are the values of {group_by!r}."
+        )
+        raise InputError(f"{error} {advice}") from None
 
 
 def _hits(

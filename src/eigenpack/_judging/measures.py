@@ -34,6 +34,11 @@ def as_judgements(given: JudgementsLike) -> Judgements:
 
 def judged_places(judged: Judgements, ids: Sequence[str]) -> list[int]:
     """Return the places, among the queries' `ids`, of those that have judgements."""
+    if "0" not in judged and str(len(ids)) in judged and [*ids] == [*map(str, range(len(ids)))]:
+        raise InputError(
+            "The queries have no ids, and so are numbered from 0, but the judgements seem to "
+            "number them from 1. Give the queries their ids."
+        )
     check_ids("queries", judged, ids, "are left out")
     return [place for place, name in enumerate(ids) if name in judged]
 
@@ -80,4 +85,6 @@ def mean_and_interval(values: np.ndarray, least: float = 0.0) -> tuple[float, In
     """Return the mean and its 95% Student's t interval, clipped to between `least` and 1."""
     mean, count = float(values.mean()), len(values)
     reach = float(stdtrit(count - 1, 0.975) * values.std(ddof=1) / count**0.5) if count > 1 else 2.0
+    if mean and not np.ptp(values):  # The next value may still differ, by the rule of three.
+        reach = 3 / count
     return mean, (max(least, mean - reach), min(1.0, mean + reach))

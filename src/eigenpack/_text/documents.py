@@ -65,7 +65,7 @@ def text_batches(
     has_prose = not format and any(formats.suffix_of(path) in _TEXT_SUFFIXES for path in paths)
     kind = format or (formats.known_format(paths[0], is_file) if paths else None)
     if paths and not has_prose and kind in formats.TEXT_TABLES:
-        yield from table_batches(name, *_read_table(name, options, format), options)
+        yield from table_batches(name, *read_table(name, options, format), options)
         return
     refuse_unused(name, replace(options, key=options.key or None), ("encoding",))
     root = os.path.dirname(name) if is_file else name if os.path.isdir(name) else "."
@@ -133,7 +133,7 @@ def _files(
         notify(f"{len(left_out):,} file(s) are not text, and were left out: {listing(left_out)}.")
 
 
-def _read_table(name: str, options: Options, format: str | None) -> tuple[pa.Table, bool]:
+def read_table(name: str, options: Options, format: str | None) -> tuple[pa.Table, bool]:
     """Return the table at the path `name`, and whether its format is untyped, as CSV is."""
     from .._io.tables.sparse import move_sparse
     from .._io.tables.spill import TableSink
@@ -215,7 +215,7 @@ def _text_columns(name: str, table: pa.Table, options: Options) -> list[str]:
 
 def table_texts(name: str, options: Options) -> Iterator[str]:
     """Yield the non-empty cells of the text columns of the table at the path `name`."""
-    return texts_in(name, _read_table(name, options, None)[0], options)
+    return texts_in(name, read_table(name, options, None)[0], options)
 
 
 def texts_in(name: str, table: pa.Table, options: Options) -> Iterator[str]:
