@@ -32,7 +32,11 @@ UNSPACED = re.compile(
     "\u4e00-\u9fff\uac00-\ud7a3\uf900-\ufaff\uff66-\uff9f\U00020000-\U000323af]+)"
 )
 _JOINERS = re.compile("[.,;:'\"\u00b7]")
-_ACCENTS = re.compile("[\u0300-\u036f]")
+# These are accents, and the vowel marks of Hebrew and Arabic.
+_ACCENTS = re.compile(
+    "[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u0640\u064b-\u065f\u0670]"
+)
+_STROKES = str.maketrans("łŁøØđĐħĦ", "lLoOdDhH")  # Unicode does not take these letters apart.
 # A word's runs of digits, capitals and other letters are found in its shape, such as "aaaAaa99".
 _RUN = re.compile("9+|A+(?!a)|A?a+")
 _LONGEST_SPLIT = 64  # A longer run of letters and digits is a hash or the like, and stays whole.
@@ -146,7 +150,7 @@ def _spellings(word: str) -> list[str]:
         found = [word, *filter(None, [*names, *pieces, *runs])]
     if not word.isascii():
         bare = (_ACCENTS.sub("", unicodedata.normalize("NFD", each)) for each in found)
-        found += [unicodedata.normalize("NFC", each) for each in bare if each]
+        found += [unicodedata.normalize("NFC", each).translate(_STROKES) for each in bare if each]
     return found
 
 
