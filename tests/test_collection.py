@@ -271,7 +271,7 @@ def run_sql(folder, script):
 @pytest.mark.parametrize(
     ("spoil", "error", "message"),
     [
-        (lambda f: run_sql(f, "PRAGMA user_version = 3"), ep.FormatError, "Upgrade"),
+        (lambda f: run_sql(f, "PRAGMA user_version = 4"), ep.FormatError, "Upgrade"),
         (lambda f: run_sql(f, "PRAGMA application_id = 7"), ep.FormatError, "another program"),
         (lambda f: run_sql(f, "DELETE FROM head"), ep.FormatError, "damaged"),
         (lambda f: run_sql(f, "UPDATE head SET settings = '{'"), ep.FormatError, "contradicts"),

@@ -23,7 +23,7 @@ from stress import (
 )
 
 import eigenpack as ep
-from eigenpack._collection import upkeep
+from eigenpack._collection import index_file, upkeep
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -163,7 +163,7 @@ def test_an_index_that_cannot_be_written_fails_no_call(tmp_path, monkeypatch, ca
         raise OSError("No space left on device")
 
     with ep.Collection(tmp_path) as docs, monkeypatch.context() as patch:
-        patch.setattr(upkeep, "save_file", full)
+        patch.setattr(index_file, "save_file", full)
         for step in range(3):
             write_step(docs, step, 1100, 9)
         assert check_steps(docs, 1100, 9) == 3

@@ -154,3 +154,22 @@ def test_the_commands_index_and_search_words(cli, tmp_path):
         "eigenpack keywords"
         in cli("search", "a.epk", "--text", "a", "--mode", "keywords", fails=True).err
     )
+
+
+def test_padded_hits_can_be_excluded_and_a_page_keeps_its_ranks(store):
+    first = store.search(text=["absent", QUESTION], k=3)
+    second = store.search(text=["absent", QUESTION], k=3, exclude=first.keys)
+    page = store.search(text=QUESTION, k=3, offset=3)
+    assert (second.keys[1].tolist(), page.to_arrow()["rank"].to_pylist()) == (
+        page.keys.tolist(),
+        [4, 5, 6],
+    )
+
+
+@pytest.mark.parametrize(
+    ("written", "typed"),
+    [("Łódź", "lodz"), ("Ørsted", "orsted"), ("مُحَمَّد", "محمد"), ("שָׁלוֹם", "שלום")],
+)
+def test_a_word_is_found_without_its_marks(written, typed):
+    index = ep.pack(ROWS[:2], metadata={"text": ["other", written]}, exact=True, keywords="text")
+    assert index.search(text=typed).keys.tolist() == [1]

@@ -12,6 +12,8 @@ import eigenpack as ep
 from eigenpack._core.container import open_file
 from eigenpack._load import _CLASSES
 
+# A later stemmer or Unicode makes the saved keywords again, and says so.
+pytestmark = pytest.mark.filterwarnings("ignore:Other versions of the libraries")
 SAVED = sorted(golden.DATA.glob("*.epk"))
 
 

@@ -178,7 +178,7 @@ def test_a_name_that_looks_like_syntax_is_a_name(tmp_path):
         ({"where": {"$not": {"$or": ["n=1"]}}}, r"\$or"),
         ({"diversity": 2}, "from 0 to 1"),
         ({"group_by": ["n"]}, "name of a column"),
-        ({"text": "tides"}, "one thing"),
+        ({"text": "tides"}, "needs keywords"),
     ],
 )
 def test_refusals(store, options, message):

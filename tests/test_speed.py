@@ -178,7 +178,7 @@ def test_an_index_of_any_storage_is_saved_in_the_current_version(index, tmp_path
     for kind, each in (("fast", index), ("packed", packed), ("exact", exact)):
         each.save(path := tmp_path / f"{kind}.epk")
         assert open_file(path).info["storage"] == kind
-        assert open_tensors(path).notes["version"] == "3"
+        assert open_tensors(path).notes["version"] == "4"
 
 
 @pytest.mark.parametrize(("budget", "kind"), [(80, "scan"), (50, "packed")])

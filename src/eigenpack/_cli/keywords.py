@@ -22,7 +22,10 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Index the words of some columns, so that --text also finds rows by keyword."""
-    if bool(fields) == remove:
+    fields = [name for given in fields or () for name in given.split(",")]
+    if fields and remove:
+        raise InputError("--remove removes all the keywords, and so takes no columns.")
+    if not (fields or remove):
         raise InputError("Name the columns whose words to index, such as text, or give --remove.")
     settings = as_keyword_settings(fields or None, language)
     _index(path, fields or None, language)

@@ -153,7 +153,7 @@ def run(
     if not hits.keys.size and not offset and len(index):
         _explain_no_hits(index.count(where=options["where"]) > 0 and not allow, bool(text))
     if snippets:
-        return _show_snippets(hits, as_json)
+        return _show_snippets(hits, offset, as_json)
     show(hits, as_json, None if as_json else hits.__eigenpack_table__())
 
 
@@ -167,13 +167,13 @@ def _explain_no_hits(some_pass: bool, is_text: bool) -> None:
         log.info("No row has those words. A phrase in quotation marks must stand as it is quoted.")
 
 
-def _show_snippets(hits: Hits, as_json: bool) -> None:
+def _show_snippets(hits: Hits, offset: int, as_json: bool) -> None:
     """Print the hits of one query, each with its snippet."""
     each = hits.snippets()
     rows = zip(hits.keys.tolist(), hits.scores, each, strict=True)
     lines = (
         f"{rank}. {short(key)} ({score:.4f})\n   {printable(snippet)}"
-        for rank, (key, score, snippet) in enumerate(rows, 1)
+        for rank, (key, score, snippet) in enumerate(rows, offset + 1)
     )
     show(hits.to_dict() | {"snippets": each}, as_json, "\n".join(lines))
 

@@ -43,7 +43,7 @@ def describe(
         found_keys, metadata, found_places = view.fields.labels_at(rows[present])
         keys, places = np.full(rows.shape, None), np.full(rows.shape, NO_ROW)
         keys[present], places[present] = found_keys, found_places
-    return Hits(keys, scores, metadata, places, query_keys, asked)
+    return Hits(keys, scores, metadata, places, query_keys, asked, request.offset)
 
 
 def text_fields(view: ReadView) -> KeywordSettings:

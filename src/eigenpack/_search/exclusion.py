@@ -58,7 +58,7 @@ def _from_lists(exclude: Unchecked) -> tuple[np.ndarray | None, np.ndarray]:
         )
     if hasattr(exclude, "__array__"):
         exclude = exclude if isinstance(exclude, np.ndarray) else np.asarray(exclude)
-        if exclude.ndim == 2:
+        if exclude.ndim == 2 and exclude.dtype != object:
             return np.full(len(exclude), exclude.shape[1]), as_keys(exclude.ravel())
         if exclude.dtype != object:
             return None, as_keys(exclude.reshape(-1) if exclude.ndim == 0 else exclude)
@@ -69,11 +69,18 @@ def _from_lists(exclude: Unchecked) -> tuple[np.ndarray | None, np.ndarray]:
         return None, as_keys(items)
     if not all(item is None or _is_list(item) for item in items):
         raise InputError("exclude mixes keys and lists; expected a list of keys for each query.")
-    lists = [as_keys(() if item is None else item) for item in items]
+    lists = [as_keys(_without_padding(item)) for item in items]
     filled = [keys for keys in lists if len(keys)] or lists
     if len({keys.dtype for keys in filled}) > 1:
         raise InputError("exclude has both strings and integers; expected keys of one kind.")
     return np.array([len(keys) for keys in lists]), np.concatenate(filled)
+
+
+def _without_padding(keys: Unchecked) -> Unchecked:
+    """Drop each None, in which the shorter lists of `Hits` end."""
+    if isinstance(keys, np.ndarray) and keys.dtype != object:
+        return keys
+    return [key for key in (() if keys is None else keys) if key is not None]
 
 
 def _is_list(item: object) -> bool:

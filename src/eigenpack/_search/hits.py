@@ -55,6 +55,7 @@ class Hits(Result):
     _rows: np.ndarray = field(repr=False)  # each hit's place in the source
     _query_keys: np.ndarray | None = field(repr=False)  # the keys of a batch's queries, if any
     _asked: AskedTexts | None = field(repr=False)
+    _offset: int = field(repr=False)  # This many hits came before the first.
 
     def __init__(
         self,
@@ -64,6 +65,7 @@ class Hits(Result):
         _rows: np.ndarray,
         _query_keys: np.ndarray | None = None,
         _asked: AskedTexts | None = None,
+        _offset: int = 0,
     ) -> None:
         attributes = self.__dict__  # This is several times as fast as the dataclass's own way.
         attributes["keys"] = keys
@@ -72,12 +74,21 @@ class Hits(Result):
         attributes["_rows"] = _rows
         attributes["_query_keys"] = _query_keys
         attributes["_asked"] = _asked
+        attributes["_offset"] = _offset
 
     def __reduce__(self) -> tuple[type[Hits], tuple[object, ...]]:
         source = self._source.picked(self._flat(self._rows)) if self._source else None
         present = self._rows != NO_ROW
         rows = np.where(present, present.cumsum().reshape(present.shape) - 1, NO_ROW)
-        return Hits, (self.keys, self.scores, source, rows, self._query_keys, self._asked)
+        return Hits, (
+            self.keys,
+            self.scores,
+            source,
+            rows,
+            self._query_keys,
+            self._asked,
+            self._offset,
+        )
 
     @property
     def _is_padded(self) -> bool:
@@ -101,7 +112,7 @@ class Hits(Result):
         if self._query_keys is not None:
             query["query_key"] = self._query_keys[places[0]]
         keys, scores = self._flat(self.keys), self._flat(self.scores)
-        return query | {"rank": places[-1] + 1, "key": keys, "score": scores}
+        return query | {"rank": places[-1] + self._offset + 1, "key": keys, "score": scores}
 
     def snippets(self, length: int = 200) -> list[Snippet] | list[list[Snippet]]:
         """Return the stretch of each hit's text that has the most of its query's words, marked.

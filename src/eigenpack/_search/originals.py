@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import functools
+import glob
+import os
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 
@@ -51,6 +54,15 @@ def originals_in(view: ReadView, rerank: VectorsLike | bool | None) -> Originals
         if not view.vectors.exact:
             raise InputError("rerank is True, but a packed index has no originals. Pass those.")
         return own_originals(view.vectors)
+    if callable(rerank) or (
+        isinstance(rerank, str)
+        and not glob.glob(os.path.expanduser(rerank))
+        and not Path(rerank).suffix
+    ):
+        raise InputError(
+            f"rerank is {rerank!r:.60}; expected the original vectors. A cross-encoder or a "
+            "function goes in reranker=."
+        )
     given = as_originals(view, rerank)
     return lambda rows: (given.matrix, original_rows(view.keys, given, rows, view.in_order))
 

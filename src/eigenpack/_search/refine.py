@@ -75,6 +75,8 @@ def diversified(view: ReadView, request: SearchRequest, ranking: Ranking, k: int
     the rows' mean norm, which brings them to the range of a cosine. Scores that are not the
     metric's are scaled to run from 0 to 1, and are also set against the cosine.
     """
+    if not len(ranking.rows):
+        return ranking.first(k)
     metric = view.vectors.space.metric if request.is_by_metric else None
     diversity, picked = request.diversity, []
     for query, (rows, scores) in zip(request.queries, ranking.lists(), strict=True):

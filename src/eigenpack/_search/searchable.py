@@ -133,7 +133,8 @@ class Searchable:
             The number of hits for each query.
         text : str or list of str, optional
             The texts to search for. The store's model embeds them, with its query prompt, unless
-            `queries` has their vectors. A phrase in double quotation marks must stand in each hit.
+            `queries` has their vectors. Unless the mode is "vectors", a phrase in double quotation
+            marks must stand in each hit.
         mode : "hybrid", "keywords" or "vectors", optional
             How `text` finds rows. If the store has keywords, the default is "hybrid", or "keywords"
             where there are no vectors to ask with. Otherwise it is "vectors".
@@ -157,7 +158,8 @@ class Searchable:
         rerank : the original vectors, or bool, optional
             A longer list of hits is found, and is scored again from these vectors. A mapped file is
             read only at those rows. True uses the originals that a Collection keeps. By default a
-            Collection scores just its k hits from its originals, and False skips that too.
+            Collection scores just its k hits from its originals, unless the search is hybrid, and
+            False skips that too.
         group_by : str, optional
             The name of a column of metadata. The hits are the best row of each of the k best
             groups.
@@ -250,6 +252,12 @@ class Searchable:
         with self.__eigenpack_view__() as view:  # It ends before the model is loaded.
             if question.for_store(view, False).mode == "keywords":
                 return None
+            if view.model is None and view.keywords is None:
+                raise InputError(
+                    f"This {type(self).__name__.lower()} does not record a model that embeds text, "
+                    "and has no keywords. Name the model as the vectors are stored, with "
+                    "Vectors(model=) or --model, or call index_keywords (eigenpack keywords)."
+                )
         return self.__eigenpack_embedded__(
             question.texts[0] if question.is_single else question.texts
         )

@@ -124,8 +124,8 @@ class Shards(Searchable):
     def index_keywords(self, fields: FieldsLike | None, *, language: str | None = None) -> None:
         """Index the words of the rows, and of all that come later, for keyword and hybrid search.
 
-        The arguments and errors are those of `Index.index_keywords`. If the call is interrupted,
-        the keywords stay as they were.
+        It takes the arguments of `Index.index_keywords`. Raises InputError as that does. If the
+        call is interrupted, the keywords stay as they were.
         """
         settings = as_keyword_settings(fields, language)
         with locked(self._folder / SHARDS_FILE):
