@@ -65,9 +65,25 @@ class Savable(Protocol):
     def save(self, path: PathLike) -> None: ...
 
 
+class NamedEncoder(Protocol):
+    """An `Encoder`."""
+
+    @property
+    def name(self) -> str: ...
+
+
+class LoadedEncoder(Protocol):
+    """A `StaticEncoder`, or a model that sentence-transformers has loaded."""
+
+    def save(self, path: str, /) -> None: ...
+
+
 PathLike: TypeAlias = str | os.PathLike[str]
 MatrixLike: TypeAlias = Array | Sequence[float] | Sequence[Sequence[float] | Array]  # as_array
 VectorsLike: TypeAlias = MatrixLike | DataFrame | PathLike | Decodable | WordVectors  # as_vectors
+EncoderLike: TypeAlias = (
+    PathLike | NamedEncoder | LoadedEncoder | Callable[[list[str]], MatrixLike]
+)  # open_encoder
 KeyLike: TypeAlias = str | int | np.integer | UUID | Enum
 KeysLike: TypeAlias = KeyLike | Iterable[KeyLike] | Array  # as_keys
 MetadataLike: TypeAlias = DataFrame | Mapping[str, object] | Sequence[Mapping[str, object] | None]

@@ -14,7 +14,7 @@ import xxhash
 
 from .accepted import Json, PathLike
 from .errors import FormatError, InputError
-from .files import replacing
+from .files import existing, replacing
 from .tensors import LayoutError, lay_out, open_tensors
 
 # This many bytes are hashed and written at once. More saves calls, and less stays in the cache.
@@ -37,6 +37,7 @@ class Saved:
     info: dict[str, Json]
     arrays: dict[str, np.ndarray]
     checksum: str = ""
+    folder: Path = Path()  # A path in `info` starts from this, the folder of the file.
 
 
 def save_file(
@@ -107,7 +108,9 @@ def open_file(path: PathLike) -> Saved:
         ) from None
     with interpreting(path):
         info = dict(json.loads(file.notes["info"]))
-        return Saved(str(file.notes["kind"]), info, arrays, checksum)
+        return Saved(
+            str(file.notes["kind"]), info, arrays, checksum, existing(path).resolve().parent
+        )
 
 
 @contextmanager

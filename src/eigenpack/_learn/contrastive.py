@@ -18,7 +18,7 @@ from .._core.blocks import map_blocks, map_rows, take
 from .._core.errors import InputError, positive, whole_number
 from .._core.kinds import Shaped
 from .._core.matrix import dimensions
-from .._core.model import as_model, check_same_model, model_record, with_prompts
+from .._core.model import as_model, check_same_model, given_prompts, model_record, with_prompts
 from .._core.vectors import Vectors
 from .._linear.pca import PCA
 from .._text.sentences import open_model
@@ -211,7 +211,9 @@ class Contrastive(ItemLearner):
         check_is_fitted(self)
         source = as_model(self._layout.get("source") or base)
         check_same_model(source, as_model(base), "The vectors that it was tuned on")
-        source = source and with_prompts(source, self.query_prompt, self.document_prompt)
+        source = source and with_prompts(
+            source, given_prompts(self.query_prompt, self.document_prompt)
+        )
         export(self.module_["encoder"], source, self.queries_only, pca, folder)
 
     def __eigenpack_embed__(self, texts: list[str], as_queries: bool) -> np.ndarray:
@@ -243,7 +245,7 @@ class Contrastive(ItemLearner):
         if self.module is not None:
             return self._copy_of_module()
         if self.__eigenpack_takes_text__():
-            asked = with_prompts(self.model, self.query_prompt, self.document_prompt)
+            asked = with_prompts(self.model, given_prompts(self.query_prompt, self.document_prompt))
             network, found = open_model(as_model(layout.get("source")) or asked, "cpu")
             layout["source"] = model_record(found)
             return TunedText(network, found, whole_number("rank", self.rank), self.n_components)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import errno
 import json
+import os
 import re
 import shutil
 import sys
 import tempfile
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -17,57 +18,81 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 import xxhash
 
-from .._core.accepted import DeviceLike, Json
+from .._core.accepted import DeviceLike
 from .._core.devices import torch_device
 from .._core.errors import InputError, notify
 from .._core.model import SENTENCE_MODELS, Model
 from .._io.hub import fetching
+from .backends import before_pytorch_runs
+from .model_files import settings_in
+from .onnx_networks import ONNX_FILES, needs_onnx_file
 
 if TYPE_CHECKING:
     from sentence_transformers import SentenceTransformer
 
 Network = TypeVar("Network")
 _NEEDED = ("*.json", "*.txt", "*.model", "*.jinja", "*.codes", "*.safetensors")  # never a pickle
+# A name with no owner is one of transformers' oldest if it starts like the first, and lacks the
+# second.
+_OLDEST = (
+    r"(al|camem|distil)?bert-|(distil)?(gpt2|roberta)|ctrl|openai-gpt|t5-|transfo-|xlm-|xlnet-"
+)
+_TUNED = "[-_]nli|stsb|paraphrase|msmarco|quora|tokens|xlm-r-"
 
 
-def locate(name: str) -> tuple[Path, str, str]:
-    """Return a model's local folder, its full name and its revision.
+def locate(name: str, for_onnx: bool = False) -> tuple[Path, Model]:
+    """Return a model's local folder, and its full name with its revision.
 
     If `name` is a folder, the revision is a hash of its weights. Otherwise the model is downloaded
-    from the Hugging Face Hub.
+    from the Hugging Face Hub, with its ONNX file if that is needed `for_onnx`.
     """
     folder = Path(name).expanduser()
     if folder.is_dir():
-        digest = xxhash.xxh3_64()
-        for weights in sorted(folder.rglob("*.safetensors")):
-            digest.update(np.memmap(weights, np.uint8, "r").data)
-        return folder.resolve(), str(folder.resolve()), digest.hexdigest()
+        return folder.resolve(), _by_content(folder.resolve())
     like_a_name = re.fullmatch(r"(hf://)?(\w[\w.-]*/)?\w[\w.-]*", name)
     if folder.is_file():
         raise InputError(f"{name} is a file; expected a model's name, or its folder.")
     is_path = name.endswith(".epk") or ("/" in name and folder.parent.is_dir())
+    revision = name.revision if isinstance(name, Model) else None
     if is_path or not like_a_name:
-        raise FileNotFoundError(errno.ENOENT, "No such model folder or file", name)
+        advice = ". If it has moved, give its place as encoder= or model= (--model)"
+        raise FileNotFoundError(
+            errno.ENOENT, f"No such model folder or file{advice if revision else ''}", name
+        )
+    whole = _whole_name(name)
+    folder = _fetched(whole, revision, _NEEDED, ["onnx/*", "openvino/*"])
+    if for_onnx and needs_onnx_file(folder):
+        _fetched(whole, folder.name, [f"{file}*" for file in ONNX_FILES], [])
+    return folder, Model(whole, folder.name)
 
+
+def _by_content(folder: Path) -> Model:
+    weights = sorted(folder.rglob("*.safetensors"))
+    weights = weights or [path for file in ONNX_FILES for path in sorted(folder.glob(f"{file}*"))]
+    modules = [*folder.glob("modules.json"), *sorted(folder.glob("[0-9]*/config.json"))]
+    revision, layout = xxhash.xxh3_64(), xxhash.xxh3_64()
+    for path in filter(os.path.getsize, weights):
+        revision.update(np.memmap(path, np.uint8, "r").data)
+    layout.update(json.dumps([*map(settings_in, modules)], sort_keys=True).encode())
+    return Model(str(folder), revision.hexdigest(), layout=layout.hexdigest())
+
+
+def _fetched(name: str, revision: str | None, wanted: Sequence[str], ignored: list[str]) -> Path:
     from huggingface_hub import snapshot_download, utils
 
     with fetching(name), nullcontext() if sys.stderr.isatty() else utils.disable_progress_bars():
-        found = snapshot_download(
-            whole := _whole_name(name),
-            revision=name.revision if isinstance(name, Model) else None,
-            allow_patterns=list(_NEEDED),
-            ignore_patterns=["onnx/*", "openvino/*"],
+        return Path(
+            snapshot_download(
+                name, revision=revision, allow_patterns=list(wanted), ignore_patterns=ignored
+            )
         )
-    return Path(found), whole, Path(found).name
 
 
 def _whole_name(name: str) -> str:
     """Return a model's name with its owner. The oldest, such as bert-base-uncased, have none."""
-    from sentence_transformers.util import ORIGINAL_TRANSFORMER_MODELS
-
     name = name.removeprefix("hf://")
-    is_whole = "/" in name or name.lower() in ORIGINAL_TRANSFORMER_MODELS
-    return name if is_whole else f"{SENTENCE_MODELS}/{name}"
+    is_oldest = re.match(_OLDEST, name.lower()) and not re.search(_TUNED, name.lower())
+    return name if "/" in name or is_oldest else f"{SENTENCE_MODELS}/{name}"
 
 
 def load_network(folder: Path, name: str, device: DeviceLike) -> SentenceTransformer:
@@ -85,6 +110,7 @@ def load_as(kind: Callable[..., Network], folder: Path, name: str, device: Devic
     """
     import transformers
 
+    before_pytorch_runs()
     transformers.logging.disable_progress_bar()
     place, shown = str(torch_device(device)), Path(tempfile.mkdtemp(prefix="eigenpack-model-"))
     try:
@@ -112,11 +138,7 @@ def load_as(kind: Callable[..., Network], folder: Path, name: str, device: Devic
 
 def architectures_in(folder: Path) -> list[str]:
     """Return the names of the transformers classes that the model in `folder` was saved from."""
-    return list(_settings(folder / "config.json").get("architectures") or [])
-
-
-def _settings(path: Path) -> Json:
-    return json.loads(path.read_bytes()) if path.exists() else {}
+    return list(settings_in(folder / "config.json").get("architectures") or [])
 
 
 def _refuse_remote_code(folder: Path, name: str) -> None:
@@ -127,7 +149,7 @@ def _refuse_remote_code(folder: Path, name: str) -> None:
     """
     import transformers
 
-    modules, config = _settings(folder / "modules.json"), _settings(folder / "config.json")
+    modules, config = settings_in(folder / "modules.json"), settings_in(folder / "config.json")
     types = [module["type"] for module in modules]
     foreign = [kind for kind in types if not kind.startswith("sentence_transformers")]
     if code := config.get("auto_map", {}).get("AutoModel"):

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from ..._core.accepted import Json
 from ..._core.errors import InputError
+from ..._core.model import model_record
 from ..._core.values import Record
 from ..source import Source
 from .output import NOTE
@@ -40,10 +41,10 @@ def as_batches(
         records += rows
         size += length
         if size > PIECE_BYTES and records:
-            yield Batch(_table(source, records, names, requests.key), _place(source, unit, numbers))
+            yield Batch(_table(source, records, names, requests), _place(source, unit, numbers))
             numbers, records, size = [], [], 0
     if records:
-        yield Batch(_table(source, records, names, requests.key), _place(source, unit, numbers))
+        yield Batch(_table(source, records, names, requests), _place(source, unit, numbers))
     requests.report(source, bool(names))
 
 
@@ -52,7 +53,7 @@ def _place(source: Source, unit: str, numbers: list[int]) -> Place:
 
 
 def _table(
-    source: Source, records: list[Record], names: dict[str, None], key: str | None
+    source: Source, records: list[Record], names: dict[str, None], requests: Requests
 ) -> pa.Table:
     records = without_rare_fields(records, source.options)
     names |= {name: None for record in records for name in record}
@@ -60,7 +61,8 @@ def _table(
     columns = {name: _column(source, name, values) for name, values in cells.items()}
     texts = (name for name in names if columns[name].type == pa.string())
     mixed = {name: 1 for name in texts if _is_numbers(cells[name])}
-    return pa.table(columns, metadata={QUOTED: json.dumps(mixed), NOTE: json.dumps({"key": key})})
+    note = {"key": requests.key, "model": model_record(requests.model)}
+    return pa.table(columns, metadata={QUOTED: json.dumps(mixed), NOTE: json.dumps(note)})
 
 
 def _is_numbers(values: list[Json]) -> bool:

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from ..._core.accepted import Json
 from ..._core.errors import InputError, listing, notify
+from ..._core.model import Model
 from ..._core.values import Record
 from ..naming import KEY_NAMES, NUMBER_TYPES, is_identifier, vector_rank
 from .encoded import is_encoded
@@ -40,6 +41,7 @@ class Requests:
     count: int = 0
     failed: list[Json] = field(default_factory=list)
     reason: str = ""
+    models: set[str] = field(default_factory=set)  # those that the responses name
 
     def fail(self, request: Json, record: Record) -> None:
         self.count += 1
@@ -48,6 +50,11 @@ class Requests:
         errors = (each.get("error") or each.get("status") for each in _layers(record))
         if not self.reason and (error := next(filter(None, errors), None)):
             self.reason = f" The first error is {json.dumps(error):.300}."
+
+    @property
+    def model(self) -> Model | None:
+        """Return the one model that the responses have named so far, if there is one."""
+        return Model(min(self.models), external=True) if len(self.models) == 1 else None
 
     def report(self, source: object, any_rows: bool) -> None:
         """Give a notice of any failed requests, or raise InputError if no request gave rows."""
@@ -59,6 +66,11 @@ class Requests:
             raise InputError(failed)
         if self.count:
             notify(failed)
+        if len(self.models) > 1:
+            notify(
+                f"{source} mixes the models {listing(sorted(self.models))}, whose vectors "
+                "may not be comparable."
+            )
 
 
 def is_response(value: Json) -> bool:
@@ -112,6 +124,8 @@ def _rows(record: Record, layers: list[Record], requests: Requests, place: str) 
         requests.fail(record[request] if request else record.get("id", place), record)
         return []
     callers = _callers_fields(layers, request)
+    if isinstance(body.get("model"), str) and body["model"]:
+        requests.models.add(body["model"])
     if found is None:
         return [callers | {name: v for name, v in body.items() if name not in callers}]
 
