@@ -1,9 +1,11 @@
-"""Opening a sentence-transformers model as an encoder, and running it on batches of texts."""
+"""Opening a sentence-transformers model, and running it in PyTorch on batches of texts."""
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,39 +16,93 @@ from .._core.blocks import spans
 from .._core.errors import notify, require_extra
 from .._core.model import Model, check_same_model
 from .._io.source import RowSink
+from .backends import before_pytorch_runs, by_onnx, lock_of, tries_onnx
+from .onnx_encoder import OnnxEncoder
 from .pretrained import load_network, locate
+from .text_encoder import Embedded, TextEncoder, batches_by_length
 
 if TYPE_CHECKING:
     from sentence_transformers import SentenceTransformer
+    from tokenizers import Tokenizer
 
 _PREFIXES = {
     r"(^|-)e5-(small|base|large)(?!.*instruct)": "'query: ' and 'passage: '",
     r"nomic-embed": "'search_query: ' and 'search_document: '",
 }
 _TEXTS_AT_ONCE = 2048  # This many texts are sorted by length together. More needs less padding.
-_BATCH_TOKENS = 2048  # The network takes this many tokens at once. More overflows the CPU's cache.
-_BATCH_TEXTS = 256  # The network takes at most this many texts at once. More saves calls.
 _GPU_FACTOR = 16  # A GPU's batches are this many times as large. More takes more of its memory.
 
 
-def open_model(name: str, device: DeviceLike = "auto") -> tuple[SentenceTransformer, Model]:
-    """Load a sentence-transformers model, and return it with the `Model` that describes it.
+def open_sentence_model(given: Model, device: DeviceLike, backend: str) -> TextEncoder:
+    """Load a sentence-transformers model, to be run by ONNX Runtime or by PyTorch."""
+    folder, found = locate(given, is_onnx := tries_onnx(backend, device))
+    load = partial(OnnxEncoder, folder, partial(described, given, found))
+    if is_onnx and (encoder := by_onnx(given, folder, backend, load)):
+        return encoder
+    return TorchEncoder(*_loaded(given, folder, found, device))
 
-    If `name` is a `Model` with a revision, the loaded model must have that revision, and the
-    prompts of `name` are the only ones used. If it is a `Model` without a revision, its prompts
-    override those saved with the loaded model.
-    """
+
+def open_model(name: str, device: DeviceLike = "auto") -> tuple[SentenceTransformer, Model]:
+    """Load a sentence-transformers model in PyTorch, and return it with its `Model`."""
     require_extra("neural", "sentence_transformers")
     given = name if isinstance(name, Model) else Model(name)
-    folder, whole, revision = locate(given)
-    network = load_network(folder, name, device)
+    return _loaded(given, *locate(given), device)
+
+
+def _loaded(
+    given: Model, folder: Path, found: Model, device: DeviceLike
+) -> tuple[SentenceTransformer, Model]:
+    network = load_network(folder, given, device)
+    return network, described(given, found, network.prompts, network.similarity_fn_name)
+
+
+def described(
+    given: Model, found: Model, saved: Mapping[str, str | None], similarity: str
+) -> Model:
+    """Return the `Model` for what was `found`, which has those `saved` prompts and that similarity.
+
+    If `given` has a revision, the model must have that revision, and the prompts of `given` are the
+    only ones used. Otherwise its prompts override the saved ones.
+    """
     if given.revision:
-        check_same_model(Model(whole, revision), given, "The texts' vectors would")
-        return network, given.named(whole)
-    saved = {role: network.prompts.get(role) for role in ("query", "document")}
-    prompts = {role: prompt for role, prompt in (saved | given.prompts).items() if prompt}
-    _notify_of_prompts(whole, network.prompts, given.prompts)
-    return network, Model(whole, revision, prompts, network.similarity_fn_name, by_role=True)
+        check_same_model(found, given, "The texts' vectors would")
+        return given.named(found)
+    usual = {role: saved.get(role) for role in ("query", "document")}
+    prompts = {role: prompt for role, prompt in (usual | given.prompts).items() if prompt}
+    _notify_of_prompts(found, saved, given.prompts)
+    return found.named(found, prompts=prompts, similarity=similarity, by_role=True)
+
+
+def in_memory(network: SentenceTransformer, prompts: Mapping[str, str]) -> TextEncoder:
+    """Return the encoder for a model that the user has loaded.
+
+    It may have been changed since, so its name is not taken to lead to it.
+    """
+    name = getattr(network.tokenizer, "name_or_path", "") or type(network).__name__
+    found = Model(os.path.realpath(name) if os.path.isdir(name) else name, external=True)
+    given = Model(name, None, prompts)
+    return TorchEncoder(
+        network, described(given, found, network.prompts, network.similarity_fn_name)
+    )
+
+
+class TorchEncoder(TextEncoder):
+    def __init__(self, network: SentenceTransformer, model: Model) -> None:
+        self._network, self.model, self.token_limit = network, model, token_limit(network)
+
+    def embed(self, texts: Sequence[str], as_queries: bool) -> Embedded:
+        role = ("query" if as_queries else "document") if self.model.by_role else ""
+        with lock_of(self._network):
+            return Embedded(*encode(self._network, texts, self.prompt(as_queries), role))
+
+    def tokenizer(self) -> Tokenizer:
+        from tokenizers import Tokenizer
+
+        with lock_of(self._network):
+            outer = self._network.tokenizer
+            return Tokenizer.from_str(
+                (outer.backend_tokenizer if callable(outer) else outer).to_str()
+            )
 
 
 def _notify_of_prompts(
@@ -99,6 +155,7 @@ def encode(
     `role` is "query", "document" or "", and selects the network's encoding method. Texts of similar
     length are batched together, since padding costs as much as real tokens do.
     """
+    before_pytorch_runs()
     sink, cut, prompt = RowSink("The texts"), 0, prompt or ""
     by_role = {"query": network.encode_query, "document": network.encode_document}
     method = by_role.get(role, network.encode)
@@ -107,11 +164,15 @@ def encode(
         some = texts[span]
         counts = token_counts(network, some, prompt)
         cut += int(np.count_nonzero(counts > (token_limit(network) or np.inf)))
-        order, parts, done = np.argsort(-counts, kind="stable"), [], 0
-        while done < len(order):
-            size = min(max(1, _BATCH_TOKENS // max(1, counts[order[done]])), _BATCH_TEXTS) * scale
-            batch, done = [some[row] for row in order[done : done + size]], done + size
-            rows = method(batch, prompt=prompt, batch_size=int(size), show_progress_bar=False)
-            parts.append(rows)
-        sink.append(np.concatenate(parts)[np.argsort(order)])
+        batches = list(batches_by_length(counts, scale))
+        parts = [
+            method(
+                [some[row] for row in batch],
+                prompt=prompt,
+                batch_size=len(batch),
+                show_progress_bar=False,
+            )
+            for batch in batches
+        ]
+        sink.append(np.concatenate(parts)[np.concatenate(batches).argsort()])
     return sink.matrix(), cut
