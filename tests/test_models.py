@@ -60,8 +60,17 @@ def test_an_index_records_prompts_and_similarity(models, tmp_path):
     network = SentenceTransformer(models["prompted"])
     made = ep.embed(DOCUMENTS, model=models["prompted"], document_prompt="")
     close(made, network.encode(DOCUMENTS))
+    with (
+        ep.Collection(tmp_path / "docs") as docs,
+        ep.Collection(tmp_path / "b", metric="cosine") as chosen,
+    ):
+        for each in (docs, chosen):
+            each.add(made)
+        shards = ep.pack_shards(made, tmp_path / "shards", shards=2, exact=True)
+        stores = ep.pack(made, exact=True), docs, shards, chosen
+        assert [each.metric for each in stores] == ["dot", "dot", "dot", "cosine"]
     with pytest.warns(ep.Notice, match="made for the metric 'dot'"):
-        ep.pack(made, exact=True).save(tmp_path / "a.epk")
+        ep.pack(made, exact=True, metric="cosine").save(tmp_path / "a.epk")
     index = ep.load(tmp_path / "a.epk")
     assert (index.metric, index.model.similarity) == ("cosine", "dot")
     close(index.search(text="reef").scores, index.search(network.encode_query("reef")).scores)
@@ -99,9 +108,17 @@ def test_an_adapter_exports_with_the_prompts_of_its_vectors(models, tmp_path, re
             tuned.export(tmp_path / "other", base=models["prompted"])
 
 
-def test_a_model_in_memory_is_refused(models):
-    with pytest.raises(ep.InputError, match="Save it"):
-        ep.embed(["a"], model=SentenceTransformer(models["plain"]))
+def test_a_model_in_memory_is_taken(models):
+    network = SentenceTransformer(models["prompted"])
+    made = ep.embed(DOCUMENTS, model=network)
+    close(made, network.encode_document(DOCUMENTS))
+    index = ep.pack(made, exact=True)
+    close(
+        index.search(text=QUERIES, encoder=network).scores,
+        index.search(network.encode_query(QUERIES)).scores,
+    )
+    with pytest.raises(ep.InputError, match="encoder="):
+        index.search(text=QUERIES)
 
 
 SERVE = """

@@ -14,6 +14,7 @@ import numpy as np
 from .._core.column_fit import is_text
 from .._core.errors import InputError, listing, notify
 from .._core.records import REMAINING
+from .._core.vectors import Vectors
 from .._io import formats
 from .._io.naming import TEXT_NAMES, find_column, plain_name
 from .._io.options import refuse_unused
@@ -200,6 +201,26 @@ def table_batches(name: str, table: pa.Table, from_text: bool, options: Options)
         rows = zip(*(table[column][span].to_pylist() for column in chosen), strict=True)
         texts = [" ".join(filter(None, cells)) for cells in rows]
         yield Texts(texts, None if keys is None else keys[span], metadata[span], tuple(kept))
+
+
+def batches_of_vectors(vectors: Vectors, options: Options) -> Iterator[Texts]:
+    """Yield the texts in the metadata of some vectors, with their keys and all their fields."""
+    table = vectors.metadata
+    names = [c for c in table.column_names if is_text(table[c].type)] if table else []
+    if table is None or not (options.columns or "text" in names):
+        raise InputError("The vectors have no field 'text' to embed. Name theirs with columns.")
+    chosen = [find_column("The vectors", column, names) for column in options.columns or ["text"]]
+    for start in range(0, len(table), _TEXTS_AT_ONCE):
+        span = slice(start, start + _TEXTS_AT_ONCE)
+        rows = list(zip(*(table[column][span].to_pylist() for column in chosen), strict=True))
+        if lacking := [n for n, cells in enumerate(rows, start) if set(cells) == {None}]:
+            raise InputError(
+                f"The row(s) {listing(vectors.keys[lacking])} have no text. Drop them."
+            )
+        keys = None if vectors.labels.keys is None else vectors.keys[span]
+        yield Texts(
+            [" ".join(filter(None, cells)) for cells in rows], keys, table[span], (*chosen,)
+        )
 
 
 def _text_columns(name: str, table: pa.Table, options: Options) -> list[str]:

@@ -4,23 +4,33 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
 
-from .._core.accepted import DataFrame, DeviceLike, KeysLike, MetadataLike, PathLike, TextsLike
+from .._core.accepted import (
+    DataFrame,
+    DeviceLike,
+    EncoderLike,
+    KeysLike,
+    MetadataLike,
+    TextsLike,
+)
 from .._core.errors import InputError, notify
 from .._core.keys import as_keys, check_distinct
+from .._core.kinds import Store
 from .._core.metadata import as_metadata
-from .._core.model import Model, with_prompts
+from .._core.model import given_prompts
 from .._core.progress import track
 from .._core.vectors import Documents, Vectors
+from .._io import as_vectors
 from .._io.source import Options, RowSink
-from .documents import Texts, batched, table_batches, text_batches
-from .encoders import Encoder, open_encoder
-from .sentences import token_limit
+from .documents import Texts, batched, batches_of_vectors, table_batches, text_batches
+from .encoders import open_encoder
+from .text_encoder import TextEncoder
 
 USUAL_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _IN_MEMORY = 2**25  # Past this many bytes, vectors go to a file. More spares the disk.
@@ -29,13 +39,14 @@ _IN_MEMORY = 2**25  # Past this many bytes, vectors go to a file. More spares th
 def embed(
     texts: TextsLike,
     *,
-    model: PathLike = USUAL_MODEL,
+    model: EncoderLike = USUAL_MODEL,
     keys: KeysLike | None = None,
     metadata: MetadataLike | None = None,
     as_queries: bool = False,
     split: bool | int = False,
     columns: str | list[str] | None = None,
     device: DeviceLike = "auto",
+    backend: str = "auto",
     query_prompt: str | None = None,
     document_prompt: str | None = None,
 ) -> Vectors:
@@ -43,12 +54,13 @@ def embed(
 
     Parameters
     ----------
-    texts : strings, a table, or the path of a table, a text file or a folder
+    texts : strings, a table, Vectors with the field "text", or the path of a table, a text file or
+    a folder
         A lone string that could be a path is taken for one. A file gives its lines, and a
         folder its files, keyed by their paths.
-    model : str or path
-        This is the encoder: a sentence-transformers model's name or folder, a model that eigenpack
-        saved, or a file of word vectors, which gives each text the mean of its words.
+    model : str, path, Encoder, function or SentenceTransformer
+        A name or a path leads to a sentence-transformers model, a model that eigenpack saved, or a
+        file of word vectors, which gives each text the mean of its words.
     keys, metadata : optional
         These go with strings, in any form that `Vectors` takes.
     as_queries : bool
@@ -60,6 +72,9 @@ def embed(
         These columns of a table hold the text.
     device : str or torch.device
         The encoder runs on this device, such as "auto", "cpu" or "cuda".
+    backend : "auto", "onnx" or "torch"
+        This runs a sentence-transformers model. On a CPU, "auto" is ONNX Runtime if that is
+        installed and can run the model exactly.
     query_prompt, document_prompt : str, optional
         These replace the model's prompts. Both are recorded, so that a search uses the right one.
 
@@ -79,17 +94,22 @@ def embed(
     options = Options(columns=[columns] if isinstance(columns, str) else columns)
     if isinstance(texts, str) and is_prose(texts):
         texts = [texts]
-    if not isinstance(texts, str | os.PathLike | DataFrame):
+    if isinstance(texts, Store):
+        texts = as_vectors(texts)
+    if not isinstance(texts, str | os.PathLike | DataFrame | Vectors):
         batches = _with_labels(batched(checked_strings(texts)), keys, metadata)
     elif keys is not None or metadata is not None:
         raise InputError("keys and metadata go with strings; a table or a folder has its own.")
+    elif isinstance(texts, Vectors):
+        batches = batches_of_vectors(texts, options)
     elif isinstance(texts, DataFrame):
         table = as_metadata(texts, 0)
         batches = table_batches("The table", table, False, options) if table else iter([])
     else:
         batches = text_batches(os.fspath(texts), options, whole=bool(split))
-    named = with_prompts(model, query_prompt, document_prompt)
-    return join_parts(embed_batches(batches, named, as_queries, split, device))
+    prompts = given_prompts(query_prompt, document_prompt)
+    load = partial(open_encoder, model, prompts, device, backend)
+    return join_parts(embed_batches(batches, load, as_queries, split))
 
 
 def is_prose(text: str) -> bool:
@@ -101,22 +121,18 @@ def is_prose(text: str) -> bool:
     return not like_a_path and not os.path.exists(text)
 
 
-def embed_strings(texts: Iterable[str], model: Model, as_queries: bool) -> Vectors:
+def embed_strings(texts: Iterable[str], encoder: TextEncoder, as_queries: bool) -> Vectors:
     """Embed strings without keeping them as metadata, which is quickest for a query."""
     if not (listed := [text for _, text in checked_strings(texts)]):
         raise InputError("There are no texts.")
-    encoder = open_encoder(model)
     matrix, cut = encoder.embed(listed, as_queries)
-    _notify_of_cuts(encoder, cut, len(listed))
-    return Vectors(matrix, model=encoder.model)
+    encoder.settle()
+    notify_of_cuts(encoder, cut, len(listed))
+    return Vectors(matrix, model=encoder.model or None)
 
 
 def embed_batches(
-    batches: Iterator[Texts],
-    model: Model | Encoder,
-    as_queries: bool,
-    split: bool | int,
-    device: DeviceLike,
+    batches: Iterator[Texts], load: Callable[[], TextEncoder], as_queries: bool, split: bool | int
 ) -> Iterator[Vectors]:
     """Embed each batch of texts, and yield its `Vectors`. Raise InputError if there are none.
 
@@ -126,8 +142,7 @@ def embed_batches(
     """
     if (first := next(batches, None)) is None:
         raise InputError("There are no texts.")
-    encoder = model if isinstance(model, Encoder) else open_encoder(model, device)
-    count = cut = 0
+    encoder, count, cut = load(), 0, 0
     batches, blank = chain([first], batches), list[str]()
     if split:
         from .passages import passages
@@ -136,12 +151,15 @@ def embed_batches(
     for batch in track(batches, "Embedding"):
         matrix, more = encoder.embed(batch.texts, as_queries)
         count, cut = count + len(matrix), cut + more
-        part = Vectors(matrix, keys=batch.keys, metadata=batch.metadata, model=encoder.model)
+        part = Vectors(
+            matrix, keys=batch.keys, metadata=batch.metadata, model=encoder.model or None
+        )
         part.origin.documents = Documents(count, blank, first.keys is not None) if split else None
         yield part
     if not count:
         raise InputError("There are no passages: every text is blank.")
-    _notify_of_cuts(encoder, cut, count)
+    encoder.settle()
+    notify_of_cuts(encoder, cut, count)
 
 
 def join_parts(parts: Iterable[Vectors]) -> Vectors:
@@ -164,11 +182,11 @@ def join_parts(parts: Iterable[Vectors]) -> Vectors:
     return whole
 
 
-def _notify_of_cuts(encoder: Encoder, cut: int, count: int) -> None:
-    if cut and encoder.network is not None:
+def notify_of_cuts(encoder: TextEncoder, cut: int, count: int) -> None:
+    if cut:
         notify(
             f"{cut:,} of {count:,} text(s) were cut short: the model reads only the first "
-            f"{token_limit(encoder.network):,} tokens. To keep the rest, embed with split=True "
+            f"{encoder.token_limit:,} tokens. To keep the rest, embed with split=True "
             "(--split)."
         )
 

@@ -1,101 +1,139 @@
-"""Encoders, which embed text: sentence-transformers models, saved models, and word vectors."""
+"""Opening whatever a user gives as a model, as a `TextEncoder`."""
 
 from __future__ import annotations
 
-import functools
 import json
 import os
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from functools import partial
 
-import numpy as np
-
-from .._core.accepted import DeviceLike
+from .._core.accepted import DeviceLike, Unchecked
 from .._core.container import is_saved, stated_checksum
 from .._core.errors import InputError, notify
 from .._core.files import existing
 from .._core.hooks import hooks
 from .._core.kinds import Network, RoleModel, TextModel, Transformer, takes_text
-from .._core.model import Model, as_model, check_same_model, model_record
+from .._core.model import Model, check_same_model, model_record, with_prompts
 from . import sentences
+from .backends import Loaded
+from .encoder import Encoder
+from .pretrained import locate
+from .text_encoder import Embedded, StandIn, TextEncoder
 from .word_means import WordMeans, word_means
 
-if TYPE_CHECKING:
-    from sentence_transformers import SentenceTransformer
-
-_KEPT_OPEN = 2  # This many encoders stay open. More saves loading them, and holds their weights.
+_OPEN = Loaded[TextEncoder](2)  # Keeping more saves loading them, and holds their weights.
 
 
-@dataclass(frozen=True)
-class Encoder:
-    """A loaded model that embeds text.
+def open_encoder(
+    given: Unchecked,
+    prompts: Mapping[str, str] | None = None,
+    device: DeviceLike = "auto",
+    backend: str = "auto",
+) -> TextEncoder:
+    """Return the encoder for the argument `model`. `prompts` override its own, by role."""
+    prompts = dict(prompts or {})
+    if isinstance(given, TextEncoder):
+        return given
+    if isinstance(given, str | os.PathLike):
+        return _by_name(with_prompts(given, prompts), device, backend)
+    if (backend, device) != ("auto", "auto"):
+        raise InputError("backend and device are for a model that is given by its name or path.")
+    if isinstance(given, StandIn):
+        return given.__eigenpack_encoder__()
+    if hasattr(given, "encode_query") and hasattr(given, "similarity_fn_name"):
+        return sentences.in_memory(given, prompts)
+    from .functions import outside_encoder
 
-    `model` is the description, with name and revision, that is attached to its vectors. Exactly one
-    of two attributes does the work: `network` is a sentence-transformers model, and `text_model` is
-    a model that eigenpack saved or a file of word vectors.
+    return outside_encoder(_as_named(given), prompts)
+
+
+def _as_named(given: Unchecked) -> Encoder:
+    if isinstance(given, Encoder):
+        return given
+    name = getattr(given, "__qualname__", "") if callable(given) else ""
+    if not name or name.endswith("<lambda>") or hasattr(given, "__self__"):
+        raise InputError(
+            f"The model is a {type(given).__name__}, which has no name of its own to record; "
+            "expected a name, a path, or Encoder(function, name=...)."
+        )
+    return Encoder(given, name=given.__name__)
+
+
+def encoder_like(recorded: Model | None, given: Unchecked) -> TextEncoder:
+    """Return the encoder `given`, with the prompts of a store's model, which it must match."""
+    if recorded is not None and recorded.revision and isinstance(given, str | os.PathLike):
+        encoder = open_encoder(recorded.named(os.fspath(given)))
+    elif recorded is not None and (recorded.by_role or recorded.prompts):
+        encoder = open_encoder(given, {"query": "", "document": ""} | recorded.prompts)
+    else:
+        encoder = open_encoder(given)
+    check_same_model(encoder.model or None, recorded, "The texts' vectors would")
+    return encoder
+
+
+def identified(given: Unchecked) -> Model:
+    """Return the `Model` of the argument `model`, as far as it is known without loading any.
+
+    A local model is known by its absolute path and its content.
     """
-
-    model: Model
-    network: SentenceTransformer | None = None
-    text_model: TextModel | RoleModel | None = None
-    # A tokenizer's settings change with each call, so only one thread may use it at a time.
-    lock: threading.Lock = field(default_factory=threading.Lock)
-
-    def prompt(self, as_queries: bool) -> str:
-        return self.model.prompts.get("query" if as_queries else "document", "")
-
-    def embed(self, texts: Sequence[str], as_queries: bool) -> tuple[np.ndarray, int]:
-        """Return the texts' vectors, and how many texts are known to have been cut short."""
-        with self.lock:
-            if isinstance(self.text_model, RoleModel):
-                return self.text_model.__eigenpack_embed__(list(texts), as_queries), 0
-            if self.text_model is not None:
-                from .._linear.estimator import transformed
-
-                return transformed(self.text_model, list(texts)), 0
-            assert self.network is not None
-            role = "query" if as_queries else "document"
-            prompt = self.prompt(as_queries)
-            return sentences.encode(self.network, texts, prompt, role if self.model.by_role else "")
+    if not isinstance(given, str | os.PathLike):
+        return open_encoder(given).model
+    if isinstance(given, Model) or not os.path.exists(path := os.path.expanduser(given)):
+        return with_prompts(given, {})
+    return locate(path)[1] if os.path.isdir(path) else Model(os.path.realpath(path))
 
 
-def open_encoder(model: Model, device: DeviceLike = "auto") -> Encoder:
-    """Load the encoder that `model` names, or return it from a small cache.
+def _by_name(model: Model, device: DeviceLike, backend: str) -> TextEncoder:
+    """Load a model, or return it from a small cache.
 
     A local model without a revision may have changed on disk, so it is loaded afresh each time.
     """
-    fixed = model.revision or not os.path.exists(os.path.expanduser(model))
-    open_ = _opened if fixed else _opened.__wrapped__
-    return open_(json.dumps(model_record(model)), device)
+    load = partial(_loaded, model, device, backend)
+    if not model.revision and os.path.exists(os.path.expanduser(model)):
+        return load()
+    return _OPEN.get((json.dumps(model_record(model)), str(device), backend), load)
 
 
-@functools.lru_cache(_KEPT_OPEN)
-def _opened(record: str, device: DeviceLike) -> Encoder:
-    """Load an encoder. `record` is a `Model` serialised as JSON, so that the cache can hash it."""
-    model = as_model(json.loads(record))
-    assert model is not None
+def _loaded(model: Model, device: DeviceLike, backend: str) -> TextEncoder:
     name = str(model)
     if not is_saved(name) and not os.path.isfile(os.path.expanduser(name)):
-        network, found = sentences.open_model(model, device)
-        return Encoder(found, network)
+        return sentences.open_sentence_model(model, device, backend)
+    if backend != "auto":
+        raise InputError(f"backend is for a sentence-transformers model, and {name} is not one.")
     return encoder_of(model, *(saved_model(name, device) if is_saved(name) else word_means(name)))
 
 
-def encoder_of(model: Model, loaded: object, found: Model) -> Encoder:
-    """Wrap `loaded`, which is a saved model or word vectors, in an `Encoder`.
+def encoder_of(model: Model, loaded: object, found: Model) -> TextEncoder:
+    """Return the encoder for `loaded`, which is a saved model or word vectors.
 
     `model` describes what was asked for, and `found` describes what was loaded. Raise InputError if
     `model` has a revision that `found` does not match, or if `loaded` does not take text.
     """
-    if model.prompts and not model.revision:
+    if isinstance(loaded, StandIn):
+        return loaded.__eigenpack_encoder__()
+    if any(model.prompts.values()) and not model.revision:
         notify(f"{model} takes no prompts, so those given are not used.")
     if model.revision:
         check_same_model(found, model, "The texts' vectors would")
     if isinstance(loaded, WordMeans) or takes_text(loaded):
-        return Encoder(found, text_model=loaded)
+        return _OwnEncoder(found, loaded)
     raise InputError(f"The model {model} does not take text. Give vectors (--vector, --queries).")
+
+
+class _OwnEncoder(TextEncoder):
+    """A model that eigenpack saved, or a file of word vectors."""
+
+    def __init__(self, model: Model, loaded: TextModel | RoleModel) -> None:
+        self.model, self._loaded, self._lock = model, loaded, threading.Lock()
+
+    def embed(self, texts: Sequence[str], as_queries: bool) -> Embedded:
+        with self._lock:
+            if isinstance(self._loaded, RoleModel):
+                return Embedded(self._loaded.__eigenpack_embed__(list(texts), as_queries))
+            from .._linear.estimator import transformed
+
+            return Embedded(transformed(self._loaded, list(texts)))
 
 
 def saved_model(name: str, device: DeviceLike) -> tuple[Transformer, Model]:

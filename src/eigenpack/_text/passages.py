@@ -3,27 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
-from .._core.errors import InputError, require_extra, whole_number
+from .._core.errors import require_extra, whole_number
 from .._io.naming import unused_name
 from .._metadata.column_types import simplified, taken
 from .documents import Texts
-from .encoders import Encoder
-from .sentences import token_counts, token_limit
+from .text_encoder import TextEncoder
+
+if TYPE_CHECKING:
+    from semantic_text_splitter import TextSplitter
 
 _USUAL_TOKENS = 128  # Longer passages make fewer rows, but blur more sentences together.
 _OVERLAP = 0.2  # Adjacent passages overlap by up to this share, so that less context is lost.
 _PROMPT_MARGIN = 2  # After a prompt, a passage may need this many more tokens than alone.
 _NO_LIMIT = 2**20  # This many tokens stand in for the limit of a model that takes any length.
+_TOKEN_CHARACTERS = 4  # Where the tokenizer is not known, this many characters count as a token.
 _PASSAGES_AT_ONCE = 2048  # A batch has this many passages. More needs less padding.
 _PASSAGE_COLUMNS = ("source", "start", "text")
 
 
 def passages(
-    batches: Iterable[Texts], encoder: Encoder, size: bool | int, as_queries: bool, blank: list[str]
+    batches: Iterable[Texts],
+    encoder: TextEncoder,
+    size: bool | int,
+    as_queries: bool,
+    blank: list[str],
 ) -> Iterator[Texts]:
     """Cut the documents in `batches` into overlapping passages, and yield those in batches.
 
@@ -32,25 +40,7 @@ def passages(
     selects the prompt for which room is left. The keys of the documents that give no passage are
     appended to `blank`.
     """
-    require_extra("neural", "semantic_text_splitter")
-    from semantic_text_splitter import TextSplitter
-    from tokenizers import Tokenizer
-
-    if (network := encoder.network) is None:
-        raise InputError(
-            f"split counts the tokens of a sentence-transformers model, and {encoder.model} is "
-            "not one. Split the texts first."
-        )
-    with encoder.lock:
-        fixed = int(token_counts(network, [""], encoder.prompt(as_queries))[0])
-        outer = network.tokenizer
-        backend = outer.backend_tokenizer if callable(outer) else outer
-        tokenizer = Tokenizer.from_str(backend.to_str())
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    room = max(1, (token_limit(network) or _NO_LIMIT) - fixed - _PROMPT_MARGIN)
-    tokens = min(_USUAL_TOKENS, room) if size is True else whole_number("split", size, 1, room)
-    splitter = TextSplitter.from_huggingface_tokenizer(tokenizer, tokens, int(_OVERLAP * tokens))
+    splitter = _splitter(encoder, size, as_queries)
     done = 0
     for batch in batches:
         row_numbers = np.arange(done, done := done + len(batch.texts))
@@ -74,3 +64,20 @@ def passages(
                 table = table.append_column(name, column)
             keys = [f"{name}#{number}" for name, number in zip(names, numbers, strict=True)]
             yield Texts(list(texts), np.array(keys, object), table)
+
+
+def _splitter(encoder: TextEncoder, size: bool | int, as_queries: bool) -> TextSplitter:
+    require_extra("text", "semantic_text_splitter")
+    from semantic_text_splitter import TextSplitter
+
+    fixed = 0
+    if (tokenizer := encoder.tokenizer()) is not None:
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
+        fixed = len(tokenizer.encode(encoder.prompt(as_queries)))
+    room = max(1, (encoder.token_limit or _NO_LIMIT) - fixed - _PROMPT_MARGIN)
+    tokens = min(_USUAL_TOKENS, room) if size is True else whole_number("split", size, 1, room)
+    overlap = int(_OVERLAP * tokens)
+    if tokenizer is None:
+        return TextSplitter(_TOKEN_CHARACTERS * tokens, _TOKEN_CHARACTERS * overlap)
+    return TextSplitter.from_huggingface_tokenizer(tokenizer, tokens, overlap)
