@@ -12,6 +12,8 @@ _NAMES_BY_MODULE = {
     "._collection.collection": "Collection",
     "._core.errors": "FormatError InputError Notice",
     "._core.vectors": "Vectors",
+    "._distill.distill": "distill",
+    "._distill.static_encoder": "StaticEncoder StaticSummary",
     "._geometry.align": "Alignment align",
     "._geometry.compare": "Comparison compare",
     "._geometry.evaluate": "Evaluation evaluate",
@@ -40,6 +42,7 @@ _NAMES_BY_MODULE = {
     "._shards.shards": "Shards",
     "._sweep": "Sweep sweep",
     "._text.embed": "embed",
+    "._text.encoder": "Encoder",
 }
 _HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names.split()}
 _NEURAL = {"Autoencoder", "Autoregressive", "Contrastive", "LinearAutoencoder"}

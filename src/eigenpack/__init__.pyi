@@ -1,10 +1,13 @@
-# These are the public names. `__init__.py` reads this list too, so keep each import on one line.
+# These are the public names, for type checkers. `__init__.py` lists them too.
 from ._collection.collection import Collection as Collection
 from ._core.errors import FormatError as FormatError
 from ._core.errors import InputError as InputError
 from ._core.errors import Notice as Notice
 from ._core.vectors import Vectors as Vectors
 from ._core.version import __version__ as __version__
+from ._distill.distill import distill as distill
+from ._distill.static_encoder import StaticEncoder as StaticEncoder
+from ._distill.static_encoder import StaticSummary as StaticSummary
 from ._geometry.align import Alignment as Alignment
 from ._geometry.align import align as align
 from ._geometry.compare import Comparison as Comparison
@@ -41,3 +44,4 @@ from ._shards.shards import Shards as Shards
 from ._sweep import Sweep as Sweep
 from ._sweep import sweep as sweep
 from ._text.embed import embed as embed
+from ._text.encoder import Encoder as Encoder

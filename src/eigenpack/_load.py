@@ -17,6 +17,7 @@ from ._search.searchable import Searchable
 
 if TYPE_CHECKING:
     from ._collection.collection import Collection
+    from ._distill.static_encoder import StaticEncoder
     from ._geometry.align import Alignment
     from ._learn.autoencoder import Autoencoder
     from ._learn.autoregressive import Autoregressive
@@ -27,13 +28,14 @@ if TYPE_CHECKING:
     from ._shards.shards import Shards
 
     Learner = GloVe | Autoencoder | LinearAutoencoder | Contrastive | Autoregressive
-    Loaded = Index | Collection | Shards | Alignment | PCA | Learner
+    Loaded = Index | Collection | Shards | Alignment | PCA | StaticEncoder | Learner
 
 T = TypeVar("T")
 
 # This maps the kind that a file records to the public class that restores it.
 _CLASSES = {
     "index": "Index",
+    "static": "StaticEncoder",
     "pca": "PCA",
     "alignment": "Alignment",
     "glove": "GloVe",
@@ -58,7 +60,7 @@ def load(path: PathLike, *, module: ModuleLike = None) -> Loaded:
 
     Returns
     -------
-    Index, Collection, Shards, Alignment, PCA or a learner
+    Index, Collection, Shards, Alignment, PCA, StaticEncoder or a learner
         This is the object that was saved. The file's name plays no part in choosing the type.
 
     Raises
@@ -94,7 +96,7 @@ def load(path: PathLike, *, module: ModuleLike = None) -> Loaded:
             f"{path} holds a {saved.kind!r}, which this eigenpack does not know. Upgrade it."
         )
     package = import_module("eigenpack")
-    owner: type[Alignment | PCA | Learner] = getattr(package, _CLASSES[saved.kind])
+    owner: type[Alignment | PCA | StaticEncoder | Learner] = getattr(package, _CLASSES[saved.kind])
     if saved.info.get("layout", {}).get("own", False) != (module is not None):
         if module is None:
             raise InputError(
