@@ -12,6 +12,7 @@ import numpy as np
 from .._core.blocks import BLOCK_VALUES, Matrix, map_blocks, sample_rows, spans, take
 from .._core.errors import listing, notify
 from .._core.matrix import check_values
+from .._core.model import Model
 from .._core.threads import thread_count
 from .._core.vectors import Vectors
 from .._kernels import native, padded
@@ -99,6 +100,11 @@ def sampled_space(
     size = min(_FRAME_ROWS, _FRAME_VALUES // matrix.shape[1])
     sample = sample_rows(len(matrix if rows is None else rows), size, seed)
     return fit_space(matrix, sample if rows is None else rows[sample], metric)
+
+
+def metric_of(model: Model | None) -> str:
+    """Return the metric that a model was made for, or else "cosine"."""
+    return model.similarity if model and model.similarity in METRICS else "cosine"
 
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import threading
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._codec.space import check_vectors
 from .._core.accepted import (
+    EncoderLike,
     FieldsLike,
     KeysLike,
     MetadataLike,
@@ -27,6 +30,7 @@ from .._keywords.settings import as_keyword_settings
 from .._planning.calibration import notify_of_shortfall
 from .._planning.quality import Quality
 from .._search.arguments import as_added, as_originals, as_queries, as_rows
+from .._search.embedding import rows_to_distill
 from .._search.removals import rows_to_remove
 from .._search.searchable import Searchable
 from .._text.outdated_passages import document_prefixes, outdated_passages
@@ -35,6 +39,9 @@ from .measuring import check_originals
 from .state import IndexState
 from .storage import KIND, from_file, to_file
 from .updating import as_exact_table, is_snapshot, updated
+
+if TYPE_CHECKING:
+    from .._distill.static_encoder import StaticEncoder
 
 
 class Index(Searchable):
@@ -210,6 +217,25 @@ class Index(Searchable):
         notify_of_shortfall(quality)
         return quality
 
+    def distill(
+        self,
+        *,
+        texts: str = "text",
+        queries: VectorsLike | TextsLike | None = None,
+        model: EncoderLike | bool | None = None,
+    ) -> StaticEncoder:
+        """Fit a static encoder to the rows and their texts, keep it, and return it.
+
+        A search then takes `encoder="static"`, which needs no model. The arguments are those of
+        `eigenpack.distill`. Raises InputError as that does. It is saved in the index's file.
+        """
+        from .._distill.distill import distill
+
+        static = distill(rows_to_distill(self.state), texts=texts, queries=queries, model=model)
+        with self._writing:
+            self.state = replace(self.state, static=static)
+        return static
+
     def save(self, path: PathLike) -> None:
         """Save the index as one file at `path`, atomically.
 
@@ -226,7 +252,7 @@ class Index(Searchable):
                 )
             state = self.state.compacted()
             try:
-                checksum = save_file(target, KIND, *to_file(state))
+                checksum = save_file(target, KIND, *to_file(state, target.parent))
                 self._checksums[target] = checksum
             except BaseException:
                 # Ctrl-C may have come after the rename. The file is ours either way.

@@ -6,7 +6,7 @@ import numbers
 
 import numpy as np
 
-from .._codec.space import METRICS, check_vectors, sampled_space
+from .._codec.space import METRICS, check_vectors, metric_of, sampled_space
 from .._core.accepted import FieldsLike, KeysLike, MetadataLike, VectorsLike
 from .._core.blocks import sample_rows, take
 from .._core.errors import InputError, notify, one_of, whole_number
@@ -43,7 +43,7 @@ def pack(
     metadata: MetadataLike | None = None,
     keywords: FieldsLike | None = None,
     language: str | None = None,
-    metric: str = "cosine",
+    metric: str | None = None,
     recall: float | None = None,
     bytes_per_vector: int | None = None,
     exact: bool = False,
@@ -67,7 +67,8 @@ def pack(
         The words of these fields of metadata are indexed too, for keyword and hybrid search.
     language : str, optional
         The keywords are stemmed in this language, such as "english". By default they are not.
-    metric : "cosine", "dot" or "euclidean"
+    metric : "cosine", "dot" or "euclidean", optional
+        By default it is the one that the vectors' model was made for, or else "cosine".
         Searches rank the vectors by this measure.
     recall : float
         Use the fewest bytes for which the lower end of recall's 95% interval reaches this.
@@ -94,7 +95,8 @@ def pack(
         given, or `optimize="speed"` cannot meet the recall within `bytes_per_vector`. Also as
         `Index.index_keywords` raises it.
     """
-    one_of("metric", metric, METRICS)
+    if metric is not None:
+        one_of("metric", metric, METRICS)
     k = whole_number("k", k, most=MAX_MEASURED_K)
     fastest = one_of("optimize", optimize, OPTIMIZE) == "speed"
     target, budget = size_asked(recall, bytes_per_vector, exact, fastest)
@@ -107,7 +109,7 @@ def pack(
     table = numbered(0, count) if source.labels.keys is None else key_table(source.labels.keys)
     labels = Metadata.of(source.metadata)
     asked = None if queries is None else sample_queries(source, queries)
-    check_vectors(source, metric)
+    check_vectors(source, metric := metric or metric_of(source.model))
     _notify_of_metric(source, metric)
     words = None
     if settings is not None:

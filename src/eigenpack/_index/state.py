@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from .._core.container import size_of
 from .._core.model import Model
@@ -12,6 +13,9 @@ from .._planning.measurement import Measurement
 from .._planning.quality import Quality
 from .._search.local_keywords import LocalKeywords
 from .contents import Contents
+
+if TYPE_CHECKING:
+    from .._distill.static_encoder import StaticEncoder
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class IndexState:
     in_order: bool = True  # The index still holds exactly the rows first packed.
     features: list[str] | None = None  # the columns' names, if it was packed from a table
     key_name: str | None = None  # the name of the column that held the keys
+    static: StaticEncoder | None = None
     # A read view must have these three attributes. Here each of them is `contents`.
     keys: Contents = field(init=False, repr=False)
     fields: Contents = field(init=False, repr=False)
@@ -62,6 +67,7 @@ class IndexState:
         padding = size_of(segments[0].rows.arrays) - row_bytes * len(segments[0].rows)
         fixed = PAGE + size_of(engine.arrays) + engine.space.mean.nbytes + padding
         fixed += sum(map(len, self.features or ())) + len(self.features or ())
+        fixed += self.static.summary_.file_bytes if self.static else 0
         labels = 0
         for segment in segments:
             size = size_of(segment.keys.arrays)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict
+from pathlib import Path
 
 import numpy as np
 
@@ -34,10 +35,13 @@ from .state import IndexState
 KIND = "index"
 
 
-def to_file(state: IndexState) -> tuple[dict[str, Json], dict[str, np.ndarray]]:
+def to_file(
+    state: IndexState, folder: Path | None = None
+) -> tuple[dict[str, Json], dict[str, np.ndarray]]:
     """Return the header and the arrays to save.
 
-    The rows must be in one segment, with none marked as removed, as `compacted` leaves them.
+    The rows must be in one segment, with none marked as removed, as `compacted` leaves them. A
+    local model is recorded by its path from any `folder`.
     """
     engine, (segment,) = state.contents.engine, state.contents.segments
     info = {
@@ -46,7 +50,9 @@ def to_file(state: IndexState) -> tuple[dict[str, Json], dict[str, np.ndarray]]:
         **engine.info,
         "measured": asdict(state.measured),
         "history": asdict(state.history),
-        "model": model_record(state.model),
+        "model": model_record(
+            state.model.relative_to(folder) if state.model and folder else state.model
+        ),
         "next_number": state.next_number,
         "keys_are_places": state.keys_are_places,
         "in_order": state.in_order,
@@ -58,6 +64,9 @@ def to_file(state: IndexState) -> tuple[dict[str, Json], dict[str, np.ndarray]]:
     if segment.keywords is not None:
         info["keywords"] = saved_record(segment.keywords.settings)
         arrays |= prefixed("keywords", segment.keywords.postings().arrays)
+    if state.static is not None:
+        info["static"], own = state.static.__eigenpack_parts__()
+        arrays |= prefixed("static", own)
     return info, arrays | ({"metadata": segment.metadata.stored} if segment.metadata else {})
 
 
@@ -76,16 +85,23 @@ def from_file(saved: Saved) -> IndexState:
         raise ValueError(f"{len(features):,} names for {width:,} columns")
     measured = _measurement(info)
     keywords = _keywords(saved, metadata, len(rows)) if "keywords" in info else None
+    model, static = as_model(info["model"]), None
+    model = model and model.seen_from(saved.folder)
+    if "static" in info:
+        from .._distill.static_encoder import from_parts
+
+        static = from_parts(info["static"], section("static", arrays), model)
     return IndexState(
         Contents(engine, (Segment(engine, rows, keys, metadata, None, keywords),)),
         measured,
         _history(info.get("history", {"measured_count": 0 if measured.stale else len(rows)})),
-        as_model(info["model"]),
+        model,
         info["next_number"],
         bool(info.get("keys_are_places", info["next_number"] is not None)),
         bool(info["in_order"]),
         features,
         str(info.get("key_name") or "") or None,
+        static,
     )
 
 

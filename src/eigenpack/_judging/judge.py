@@ -15,6 +15,7 @@ from .._core.accepted import Json, JudgedLike, JudgementsLike, SearchesLike, Unc
 from .._core.errors import InputError, listing, whole_number
 from .._core.progress import track
 from .._core.records import ABSENT, looked_up
+from .._core.vectors import Vectors
 from .._io import load_if_saved
 from .._search.request import Options
 from .._search.searchable import Searchable
@@ -22,7 +23,9 @@ from .measures import as_judgements, check_documents, figures, judged_places, me
 from .queries import JudgedQueries, as_judged_queries
 from .verdict import ChangedQuery, Judged, Verdict
 
-_SETTINGS = sorted({*Options._fields, "mode", "weight", "reranker"} - {"offset", "group_by"})
+_SETTINGS = sorted(
+    {*Options._fields, "encoder", "mode", "weight", "reranker"} - {"offset", "group_by"}
+)
 _MOST_CHANGED = 10  # This many queries that lost most are kept, and this many that gained most.
 
 
@@ -157,9 +160,16 @@ def _hits(
     `embedded` keeps the texts' vectors for each store, so that its next setting need not make them.
     """
     store, settings = search
-    vectors = embedded.get(id(store)) if asked.vectors is None else asked.vectors
-    if vectors is None and asked.texts and store.model and settings.get("mode") != "keywords":
-        vectors = embedded[id(store)] = store.__eigenpack_embedded__(asked.texts)
+    settings = dict(settings)
+    vectors: Vectors | np.ndarray | None = asked.vectors
+    if (encoder := settings.pop("encoder", None)) is not None:
+        if not asked.texts:
+            raise InputError("An encoder needs the queries' texts, and they have only vectors.")
+        vectors = store.__eigenpack_embedded__(asked.texts, encoder)
+    elif vectors is None and asked.texts and store.model and settings.get("mode") != "keywords":
+        if id(store) not in embedded:
+            embedded[id(store)] = store.__eigenpack_embedded__(asked.texts)
+        vectors = embedded[id(store)]
     if (
         not store.keywords
         and settings.keys().isdisjoint({"mode", "weight"})

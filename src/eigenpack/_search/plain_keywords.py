@@ -10,8 +10,8 @@ from .._core.accepted import Unchecked
 from .._core.limits import MAX_QUERY_LENGTH
 from .._engines.found import NO_ROW
 from .._filters.conditions import EVERY_ROW
+from .embedding import EncoderChoice
 from .hits import AskedTexts, Hits
-from .question import embeds_texts
 from .store import ReadView
 
 if TYPE_CHECKING:
@@ -20,7 +20,11 @@ if TYPE_CHECKING:
 
 def plain_keyword_hits(view: ReadView, text: str, k: int, mode: Unchecked) -> Hits | None:
     """Return the hits that the usual steps would give, or None if the search needs those steps."""
-    if embeds_texts(view) if mode is None else type(mode) is not str or mode != "keywords":
+    if (
+        EncoderChoice.of(view, None).embeds_texts
+        if mode is None
+        else type(mode) is not str or mode != "keywords"
+    ):
         return None
     if (keywords := view.keywords) is None or len(text) > MAX_QUERY_LENGTH:
         return None

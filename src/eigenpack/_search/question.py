@@ -8,7 +8,6 @@ from typing import NamedTuple
 from .._core.accepted import Unchecked
 from .._core.errors import InputError, one_of
 from .._core.limits import MAX_QUERY_LENGTH
-from .._core.model import TOKEN_TABLE
 from .._text.rerankers import Reranker, as_reranker
 from .store import ReadView
 
@@ -24,10 +23,11 @@ class Question(NamedTuple):
     weight: float | None = None
     reranker: Reranker | None = None
 
-    def for_store(self, view: ReadView, has_vectors: bool) -> Question:
+    def for_store(self, view: ReadView, has_vectors: bool, embeds: bool = False) -> Question:
         """Return the question with its mode chosen, and checked against what the store has.
 
-        `has_vectors` says that the queries' vectors were given too.
+        `has_vectors` says that the queries' vectors were given too, and `embeds` that they can be
+        made.
         """
         mode = self.mode
         if view.keywords is None:
@@ -39,7 +39,7 @@ class Question(NamedTuple):
                 )
             mode = "vectors"
         elif mode is None:
-            is_hybrid = has_vectors or embeds_texts(view) or self.weight is not None
+            is_hybrid = has_vectors or embeds or self.weight is not None
             mode = "hybrid" if is_hybrid else "keywords"
         if mode != "vectors" or self.reranker:
             _check_lengths(self.texts)
@@ -47,10 +47,6 @@ class Question(NamedTuple):
 
     def for_queries(self, queries: list[int]) -> Question:
         return self._replace(texts=[self.texts[query] for query in queries])
-
-
-def embeds_texts(view: ReadView) -> bool:
-    return view.model is not None and not view.model.endswith(TOKEN_TABLE)
 
 
 def as_question(

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._codec.space import METRICS
 from .._core.accepted import (
+    EncoderLike,
     ExcludeLike,
     FiltersLike,
     KeysLike,
@@ -23,7 +24,6 @@ from .._core.accepted import (
 )
 from .._core.errors import InputError, one_of, whole_number
 from .._core.keys import as_keys, is_key_among, is_one_key
-from .._core.model import as_model, text_model
 from .._core.vectors import Vectors
 from .._filters.conditions import distinct
 from .._kernels import native
@@ -32,6 +32,7 @@ from .._planning.quality import Quality
 from . import analogy as analogies
 from .arguments import Queries, as_queries, holds_texts
 from .describe import describe, hits_at, vectors_at
+from .embedding import EncoderChoice
 from .facets import value_counts
 from .hits import Hits
 from .originals import originals_in, vectors_of
@@ -111,6 +112,7 @@ class Searchable:
         k: int = 10,
         *,
         text: TextsLike | None = None,
+        encoder: EncoderLike | None = None,
         mode: str | None = None,
         weight: float | None = None,
         reranker: RerankerLike | None = None,
@@ -135,6 +137,9 @@ class Searchable:
             The texts to search for. The store's model embeds them, with its query prompt, unless
             `queries` has their vectors. Unless the mode is "vectors", a phrase in double quotation
             marks must stand in each hit.
+        encoder : "static", or a model as `embed` takes it, optional
+            This embeds `text`, in place of the model that the store records: the store's static
+            encoder, the same model in a new place, or the function or service that made the rows.
         mode : "hybrid", "keywords" or "vectors", optional
             How `text` finds rows. If the store has keywords, the default is "hybrid", or "keywords"
             where there are no vectors to ask with. Otherwise it is "vectors".
@@ -201,6 +206,7 @@ class Searchable:
             and effort > 0.0
             and weight is None
             and reranker is None
+            and encoder is None
         )
         if is_plain and type(text) is str and queries is None:
             with self.__eigenpack_view__() as view:
@@ -209,8 +215,11 @@ class Searchable:
         question = None
         if not (text is None and mode is None and weight is None and reranker is None):
             question = as_question(text, mode, weight, reranker)
-        if not (is_given := queries is not None):
-            queries = self._vectors_for(question)
+        is_given, choice = queries is not None, None
+        if encoder is not None and (is_given or mode == "keywords"):
+            raise InputError("encoder embeds text=, and this search has nothing to embed.")
+        if not is_given:
+            queries, choice = self._vectors_for(question, encoder)
         with self.__eigenpack_view__() as view:
             if (
                 is_plain
@@ -232,35 +241,49 @@ class Searchable:
                         return Hits(keys, scores, metadata, places)
                 except native.UnusableValue:
                     pass  # The steps below say where the value is.
-            if question is not None and queries is None:
-                asked = Queries(np.empty((len(question.texts), 0)), question.is_single)
-                question = question._replace(mode="keywords")
-            else:
-                asked = as_queries(view, queries)
-            question = question and question.for_store(view, is_given)
             options = Options(effort, allow, where, exclude, rerank, group_by, diversity, offset)
-            request = request_for(view, asked.matrix, options, question)
-            ranking = ranked(view, request, whole_number("k", k))
-            return describe(view, request, ranking, asked.is_single, asked.keys)
+            if choice is None or choice.is_current(view):
+                if question is not None and queries is None:
+                    asked = Queries(np.empty((len(question.texts), 0)), question.is_single)
+                    question = question._replace(mode="keywords")
+                else:
+                    asked = as_queries(view, queries)
+                question = question and question.for_store(view, is_given, choice is not None)
+                request = request_for(view, asked.matrix, options, question)
+                ranking = ranked(view, request, whole_number("k", k))
+                return describe(view, request, ranking, asked.is_single, asked.keys)
+        assert question is not None  # The store has moved to another model since it was embedded.
+        text = question.texts[0] if question.is_single else question.texts
+        again: dict[str, Unchecked] = {"mode": mode, "weight": weight, "reranker": reranker}
+        return self.search(None, k, text=text, encoder=encoder, **again, **options._asdict())
 
-    def _vectors_for(self, question: Question | None) -> np.ndarray | None:
+    def _vectors_for(
+        self, question: Question | None, encoder: Unchecked
+    ) -> tuple[np.ndarray | None, EncoderChoice | None]:
         """Embed the texts of a search that was given no vectors, unless its mode needs none."""
         if question is None:
             raise InputError("Give something to search for: vectors as queries, or text=.")
         if question.mode == "keywords":
-            return None
+            return None, None
         with self.__eigenpack_view__() as view:  # It ends before the model is loaded.
-            if question.for_store(view, False).mode == "keywords":
-                return None
-            if view.model is None and view.keywords is None:
+            choice = self.__eigenpack_choice__(view, encoder)
+            if question.for_store(view, False, choice.embeds_texts).mode == "keywords":
+                return None, None
+            if choice.model is None and choice.given is None and view.keywords is None:
                 raise InputError(
-                    f"This {type(self).__name__.lower()} does not record a model that embeds text, "
-                    "and has no keywords. Name the model as the vectors are stored, with "
+                    f"{self._called} does not record a model that embeds text, and has no "
+                    "keywords. Give encoder=, name the model as the vectors are stored, with "
                     "Vectors(model=) or --model, or call index_keywords (eigenpack keywords)."
                 )
-        return self.__eigenpack_embedded__(
-            question.texts[0] if question.is_single else question.texts
-        )
+        matrix = choice.embedded(question.texts, True, self._called).matrix
+        return matrix[0] if question.is_single else matrix, choice
+
+    def __eigenpack_choice__(self, view: ReadView, encoder: Unchecked) -> EncoderChoice:
+        return EncoderChoice.of(view, encoder)
+
+    @property
+    def _called(self) -> str:
+        return f"This {type(self).__name__.lower()}"
 
     def within(
         self,
@@ -268,6 +291,7 @@ class Searchable:
         threshold: float | None = None,
         *,
         text: TextsLike | None = None,
+        encoder: EncoderLike | None = None,
         effort: float = 1.0,
         allow: KeysLike | None = None,
         where: WhereLike | None = None,
@@ -287,9 +311,14 @@ class Searchable:
         """
         if not isinstance(threshold, numbers.Real) or math.isnan(threshold):
             raise InputError(f"threshold is {threshold!r}; expected a score, such as 0.9.")
-        if text is not None or queries is None:
-            queries = self._embedded(queries, text)
+        if (queries is None) == (text is None) or (text is None and encoder is not None):
+            raise InputError("Give one thing to search for: vectors as queries, or text=.")
+        choice = None
+        if (question := as_question(text, "vectors", None, None)) is not None:
+            queries, choice = self._vectors_for(question, encoder)
         with self.__eigenpack_view__() as view:
+            if question and choice and not choice.is_current(view):
+                raise InputError("The collection has just moved to another model. Ask again.")
             asked = as_queries(view, queries)
             if rerank is None or rerank is False:
                 rerank = view.vectors.rescores
@@ -301,19 +330,11 @@ class Searchable:
             hits = [hits_at(view, rows, scores) for rows, scores in lists]
         return hits[0] if asked.is_single else hits
 
-    def _embedded(self, queries: Unchecked, text: Unchecked) -> np.ndarray:
-        """Embed `text` as queries. Exactly one of the two arguments must be given."""
-        if (queries is None) == (text is None):
-            raise InputError("Give one thing to search for: vectors as queries, or text=.")
-        return self.__eigenpack_embedded__(text)
-
-    def __eigenpack_embedded__(self, text: Unchecked) -> np.ndarray:
-        """Return the vector of one query's text, or the matrix of a list of them."""
-        from .._text.embed import embed_strings
-
-        model = text_model(as_model(self.model), f"This {type(self).__name__.lower()}")
-        matrix = embed_strings([text] if isinstance(text, str) else text, model, True).matrix
-        return matrix[0] if isinstance(text, str) else matrix
+    def __eigenpack_embedded__(self, texts: list[str], encoder: Unchecked = None) -> np.ndarray:
+        """Return the vectors of some queries' texts."""
+        with self.__eigenpack_view__() as view:
+            choice = self.__eigenpack_choice__(view, encoder)
+        return choice.embedded(texts, True, self._called).matrix
 
     def _real_queries(self, queries: Unchecked) -> np.ndarray:
         """Return the queries that `calibrate` was given as distinct vectors. Texts are embedded."""

@@ -25,6 +25,8 @@ from .._keywords.settings import KeywordSettings
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from .._distill.static_encoder import StaticEncoder
+
 Groups = Callable[[np.ndarray], np.ndarray]  # It maps live rows to the number of each one's group.
 
 
@@ -187,6 +189,8 @@ class ReadView(Protocol):
     def keywords(self) -> StoredKeywords | None: ...
     @property
     def model(self) -> Model | None: ...
+    @property
+    def static(self) -> StaticEncoder | None: ...
     @property
     def features(self) -> list[str] | None: ...
     @property

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .._codec.space import METRICS, sampled_space, zero_rows
+from .._codec.space import METRICS, metric_of, sampled_space, zero_rows
 from .._core.accepted import FieldsLike, PathLike, VectorsLike
 from .._core.blocks import reduce_blocks
 from .._core.container import SHARDS_FILE, SHARDS_WORK, open_file, section
@@ -56,7 +56,7 @@ def pack_shards(
     shards: int = 8,
     keywords: FieldsLike | None = None,
     language: str | None = None,
-    metric: str = "cosine",
+    metric: str | None = None,
     recall: float | None = None,
     bytes_per_vector: int | None = None,
     exact: bool = False,
@@ -101,7 +101,7 @@ class ShardsRequest:
     """The settings of one call of `pack_shards`. `budget` is its `bytes_per_vector`."""
 
     shards: int
-    metric: str
+    metric: str | None  # None stands for that of the vectors' model.
     recall: float | None
     budget: int | None
     exact: bool
@@ -125,7 +125,7 @@ def build(
     file format, or is None to detect it. `options` says how to read its columns. The shards
     do not depend on `keywords`, so a build that named the wrong field resumes with the right one.
     """
-    one_of("metric", request.metric, METRICS)
+    one_of("metric", "cosine" if request.metric is None else request.metric, METRICS)
     whole_number("shards", request.shards, most=_MOST_SHARDS)
     whole_number("k", request.k, most=MAX_MEASURED_K)
     size_asked(request.recall, request.budget, request.exact, False)
@@ -224,7 +224,7 @@ def _pack(parts: list[Part], request: ShardsRequest, place: Path, digest: str) -
     manifest = Manifest(
         entries,
         digest,
-        request.metric,
+        quality.metric,
         matrix.shape[1],
         quality.exact,
         quality.bytes_per_vector,
@@ -262,10 +262,11 @@ def _plan(
         like.origin.features = first.features
         asked = sample_queries(like, request.queries)
     zeros = reduce_blocks(matrix, _count_zeros, operator.add, 0, "Checking")
-    if zeros and request.metric == "cosine":
+    metric = request.metric or metric_of(as_model(first.model))
+    if zeros and metric == "cosine":
         notify(f"{zeros:,} vector(s) are all zeros. They are kept, and score 0 under cosine.")
     rng = np.random.default_rng(request.seed)
-    job = ShardJob(sampled_space(matrix, request.metric, rng), matrix, asked, request.k, rng, work)
+    job = ShardJob(sampled_space(matrix, metric, rng), matrix, asked, request.k, rng, work)
     target, budget = size_asked(request.recall, request.budget, request.exact, False)
     plan = planned(job, target, budget, False)
     return plan.engine, plan.measured

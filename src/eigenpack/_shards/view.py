@@ -55,6 +55,7 @@ class ShardsView:
         self.keys_are_places, self.in_order = manifest.numbered, manifest.in_order
         self.model, self.features = manifest.model, manifest.features
         self.key_name, self.lossy = manifest.key_name, not self.exact or manifest.history.lossy_rows
+        self.static = None
         self.recent_filters: dict[str, Candidates] = {}
 
     @property
