@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._codec.space import METRICS, check_vectors
 from .._core.accepted import (
+    DeviceLike,
+    EncoderLike,
     FieldsLike,
     KeysLike,
     MetadataLike,
@@ -25,7 +29,7 @@ from .._core.errors import InputError, one_of, whole_number
 from .._core.files import destination, existing
 from .._core.keys import as_keys, check_distinct
 from .._core.limits import MAX_ROWS
-from .._core.model import as_model, check_same_documents, text_model
+from .._core.model import given_prompts
 from .._core.values import Record
 from .._core.vectors import Vectors
 from .._index.index import Index
@@ -35,16 +39,22 @@ from .._planning.calibration import notify_of_shortfall
 from .._planning.quality import Quality
 from .._search.arguments import as_added, holds_texts, with_model_name
 from .._search.describe import vectors_at
+from .._search.embedding import EncoderChoice, rows_to_distill
 from .._search.removals import rows_to_remove
 from .._search.searchable import Searchable
 from .._search.select import chosen_rows, rows_of
+from .._search.store import ReadView
 from . import kept_queries, large_records, maintenance, reading, upkeep, writing
 from .folder import Head, opening
+from .given_model import GivenModel
 from .keywords import check_has_text
 from .quality import stated_quality
 from .settings import CollectionSettings
 from .shared_replica import SharedReplica
 from .view import CollectionView
+
+if TYPE_CHECKING:
+    from .._distill.static_encoder import StaticEncoder
 
 log = logging.getLogger("eigenpack")
 
@@ -64,10 +74,10 @@ class Collection(Searchable):
     recall : float, optional
     optimize : "size" or "speed", optional
         These three are as `pack` takes them. By default they are as the folder has them, and in a
-        new folder they are "cosine", 0.95 and "size".
-    model : str, optional
-        The name of the model that makes the vectors, and that embeds texts. Vectors of another
-        model are refused.
+        new folder they are the metric of the first rows' model or else "cosine", 0.95 and "size".
+    model : as `embed` takes it, optional
+        The model that makes the vectors, and that embeds texts. Vectors of another model are
+        refused. If a local model has moved, its new place is recorded.
     keywords : str or list of str, optional
     language : str, optional
         These are as `index_keywords` takes them. By default they are as the folder has them.
@@ -87,7 +97,7 @@ class Collection(Searchable):
         metric: str | None = None,
         recall: float | None = None,
         optimize: str | None = None,
-        model: str | None = None,
+        model: EncoderLike | None = None,
         keywords: FieldsLike | None = None,
         language: str | None = None,
     ) -> None:
@@ -96,32 +106,40 @@ class Collection(Searchable):
             usual.metric if metric is None else one_of("metric", metric, METRICS),
             usual.recall if recall is None else as_recall(recall),
             usual.optimize if optimize is None else one_of("optimize", optimize, OPTIMIZE),
-            as_model(model),
-            as_keyword_settings(keywords, language),
+            keywords=as_keyword_settings(keywords, language),
+            metric_is_open=metric is None,
         )
+        self._given = given = GivenModel.of(model)
         self._written: Head | None = None  # the head after this object's last change
         self._failed_at = Head()  # the head at which upkeep last failed
         with opening(path, asked) as self._database:
             self._shared = SharedReplica(self._database)
             with self._shared.reading() as view:
                 head, held = view.head, view.settings
+            if metric is not None and held.metric_is_open:
+                head, held = (head := self._choose_metric(metric)), head.settings
             for name, value in (("metric", metric), ("recall", recall), ("optimize", optimize)):
                 if value is not None and getattr(asked, name) != getattr(held, name):
                     raise InputError(
                         f"{name} is {value!r}, but {path} was made with {getattr(held, name)!r}. "
                         "Leave it out, or copy the rows into a new collection."
                     )
-            check_same_documents(asked.model, held.model, "This program's vectors")
-            if asked.model and not held.model:
-                with self._shared.writing() as view:
-                    check_same_documents(asked.model, view.model, "This program's vectors")
-                    named = replace(view.settings, model=view.model or asked.model)
-                    view.move_to(view.head._replace(settings_text=named.text))
+            given.record(self._shared)
             if asked.keywords and not held.keywords:
                 self.index_keywords(keywords, language=language)
             elif asked.keywords and held.keywords:
                 _check_same_keywords(asked.keywords, held.keywords, path)
             self._keep_up(head)
+
+    def _choose_metric(self, metric: str) -> Head:
+        with self._shared.writing() as view:
+            if view.settings.metric_is_open:
+                chosen = replace(view.settings, metric=metric, metric_is_open=False)
+                view.move_to(view.head._replace(settings_text=chosen.text))
+        return view.head
+
+    def __eigenpack_choice__(self, view: ReadView, encoder: Unchecked) -> EncoderChoice:
+        return EncoderChoice.of(view, self._given.encoder if encoder is None else encoder)
 
     def __eigenpack_view__(self) -> AbstractContextManager[CollectionView]:
         return self._shared.reading()
@@ -200,21 +218,26 @@ class Collection(Searchable):
         OSError
             If the disk is full.
         """
-        if holds_texts(vectors):
-            vectors = self._from_texts(vectors)
-        is_none = isinstance(vectors, list | tuple) and not vectors
-        new = as_added(np.empty((0, 1)) if is_none else vectors, keys, None)
-        with self._writing() as view:
-            if len(new):
-                check_vectors(new, view.settings.metric)
-            return writing.add(view, new, metadata, replace)
+        texts = _listed(vectors) if holds_texts(vectors) else None
+        keys = None if keys is None else as_keys(keys)
+        while True:
+            choice, made = (None, vectors) if texts is None else self._from_texts(texts)
+            is_none = isinstance(made, list | tuple) and not made
+            new = as_added(np.empty((0, 1)) if is_none else made, keys, None)
+            with self._writing() as view:
+                if choice is None or choice.is_current(view):  # Or else they are embedded again.
+                    if len(new) and choice is None:
+                        self._given.check(view)
+                    if len(new):
+                        check_vectors(new, view.settings.metric)
+                    return writing.add(view, new, metadata, replace)
 
-    def _from_texts(self, given: Unchecked) -> Vectors:
-        from .._text.embed import embed_strings
-
-        model, texts = text_model(as_model(self.model), "This collection"), list(given)
-        made = with_model_name(embed_strings(texts, model, False), model)
-        return Vectors(made.matrix, metadata={"text": texts}, model=made.model)
+    def _from_texts(self, texts: Unchecked) -> tuple[EncoderChoice, Vectors]:
+        with self._shared.reading() as view:
+            choice = EncoderChoice(view.model, self._given.encoder)
+        made = choice.embedded(texts, False, self._called)
+        made = with_model_name(made, choice.model) if choice.model else made
+        return choice, Vectors(made.matrix, metadata={"text": texts}, model=made.model)
 
     def update(self, keys: KeysLike, *, metadata: MetadataLike) -> None:
         """Set some fields of metadata for one key or a list of keys, and keep the other fields.
@@ -333,6 +356,83 @@ class Collection(Searchable):
                 check_has_text(view.connection, settings)
             writing.set_keywords(view, settings)
 
+    def distill(
+        self,
+        *,
+        texts: str = "text",
+        queries: VectorsLike | TextsLike | None = None,
+        model: EncoderLike | bool | None = None,
+    ) -> StaticEncoder:
+        """Fit a static encoder to the rows and their texts, keep it, and return it.
+
+        A search then takes `encoder="static"`, which needs no model. The arguments are those of
+        `eigenpack.distill`. Raises InputError as that does. It lasts until `reembed`.
+        """
+        from .._distill.distill import distill
+        from .kept_static import keep
+
+        with self._shared.reading() as view:
+            rows, choice = rows_to_distill(view), EncoderChoice(view.model, None)
+        teacher = self._given.encoder if model is None else model
+        static = distill(rows, texts=texts, queries=queries, model=teacher)
+        with self._writing() as view:
+            if not choice.is_current(view):
+                raise InputError("The collection has moved to another model meanwhile. Try again.")
+            view.move_to(keep(view.connection, view.head, static))
+        return static
+
+    def reembed(
+        self,
+        model: EncoderLike,
+        *,
+        query_prompt: str | None = None,
+        document_prompt: str | None = None,
+        texts: str = "text",
+        metric: str | None = None,
+        to: PathLike | None = None,
+        device: DeviceLike = "auto",
+    ) -> Collection:
+        """Embed every row's text with another model, and return the collection that has it.
+
+        Others may search and write meanwhile. They have the old model until one last transaction,
+        and then the new. If the call is stopped, the same call goes on where it was. Any real
+        queries and any static encoder belong to the old model, and are dropped.
+
+        Parameters
+        ----------
+        model, query_prompt, document_prompt, device
+            These are as `embed` takes them.
+        texts : str
+            The field that has each row's text.
+        metric : "cosine", "dot" or "euclidean", optional
+            By default the metric stays as it is.
+        to : path, optional
+            A copy of the collection as it is now, in this new or empty folder, gets the new model.
+            This collection does not change.
+
+        Raises
+        ------
+        InputError
+            If a row has no text, another such call is running, or this thread has a transaction
+            open.
+        FileExistsError
+            If `to` holds anything.
+        """
+        from .._text.encoders import open_encoder
+        from .reembedding import reembed, reembed_copy
+
+        if not isinstance(texts, str):
+            raise InputError(f"texts is {texts!r:.60}; expected the name of a field.")
+        metric = None if metric is None else one_of("metric", metric, METRICS)
+        encoder = open_encoder(model, given_prompts(query_prompt, document_prompt), device)
+        held: Unchecked = None if isinstance(model, str | os.PathLike) else encoder
+        if to is not None:
+            reembed_copy(self._database, to, encoder, texts, metric)
+            return Collection(to, model=held)
+        reembed(self._database, encoder, texts, metric)
+        self._given = GivenModel.of(held)
+        return self
+
     def snapshot(self, path: PathLike) -> Index:
         """Pack the rows as they are now into a plain index, save it, and return it.
 
@@ -344,10 +444,12 @@ class Collection(Searchable):
             if not view.count:
                 raise InputError("The collection is empty, and an index needs at least one row.")
             settings, vectors = view.settings, vectors_at(view, view.live_rows(), as_records=True)
-            queries = kept_queries.kept(view.connection, view.width)
+            queries, static = kept_queries.kept(view.connection, view.width), view.static
         index = upkeep.packed(vectors, settings, settings.recall, queries)
         index.state = replace(
-            index.state, contents=index.state.contents.with_keywords(settings.keywords)
+            index.state,
+            contents=index.state.contents.with_keywords(settings.keywords),
+            static=static,
         )
         index.save(path)
         return index
@@ -410,6 +512,10 @@ def _check_same_keywords(asked: KeywordSettings, held: KeywordSettings, path: Pa
             f"The keywords asked for are {asked}, but {path} has {held}. Leave them out, or "
             "change them with index_keywords (eigenpack keywords)."
         )
+
+
+def _listed(texts: Unchecked) -> list[str]:
+    return list(texts)
 
 
 def _reopened(database: Path) -> Collection:

@@ -6,6 +6,7 @@ import errno
 import os
 import shutil
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import apsw
@@ -17,7 +18,7 @@ from .._core.files import locked, replacing, sync
 from . import large_records, upkeep
 from .database import Borrowing, Database, checkpoint
 from .failures import OUT_OF_ROOM
-from .folder import INDEX_FILES, index_path, opening, read_head
+from .folder import INDEX_FILES, index_path, opening, read_head, write_head
 from .settings import CollectionSettings
 
 # Compacting waits this many seconds for readers to leave the old pages. If they stay longer, the
@@ -26,27 +27,34 @@ _READER_PATIENCE = 60
 _NAME_LENGTH = 200  # A backup's temporary folder takes this many characters of the target's name.
 
 
+def free_target(database: Database, path: PathLike) -> Path:
+    """Return the whole path for a copy of the collection, which must be a new or empty folder."""
+    target = Path(path).expanduser().resolve()
+    if target.is_relative_to(database.path.parent):
+        raise InputError(f"{path} is inside the collection's own folder. Back it up elsewhere.")
+    if target.is_file() or any(not entry.name.startswith(".") for entry in target.glob("*")):
+        raise FileExistsError(
+            errno.EEXIST, "Is there already; a backup needs a new or empty folder", str(path)
+        )
+    return target
+
+
 def back_up(database: Database, path: PathLike) -> None:
     """Copy the collection into a hidden folder, and move that to `path` once it is complete."""
     database.pool.check_open()
     database.refuse_inside_transaction("A backup")
-    target = Path(path).expanduser().resolve()
-    if target.is_relative_to(database.path.parent):
-        raise InputError(f"{path} is inside the collection's own folder. Back it up elsewhere.")
+    target = free_target(database, path)
     # A folder that exists may be a mount point, which nothing can be renamed over.
     is_new = not target.is_dir()
     draft_name = f".{target.name[:_NAME_LENGTH]}.eigenpack.partial"
     draft = (target.parent if is_new else target) / draft_name
     draft.parent.mkdir(parents=True, exist_ok=True)
     with locked(draft.with_suffix(".backup")):
-        if target.is_file() or any(not entry.name.startswith(".") for entry in target.glob("*")):
-            raise FileExistsError(
-                errno.EEXIST, "Is there already; a backup needs a new or empty folder", str(path)
-            )
+        free_target(database, path)
         shutil.rmtree(draft, ignore_errors=True)  # A backup that was killed has left it.
         try:
             draft.mkdir(database.path.parent.stat().st_mode)
-            _copy(database, draft)
+            _copy(database, draft, target)
             if is_new:
                 draft.rename(target)
             else:
@@ -63,7 +71,7 @@ def back_up(database: Database, path: PathLike) -> None:
         sync(target.parent)
 
 
-def _copy(database: Database, draft: Path) -> None:
+def _copy(database: Database, draft: Path, target: Path) -> None:
     """Copy the database as of one moment, and its index file, into the folder `draft`."""
     copy = draft / COLLECTION_FILE
     copy.touch()
@@ -78,8 +86,11 @@ def _copy(database: Database, draft: Path) -> None:
             with replacing(draft / index.name) as stream:
                 shutil.copyfileobj(source, stream)
             shutil.copymode(copy, draft / index.name)
-    with opening(draft, CollectionSettings()) as copied, copied.reading() as connection:
-        checksum = read_head(connection).checksum
+    with opening(draft, CollectionSettings()) as copied, copied.writing() as connection:
+        checksum, settings = (head := read_head(connection)).checksum, head.settings
+        if settings.model and settings.model.is_relative:  # The path must lead from the new folder.
+            model = settings.model.seen_from(database.path.parent).relative_to(target)
+            write_head(connection, head._replace(settings_text=replace(settings, model=model).text))
     copied.close()
     if source is not None and stated_checksum(draft / index.name) != checksum:
         (draft / index.name).unlink()  # Upkeep came between. Opening the copy makes its index.

@@ -94,6 +94,12 @@ def some_ids(connection: apsw.Connection, limit: int = -1, offset: int = 0) -> n
     return _integers(connection.execute(select, (limit, offset)))
 
 
+def ids_after(connection: apsw.Connection, last_id: int) -> np.ndarray:
+    return _integers(
+        connection.execute("SELECT id FROM records WHERE id > ? ORDER BY id", (last_id,))
+    )
+
+
 def first_keys(connection: apsw.Connection, limit: int) -> list[Key]:
     return [key for (key,) in connection.execute("SELECT key FROM records LIMIT ?", (limit,))]
 
@@ -166,13 +172,13 @@ def vectors_at(connection: apsw.Connection, ids: list[int], width: int) -> np.nd
 
 
 def vectors_after(
-    connection: apsw.Connection, last_id: int, width: int
+    connection: apsw.Connection, last_id: int, width: int, table: str = "vectors"
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the ids, in order, and the vectors of the rows that were added after `last_id`.
 
     A large matrix is mapped from a temporary file.
     """
-    select = "SELECT id, type, data FROM vectors WHERE id > ? ORDER BY id"
+    select = f"SELECT id, type, data FROM {table} WHERE id > ? ORDER BY id"
     cursor, sink, ids = connection.execute(select, (last_id,)), RowSink("The collection"), []
     while rows := list(itertools.islice(cursor, max(1, BLOCK_VALUES // max(1, width)))):
         ids.append(_integers(rows))

@@ -31,6 +31,8 @@ class CollectionSettings:
     model: Model | None = None
     keywords: KeywordSettings | None = None
     lossy: bool = False  # Some rows had been decoded from a packed index.
+    static: dict[str, Json] | None = None  # the summary and the tag of its static encoder
+    metric_is_open: bool = False  # None was asked for, so the first rows' model chooses it.
     # The first rows set these.
     width: int = 0
     text_keys: bool = False
@@ -52,6 +54,7 @@ def parse_settings(text: str) -> CollectionSettings:
         record = json.loads(text)
         for version in range(record.get("format", 1), VERSION):
             record = MIGRATIONS[version](record)
+        record = {"static": None, "metric_is_open": False} | record  # These two may be missing.
         known = {field.name: record[field.name] for field in fields(CollectionSettings)}
         known["model"] = as_model(known["model"])
         known["keywords"] = settings_from(known["keywords"])

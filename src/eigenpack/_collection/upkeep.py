@@ -8,6 +8,7 @@ does upkeep at a time, and takes the write lock only to name the new file in the
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 
 import apsw
@@ -116,14 +117,18 @@ def keep_up(
         if doubtful:
             head = head._replace(lost_recall=0.0)
         if state is None:
-            aim = settings.recall + _SPARED * (1 - settings.recall)
+            aim = aim_of(settings)
             state = (
                 packed(Vectors(matrix, keys=ids), settings, aim, queries).state
                 if len(ids)
                 else None
             )
             head = head._replace(fitted_count=len(ids))
-        _publish(database, head, None if state is None else IndexFile(state, keywords))
+        publish(database, head, None if state is None else IndexFile(state, keywords))
+
+
+def aim_of(settings: CollectionSettings) -> float:
+    return settings.recall + _SPARED * (1 - settings.recall)
 
 
 def _can_serve(state: IndexState, head: Head) -> bool:
@@ -203,10 +208,16 @@ def packed(
     return index
 
 
-def _publish(database: Database, seen: Head, file: IndexFile | None) -> None:
+def publish(
+    database: Database,
+    seen: Head,
+    file: IndexFile | None,
+    also: Callable[[apsw.Connection, Head], Head] | None = None,
+) -> None:
     """Save `file` as the next index, name it in the head, and delete the older files.
 
-    `seen` is the head whose rows it holds.
+    `seen` is the head whose rows it holds. `also` makes further changes in the same transaction,
+    and returns the head after them.
     """
     folder, checksum = database.path.parent, None
     path = index_path(folder, seen.generation + 1)
@@ -215,7 +226,8 @@ def _publish(database: Database, seen: Head, file: IndexFile | None) -> None:
     if file is not None:
         checksum = file.save(path)
     with database.writing() as connection:
-        head = read_head(connection)._replace(
+        head = also(connection, read_head(connection)) if also else read_head(connection)
+        head = head._replace(
             generation=seen.generation + 1,
             checksum=checksum,
             indexed_id=seen.last_id,

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._codec.space import Space
 from .._core.keys import SUGGESTION_POOL, Key
+from .._core.model import Model
 from .._filters.conditions import Condition, rows_passing
 from .._index.state import IndexState
 from .._keywords.keyword_index import KeywordIndex
@@ -28,6 +29,7 @@ from .records import Records
 from .replica import Replica
 
 if TYPE_CHECKING:
+    from .._distill.static_encoder import StaticEncoder
     from .fields import FieldIndex
 
 # Up to this many rows are likely to be one query's hits, so their labels are read along with their
@@ -60,7 +62,7 @@ class CollectionView:
         self._keyword_index: KeywordIndex | None = None
         self.settings = settings = head.settings
         self.count, self.width, self.text_keys = head.row_count, settings.width, settings.text_keys
-        self.model, self.features = settings.model, settings.features
+        self.features = settings.features
         self.key_name, self.lossy = settings.key_name, settings.lossy
         self.key_bound = head.largest_key + 1
         self.next_number = self.key_bound if settings.numbered else None
@@ -80,6 +82,19 @@ class CollectionView:
         return self
 
     fields = vectors = keys
+
+    @property
+    def model(self) -> Model | None:
+        model = self.settings.model
+        return model and model.seen_from(self.database.path.parent)
+
+    @property
+    def static(self) -> StaticEncoder | None:
+        if self.settings.static is None:
+            return None
+        from .kept_static import kept
+
+        return kept(self.connection, self.head, self.model)
 
     @property
     def replica(self) -> Replica:

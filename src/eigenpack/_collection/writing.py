@@ -6,10 +6,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain, islice
+from pathlib import Path
 
 import apsw
 import numpy as np
 
+from .._codec.space import metric_of
 from .._core.accepted import MetadataLike
 from .._core.blocks import map_blocks
 from .._core.errors import InputError, notify
@@ -43,7 +45,7 @@ def add(
         return view.keys_at(np.empty(0, np.int64))
     new = as_rows(view, new, "The added vectors")
     check_shape(head.row_count + len(new), new.matrix.shape[1], "The collection", MAX_INDEX_WIDTH)
-    settings = _settings_with(head.settings, new)
+    settings = _settings_with(head.settings, new, view.database.path.parent)
     keys = keys_to_add(new, settings.text_keys, head.largest_key + 1 if settings.numbered else None)
     old = view.find(keys)
     if not overwrite:
@@ -113,6 +115,18 @@ def remove(view: CollectionView, ids: np.ndarray) -> int:
     return len(ids)
 
 
+def add_again(connection: apsw.Connection, head: Head, ids: list[int]) -> Head:
+    """Give those of the rows that are still there new ids, and return the new head."""
+    old = np.array(
+        [row for row, _ in reading.records_at(connection, np.array(ids, np.int64))], np.int64
+    )
+    pairs = list(enumerate(old.tolist(), head.last_id + 1))
+    for table in ("records", "vectors"):
+        connection.executemany(f"UPDATE {table} SET id = ? WHERE id = ?", pairs)
+    logged = _log_removals(connection, head, old)
+    return logged._replace(last_id=head.last_id + len(old), row_count=head.row_count)
+
+
 def _records_of(new: Vectors, metadata: MetadataLike | None) -> Iterator[Mapping[str, object]]:
     """Return each row's record: its fields in `new`, overridden by those in `metadata`."""
     if metadata is None or new.metadata is None:
@@ -127,11 +141,11 @@ def _records_of(new: Vectors, metadata: MetadataLike | None) -> Iterator[Mapping
     return ({**row, **given} for row, given in pairs)
 
 
-def _settings_with(settings: CollectionSettings, new: Vectors) -> CollectionSettings:
+def _settings_with(settings: CollectionSettings, new: Vectors, folder: Path) -> CollectionSettings:
     """Return `settings` updated from the added vectors, or the same object if nothing applies.
 
-    The first rows set the width, the kind of key and the column names. Any rows may supply the
-    model, or mark the collection as holding decoded rows.
+    The first rows set the width, the kind of key, the column names and any metric that was left
+    open. Any rows may supply the model, or mark the collection as holding decoded rows.
     """
     if not settings.width:
         keys = new.labels.keys
@@ -142,10 +156,12 @@ def _settings_with(settings: CollectionSettings, new: Vectors) -> CollectionSett
             numbered=keys is None or new.origin.numbered,
             features=new.origin.features,
             key_name=new.origin.key_name,
+            metric=metric_of(new.model) if settings.metric_is_open else settings.metric,
+            metric_is_open=False,
         )
     known = settings.model
-    if new.model and not (known and (known.revision or known.prompts)):
-        settings = replace(settings, model=new.model)
+    if new.model and not (known and (known.revision or known.prompts or known.by_role)):
+        settings = replace(settings, model=new.model.relative_to(folder))
     return replace(settings, lossy=True) if new.origin.lossy else settings
 
 
