@@ -82,6 +82,11 @@ ENGLISH = {"keywords": "text", "language": "english"}
 KEYWORD_QUERIES = ["Ships and whales", "e47", "join_3 path", "東京 moon", '"cow barn"']
 
 
+def distilled():
+    (index := ep.pack(WORDED, exact=True)).distill()
+    return index
+
+
 def keyword_answers(store):
     hits = store.search(text=KEYWORD_QUERIES, k=1, mode="keywords")
     return {"keyword_scores": hits.scores, "identified": hits.keys[1], "language": store.language}
@@ -118,6 +123,8 @@ MAKERS = {
     "index-sparse": (lambda: ep.pack(ROWS[:20], metadata={"words": WORDS}, exact=True), ROWS),
     "index-snapshot": (snapshot, ROWS),
     "index-keywords": (lambda: ep.pack(WORDED, bytes_per_vector=8, **ENGLISH), ROWS),
+    "index-static": (distilled, ROWS),
+    "static": (lambda: ep.distill(WORDED), PASSAGES),
     "pca": (lambda: ep.PCA(2, standardize=True, whiten=True).fit(TABLE), TABLE.to_numpy()),
     "pca-mixed": (
         lambda: ep.PCA(2, categorical=[0], missing="impute").fit(GAPPY),
@@ -155,6 +162,8 @@ def answers(thing, asked):
             "recall": thing.quality.recall,
         }
         found |= keyword_answers(thing) if thing.keywords else {}
+        if thing.state.static:
+            found["static_scores"] = thing.search(text=KEYWORD_QUERIES, encoder="static").scores
         columns = {} if stored.metadata is None else stored.metadata.to_pydict()
         return found | {name: cells for name, cells in columns.items() if None not in cells}
     if isinstance(thing, ep.PCA) and hasattr(thing, "feature_names_in_"):
@@ -233,7 +242,18 @@ def make_collection_3():
         docs.update(1099, metadata={"text": "The last row's words."})
 
 
+DISTILLED = DATA / "collection-3-static"
+
+
+def make_distilled_collection():
+    with ep.Collection(DISTILLED) as docs:
+        docs.add(ROWS[:60], metadata={"text": PASSAGES[:60]})
+        np.save(DATA / "collection-3-static.npy", docs.distill().transform(KEYWORD_QUERIES))
+
+
 if __name__ == "__main__":
+    if not DISTILLED.exists():
+        make_distilled_collection()
     if not COLLECTION_3.exists():
         make_collection_3()
     if not SHARDS_2.exists():

@@ -71,6 +71,9 @@ def test_json_fields(cli, tmp_path):
         "embed corpus.txt --model words.epk -o lines.npy",
         "convert words.epk words.txt",
         "pack words.txt -o index.epk --exact",
+        "add docs lines.npy",
+        "distill docs --model none",
+        "reembed docs --model words.epk -o moved",
         "analogy index.epk whale ship wave",
         "evaluate words.txt --analogies questions.txt",
         "evaluate a.parquet",
@@ -196,3 +199,11 @@ def test_stores_of_earlier_formats_take_keywords(tmp_path):
     shards.index_keywords("year")
     assert ep.load(tmp_path / "docs").search(text="É", mode="keywords").keys.tolist() == [5]
     assert len(ep.load(tmp_path / "shards").search(text="2020", k=99, mode="keywords").keys) == 43
+
+
+def test_a_saved_collection_still_has_its_static_encoder(tmp_path):
+    with ep.load(shutil.copytree(golden.DISTILLED, tmp_path / "docs")) as docs:
+        expected = docs.search(np.load(golden.DATA / "collection-3-static.npy"))
+        np.testing.assert_allclose(
+            docs.search(text=golden.KEYWORD_QUERIES).scores, expected.scores, atol=1e-5
+        )

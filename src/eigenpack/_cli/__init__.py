@@ -37,6 +37,8 @@ COMMANDS = (
     "convert",
     "reduce",
     "embed",
+    "reembed",
+    "distill",
     "learn",
     "export",
     "evaluate",

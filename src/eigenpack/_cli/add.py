@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -7,16 +8,18 @@ from .._codec.space import check_vectors
 from .._collection.collection import Collection
 from .._core.container import holds_shards, is_saved
 from .._core.errors import InputError
-from .._core.model import Model, as_model, same_name, text_model
+from .._core.model import as_model
 from .._core.vectors import Vectors
 from .._index.keywords import check_fields
 from .._io.formats import known_format
 from .._keywords.settings import as_keyword_settings
 from .._load import load_searchable
 from .._search.arguments import with_model_name
+from .._search.embedding import EncoderChoice
 from .._text.documents import text_batches
 from .changing import changing
 from .inputs import (
+    EndpointUrl,
     IndexPath,
     Input,
     Keywords,
@@ -25,6 +28,7 @@ from .inputs import (
     Reader,
     Split,
     Tokens,
+    chosen_model,
     reads_input,
     record_model,
 )
@@ -49,6 +53,7 @@ def run(
         str | None, typer.Option(help="Tune a new collection for size (the default) or speed.")
     ] = None,
     model: ModelName = None,
+    endpoint: EndpointUrl = None,
     keywords: Keywords = None,
     language: Language = None,
     texts: Annotated[
@@ -63,8 +68,10 @@ def run(
     An index is not fitted again. If INDEX does not exist, a collection is made there.
     """
     settings = as_keyword_settings(keywords or None, language)
-    if texts or split or tokens:
-        vectors = _embedded(reader, source, path, model, split if tokens is None else tokens)
+    if texts or split or tokens or endpoint:
+        vectors = _embedded(
+            reader, source, path, model, endpoint, split if tokens is None else tokens
+        )
     else:
         vectors = reader(source)
         record_model(vectors, model)
@@ -118,7 +125,9 @@ def _add_shard(path: Path, vectors: Vectors, replace: bool, as_json: bool) -> No
     show({**counts, "keys": keys}, as_json, text)
 
 
-def _embedded(reader: Reader, source: str, path: Path, name: str | None, size: int) -> Vectors:
+def _embedded(
+    reader: Reader, source: str, path: Path, name: str | None, endpoint: str | None, size: int
+) -> Vectors:
     """Embed the texts of `source`, for adding to the store at `path`.
 
     The model is `name` if that is given, or else the store's model, or else the default. `size` is
@@ -127,9 +136,8 @@ def _embedded(reader: Reader, source: str, path: Path, name: str | None, size: i
     from .._text.embed import USUAL_MODEL, embed_batches, join_parts
 
     held = as_model(load_searchable(path).model) if is_saved(path) else None
-    if is_saved(path) and name is None:
-        text_model(held, path)
-    model = held if held and same_name(name or held, held) else Model(name or USUAL_MODEL)
+    given = chosen_model(name, endpoint, held)
+    choice = EncoderChoice(held, given if given or is_saved(path) else USUAL_MODEL)
     batches = text_batches(source, reader.options, reader.format, bool(size))
-    vectors = join_parts(embed_batches(batches, model, False, size, "auto"))
-    return with_model_name(vectors, model) if model is held else vectors
+    vectors = join_parts(embed_batches(batches, partial(choice.opened, str(path)), False, size))
+    return with_model_name(vectors, held) if held else vectors

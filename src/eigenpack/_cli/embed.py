@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -9,7 +10,7 @@ from .._collection.upkeep import FEWEST_PACKED
 from .._core.container import is_saved
 from .._core.errors import notify
 from .._core.kinds import ItemModel, takes_text
-from .._core.model import with_prompts
+from .._core.model import given_prompts, with_prompts
 from .._core.vectors import Vectors
 from .._index.pack import pack
 from .._io import write
@@ -17,10 +18,13 @@ from .._io.formats import format_of, module_of, suffix_of
 from .._io.images import image_files
 from .._text.documents import text_batches
 from .._text.embed import USUAL_MODEL, embed_batches, join_parts
-from .._text.encoders import encoder_of, saved_model
+from .._text.encoders import encoder_of, open_encoder, saved_model
+from .._text.text_encoder import StandIn
 from .inputs import (
+    Backend,
     Device,
     DocumentPrompt,
+    EndpointUrl,
     Output,
     QueryPrompt,
     Reader,
@@ -28,6 +32,7 @@ from .inputs import (
     Tokens,
     check_output,
     check_saved_output,
+    chosen_model,
     reads_input,
 )
 from .output import Json, show
@@ -58,7 +63,9 @@ def run(
     document_prompt: DocumentPrompt = None,
     split: Split = False,
     tokens: Tokens = None,
+    endpoint: EndpointUrl = None,
     device: Device = "auto",
+    backend: Backend = "auto",
     as_json: Json = False,
 ) -> None:
     """Turn texts, images or rows into vectors with a model.
@@ -67,19 +74,23 @@ def run(
     """
     kind = "index" if suffix_of(output) == ".epk" else format_of(output, None, writing=True)
     (check_saved_output if kind == "index" else check_output)(output, source, model)
-    saved = saved_model(model, device) if is_saved(model) else None
-    if saved is None or takes_text(saved[0]):
-        named = with_prompts(model, query_prompt, document_prompt)
-        size = split if tokens is None else tokens
+    saved = saved_model(model, device) if is_saved(model) and not endpoint else None
+    if saved is None or takes_text(saved[0]) or isinstance(saved[0], StandIn):
+        prompts, size = (
+            given_prompts(query_prompt, document_prompt),
+            split if tokens is None else tokens,
+        )
         batches = text_batches(source, reader.options, reader.format, bool(size))
-        encoder = named if saved is None else encoder_of(named, *saved)
-        parts = embed_batches(batches, encoder, as_queries, size, device)
+        load = partial(open_encoder, chosen_model(model, endpoint), prompts, device, backend)
+        if saved is not None and backend == "auto":
+            load = partial(encoder_of, with_prompts(model, prompts), *saved)
+        parts, is_text = embed_batches(batches, load, as_queries, size), True
     else:
         vectors = saved[0].transform(
             source if isinstance(saved[0], ItemModel) and image_files(source) else reader(source)
         )
         vectors.model = vectors.model or saved[1]
-        parts = iter([vectors])
+        parts, is_text = iter([vectors]), False
 
     count, width, maker = 0, 0, None
 
@@ -92,7 +103,7 @@ def run(
     if kind == "parquet":
         module_of(kind).write_parts(counted(), output)
     else:
-        whole = join_parts(counted()) if saved is None or takes_text(saved[0]) else next(counted())
+        whole = join_parts(counted()) if is_text else next(counted())
         if kind == "index":
             pack(whole, exact=count < FEWEST_PACKED).save(output)
         else:

@@ -63,6 +63,10 @@ def run(
         lines += [f"prompt  {text!r} before a {role}" for role, text in model.prompts.items()]
     if thing.keywords:
         lines.append(f"words   {printable(KeywordSettings(tuple(thing.keywords), thing.language))}")
+    with thing.__eigenpack_view__() as view:
+        if static := view.static:
+            summary = static.summary_
+            lines.append(f"static  {summary.tokens:,} tokens, recall {summary.recall:.2f}")
     if holds_shards(path):
         lines.append(f"shards  {len(list(path.glob('shard-*.epk'))):,}")
     elif not isinstance(thing, Index):

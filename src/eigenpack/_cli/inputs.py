@@ -15,6 +15,7 @@ from typing import Annotated
 import numpy as np
 import typer
 
+from .._core.accepted import EncoderLike
 from .._core.blocks import spans
 from .._core.cluster import as_dask, connected
 from .._core.container import is_saved
@@ -58,6 +59,13 @@ Split = Annotated[bool, typer.Option("--split", help="Cut texts into overlapping
 Tokens = Annotated[
     int | None, typer.Option(min=1, help="Cut texts into passages of this many tokens, not 128.")
 ]
+EndpointUrl = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL", help="Embed by this service, which has OpenAI's protocol and the model."
+    ),
+]
+Backend = Annotated[str, typer.Option(help="Run a sentence model by onnx, torch or auto.")]
 Keywords = Annotated[
     list[str] | None,
     typer.Option(metavar="COLUMN", help="Index this column's words too. Repeat it for several."),
@@ -261,6 +269,19 @@ def typed_keys(owner: object, words: list[str]) -> list[Key]:
     if odd := [word for word in words if not re.fullmatch(r"\s*-?\d{1,19}\s*", word)]:
         raise KeyError(f"There is no key {odd[0]!r}: the keys are integers.")
     return [int(word) for word in words]
+
+
+def chosen_model(
+    name: str | None, endpoint: str | None, recorded: str | None = None
+) -> EncoderLike | None:
+    """Return what --model and --endpoint stand for. A service's model may be the `recorded` one."""
+    if endpoint is None:
+        return name
+    from .._text.encoder import Encoder
+
+    if not (name := name or recorded):
+        raise InputError("--endpoint needs --model, the service's name for a model.")
+    return Encoder.from_endpoint(str(name), url=endpoint)
 
 
 def keys_in(owner: object, path: Path | None) -> list[Key] | None:

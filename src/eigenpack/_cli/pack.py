@@ -12,8 +12,8 @@ from .inputs import (
     Keywords,
     Language,
     MeasuredK,
-    Metric,
     ModelName,
+    OptionalMetric,
     Output,
     Queries,
     Reader,
@@ -32,7 +32,7 @@ def run(
     reader: Reader,
     source: Input,
     output: Output,
-    metric: Metric = "cosine",
+    metric: OptionalMetric = None,
     recall: Annotated[
         float | None, typer.Option(help="Keep this recall. Without --bytes, the default is 0.95.")
     ] = None,

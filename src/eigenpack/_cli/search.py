@@ -10,21 +10,24 @@ from .._core.cluster import connected
 from .._core.container import holds_shards, open_file
 from .._core.errors import InputError
 from .._core.keys import Key
-from .._core.model import Model, as_model, check_same_model, text_model
+from .._core.model import Model, as_model, check_same_model
 from .._core.results import printable, short
 from .._io.source import log
 from .._load import load_as, load_searchable
+from .._search.embedding import EncoderChoice
 from .._search.hits import Hits
 from .inputs import (
     Allow,
     Diversity,
     Effort,
+    EndpointUrl,
     GroupBy,
     IndexPath,
     K,
     Offset,
     Scheduler,
     Without,
+    chosen_model,
     keys_in,
     typed_keys,
 )
@@ -61,6 +64,13 @@ def run(
     text: Annotated[
         str | None, typer.Option(help="Search for this text, by meaning and any keywords.")
     ] = None,
+    encoder: Annotated[
+        str | None,
+        typer.Option(
+            "--encoder", "--model", help="Embed --text by this: static, or the model's new place."
+        ),
+    ] = None,
+    endpoint: EndpointUrl = None,
     mode: Annotated[
         str | None, typer.Option(help="Find --text by hybrid, keywords or vectors.")
     ] = None,
@@ -105,6 +115,8 @@ def run(
         raise InputError("Give one thing to search for: a KEY, --text, --vector or --queries.")
     if text is None and (mode or weight is not None or reranker or snippets):
         raise InputError("--mode, --weight, --reranker and --snippets go with --text.")
+    if (encoder or endpoint) and (text is None or align):
+        raise InputError("--encoder and --endpoint go with --text, and not with --align.")
     if scheduler and not holds_shards(path):
         raise InputError("--scheduler is for a folder of shards.")
     context.with_resource(connected(scheduler))
@@ -138,17 +150,26 @@ def run(
         asked: VectorsLike | None = queries if vector is None else _numbers(vector)
         if align:
             asked = _aligned(asked, text or "", align, as_model(index.model))
-        elif asked is None and mode != "keywords" and not index.keywords:
-            text_model(as_model(index.model), path)  # This error names the file.
+        given = chosen_model(encoder, endpoint, index.model)
         if within is not None:
             return _show_each(
-                index.within(asked, within, text=text if asked is None else None, **options),
+                index.within(
+                    asked, within, text=text if asked is None else None, encoder=given, **options
+                ),
                 as_json,
             )
         if align and not (mode or index.keywords):
             mode = "vectors"
         hits = index.search(
-            asked, k, text=text, mode=mode, weight=weight, reranker=reranker, **options, **refining
+            asked,
+            k,
+            text=text,
+            encoder=given,
+            mode=mode,
+            weight=weight,
+            reranker=reranker,
+            **options,
+            **refining,
         )
     if not hits.keys.size and not offset and len(index):
         _explain_no_hits(index.count(where=options["where"]) > 0 and not allow, bool(text))
@@ -200,9 +221,7 @@ def _show_each(found: Hits | list[Hits], as_json: bool) -> None:
 
 
 def _embedded(text: str, model: Model | None, recorder: Path) -> np.ndarray:
-    from .._text.embed import embed_strings
-
-    return np.asarray(embed_strings([text], text_model(model, recorder), True).matrix[0])
+    return np.asarray(EncoderChoice(model, None).embedded([text], True, str(recorder)).matrix[0])
 
 
 def _numbers(text: str) -> list[float]:
