@@ -6,17 +6,19 @@ very weights that PyTorch would.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import functools
+import importlib.util
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
 from .._core.accepted import Json
 from .model_files import Weights
 
-if TYPE_CHECKING:
-    import onnx
-
 _FUSED = "com.microsoft"  # ONNX Runtime's own operators are in this domain.
+_FLOAT, _INT32 = 1, 6  # These are ONNX's numbers for the two types.
 
 
 def can_be_written(config: Json) -> bool:
@@ -30,9 +32,7 @@ def can_be_written(config: Json) -> bool:
 
 def bert_graph(config: Json, weights: Weights) -> tuple[bytes, dict[str, np.ndarray]]:
     """Return a model that maps "embedded" and "lengths" to the tokens' vectors, and its arrays."""
-    from onnx import TensorProto, helper
-
-    nodes: list[onnx.NodeProto] = []
+    nodes: list[dict[str, Json]] = []
     arrays: dict[str, np.ndarray] = {}
     epsilon = float(config.get("layer_norm_eps", 1e-12))
 
@@ -43,7 +43,15 @@ def bert_graph(config: Json, weights: Weights) -> tuple[bytes, dict[str, np.ndar
         for name, each in zip(names, inputs, strict=True):
             if not isinstance(each, str):
                 arrays[name] = np.ascontiguousarray(each, np.float32)
-        nodes.append(helper.make_node(kind, names, [str(len(nodes))], domain=domain, **settings))
+        attributes = [
+            {
+                "name": name,
+                **({"type": "INT", "i": v} if type(v) is int else {"type": "FLOAT", "f": v}),
+            }
+            for name, v in settings.items()
+        ]
+        made = {"op_type": kind, "domain": domain, "input": names, "output": [str(len(nodes))]}
+        nodes.append(made | {"attribute": attributes})
         return str(len(nodes) - 1)
 
     def product(values: str, name: str) -> str:
@@ -75,25 +83,35 @@ def bert_graph(config: Json, weights: Weights) -> tuple[bytes, dict[str, np.ndar
         widened = node("BiasGelu", product(hidden, f"{layer}.intermediate"), bias)
         hidden = output(widened, hidden, f"{layer}.output")
 
-    shape = ["texts", "places", config["hidden_size"]]
-    inputs = [
-        helper.make_tensor_value_info("embedded", TensorProto.FLOAT, shape),
-        helper.make_tensor_value_info("lengths", TensorProto.INT32, ["texts"]),
-    ]
     # The arrays are given to the session apart from the graph, which spares two copies of them.
-    outside = [
-        TensorProto(
-            name=name,
-            data_type=TensorProto.FLOAT,
-            dims=array.shape,
-            data_location=TensorProto.EXTERNAL,
-            external_data=[{"key": "location", "value": "given"}],
-        )
-        for name, array in arrays.items()
-    ]
-    result = helper.make_tensor_value_info(hidden, TensorProto.FLOAT, shape)
-    graph = helper.make_graph(nodes, "bert", inputs, [result], outside)
-    versions = [helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)]
-    return helper.make_model(
-        graph, opset_imports=versions, ir_version=8
-    ).SerializeToString(), arrays
+    outside = {
+        "data_location": "EXTERNAL",
+        "external_data": [{"key": "location", "value": "given"}],
+    }
+    graph = {
+        "name": "bert",
+        "node": nodes,
+        "input": [_value("embedded", _FLOAT), _value("lengths", _INT32)],
+        "output": [_value(hidden, _FLOAT)],
+        "initializer": [
+            {"name": name, "data_type": _FLOAT, "dims": array.shape, **outside}
+            for name, array in arrays.items()
+        ],
+    }
+    versions = [{"domain": "", "version": 17}, {"domain": _FUSED, "version": 1}]
+    model = _schema().ModelProto(ir_version=8, opset_import=versions, graph=graph)
+    return model.SerializeToString(), arrays
+
+
+def _value(name: str, kind: int) -> dict[str, Json]:
+    return {"name": name, "type": {"tensor_type": {"elem_type": kind}}}
+
+
+@functools.cache
+def _schema() -> Json:
+    """Load only the package onnx's module of messages. The whole package takes a second to load."""
+    package = importlib.util.find_spec("onnx")
+    assert package is not None  # `tries_onnx` has checked that.
+    return SimpleNamespace(
+        **runpy.run_path(str(Path(str(package.origin)).with_name("onnx_ml_pb2.py")))
+    )
