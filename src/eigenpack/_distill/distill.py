@@ -18,10 +18,10 @@ from .._text.documents import batches_of_vectors
 from .._text.embed import checked_strings
 from .._text.encoders import encoder_like
 from .._text.text_encoder import TextEncoder
-from .fitting import counts_of, fitted_table, rarities
+from .fitting import counts_of, fitted_table
 from .static_encoder import StaticEncoder, StaticSummary
 from .table import Table
-from .vocabulary import INSIDE, Vocabulary, chosen_tokens
+from .vocabulary import INSIDE, Vocabulary, chosen_tokens, words_in
 
 MOST_TEXTS = 200_000  # A sample of this many rows is used. More are slower, and hardly better.
 _FEWEST_TEXTS = 50
@@ -29,7 +29,6 @@ _MOST_TOKENS = 36_000  # At a width of 384, this many rows take 7.5 MB.
 _HELD_OUT_SHARE = 0.05  # This share of the texts is kept from the fit, to measure it.
 _HELD_OUT_QUERIES = 0.2  # This is the same share for real queries.
 _MOST_HELD_OUT = 500
-_QUERY_WEIGHT = 1.0  # A real query counts this many times as much as a text.
 _NEAREST = 10
 _TOKENS_AT_ONCE = 2048
 
@@ -76,8 +75,7 @@ def distill(
     held_texts = 0 if held_queries else min(_MOST_HELD_OUT, 1 + int(_HELD_OUT_SHARE * len(written)))
     seen = written[held_texts:] + asked[held_queries:]
     seen_rows = np.concatenate([rows[held_texts:], asked_rows[held_queries:]])
-    weights = np.where(np.arange(len(seen)) < len(written) - held_texts, 1, _QUERY_WEIGHT)
-    table = _fitted(seen, seen_rows, weights, teacher)
+    table = _fitted(seen, seen_rows, teacher)
 
     unseen = asked[:held_queries] + written[:held_texts]
     true, found = (
@@ -150,21 +148,19 @@ def _check_width(matrix: np.ndarray, width: int, what: str) -> None:
         raise InputError(f"{what} have the width {matrix.shape[1]:,}; expected {width:,}.")
 
 
-def _fitted(
-    texts: list[str], rows: np.ndarray, weights: np.ndarray, teacher: TextEncoder | None
-) -> Table:
+def _fitted(texts: list[str], rows: np.ndarray, teacher: TextEncoder | None) -> Table:
     tokenizer = teacher.tokenizer() if teacher else None
     tokens = chosen_tokens(texts, tokenizer.get_vocab() if tokenizer else {}, _MOST_TOKENS)
-    if not tokens:
+    if not any(map(words_in, texts)):
         raise InputError("The texts have no words.")
     counts, centre = counts_of(Vocabulary(tokens), texts), rows.mean(axis=0)
     start = np.zeros((len(tokens), rows.shape[1]), np.float32)
     if teacher is not None:
         start = _alone(teacher, tokens)
         _check_width(start, rows.shape[1], "The model's vectors")
-        start = unit_rows(start - start.mean(axis=0)).astype(np.float32) * rarities(counts)[:, None]
+        start = unit_rows(start - start.mean(axis=0)).astype(np.float32)
     radius = float(np.linalg.norm(rows - centre, axis=1).mean())
-    return Table.of(tokens, fitted_table(counts, rows - centre, start, weights), centre, radius)
+    return Table.of(tokens, fitted_table(counts, rows - centre, start), centre, radius)
 
 
 def _alone(teacher: TextEncoder, tokens: list[str]) -> np.ndarray:

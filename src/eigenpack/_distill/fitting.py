@@ -11,7 +11,8 @@ from .._codec.space import unit_rows
 from .._core.progress import track
 from .vocabulary import Vocabulary
 
-_PENALTY = 0.5  # More keeps the rows nearer to their start.
+_PENALTY = 1.5  # More keeps the rows nearer to their start.
+_PENALTY_FROM_ZERO = 0.3  # This takes its place if they start from zero, which says less.
 _ROUNDS = 2  # The texts' lengths are estimated this many times.
 _STEPS = 10  # Each round takes this many steps of conjugate gradients.
 
@@ -31,30 +32,34 @@ def rarities(counts: sparse.csr_array) -> np.ndarray:
     return np.asarray(np.log((texts + 2) / (having + 1)) / np.log(texts + 2), np.float32)
 
 
-def fitted_table(
-    counts: sparse.csr_array, directions: np.ndarray, start: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    """Fit the rows by ridge regression toward `start`. `weights` says how much each text counts.
+def fitted_table(counts: sparse.csr_array, directions: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """Fit the rows by ridge regression toward `start`, which is first scaled by their rarities.
 
-    Only a sum's direction matters, so each text's counts are scaled to give a sum of unit length.
+    A rare token says more of its text than a common one, so its row may also move further. Only a
+    sum's direction matters, so each text's counts are scaled to give a sum of unit length.
     """
-    table, used = start.copy(), np.unique(counts.indices)
-    counts = counts[:, used]
+    rarity, used = rarities(counts), np.unique(counts.indices)
+    usual = np.sqrt(np.mean(rarity[counts.indices] ** 2))
+    penalty = np.float32(_PENALTY if start.any() else _PENALTY_FROM_ZERO)
+    counts, start = (counts @ sparse.diags_array(rarity / usual)).tocsr()[:, used], start * usual
+    table = start.copy()
     for _ in track(range(_ROUNDS), "Fitting", _ROUNDS):
         lengths = np.linalg.norm(counts @ table[used], axis=1)
-        plain = np.sqrt(counts.sum(axis=1))
+        plain = np.sqrt((counts * counts).sum(axis=1))
         lengths = np.where(lengths > 1e-6 * plain, lengths, np.maximum(plain, 1))
-        scaled = sparse.diags_array((weights / lengths).astype(np.float32)) @ counts
-        misses = weights[:, None] * unit_rows(directions) - scaled @ start[used]
+        scaled = sparse.diags_array((1 / lengths).astype(np.float32)) @ counts
+        misses = unit_rows(directions) - scaled @ start[used]
         table[used] = start[used] + _ridge(
-            scaled, misses.astype(np.float32), table[used] - start[used]
+            scaled, misses.astype(np.float32), table[used] - start[used], penalty
         )
-    return table
+    return np.asarray(table * (rarity / usual)[:, None])
 
 
-def _ridge(matrix: sparse.csr_array, targets: np.ndarray, solution: np.ndarray) -> np.ndarray:
+def _ridge(
+    matrix: sparse.csr_array, targets: np.ndarray, solution: np.ndarray, penalty: np.float32
+) -> np.ndarray:
     """Improve `solution` by conjugate gradients, scaled by the diagonal, in all columns at once."""
-    across, penalty = matrix.T.tocsr(), np.float32(_PENALTY)
+    across = matrix.T.tocsr()
     diagonal = ((across * across).sum(axis=1) + penalty).astype(np.float32)[:, None]
     residual = across @ (targets - matrix @ solution) - penalty * solution
     direction = residual / diagonal
