@@ -6,7 +6,6 @@ import typer
 from .._core.accepted import Unchecked
 from .._core.container import holds_shards, is_saved
 from .._core.errors import InputError
-from .._distill.distill import distill
 from .._load import load_searchable
 from .changing import changing
 from .inputs import EndpointUrl, Input, Reader, check_saved_output, chosen_model, reads_input
@@ -32,6 +31,8 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Fit a static encoder to texts and their vectors, so that --text needs no model."""
+    from .._distill.distill import distill
+
     is_store = is_saved(source)
     if output is None and (not is_store or holds_shards(source)):
         raise InputError("Only an index or a collection can keep a static encoder. Give -o.")
