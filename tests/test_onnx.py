@@ -268,3 +268,8 @@ def test_the_same_weights_with_other_pooling_are_another_model(bare, tmp_path):
     )
     with pytest.raises(ep.InputError, match="come from the model"):
         ep.pack(ep.embed(TEXTS, model=mean), exact=True).search(text="cow", encoder=first)
+    fewer = Path(shutil.copytree(mean, tmp_path / "fewer"))
+    config = json.loads((fewer / "config.json").read_text()) | {"num_hidden_layers": 1}
+    (fewer / "config.json").write_text(json.dumps(config))
+    with pytest.raises(ep.InputError, match="other settings"):
+        ep.pack(ep.embed(TEXTS, model=mean), exact=True).search(text="cow", encoder=fewer)

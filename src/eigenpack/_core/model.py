@@ -23,7 +23,7 @@ class Model(str):
     method for both. Queries to such a file are embedded with that one method too.
 
     An `external` model is a function or a service, which its name does not lead to. A local model's
-    revision is a hash of its weights, and its `layout` is a hash of the settings of its modules.
+    revision is a hash of its weights, and its `layout` is a hash of its settings and its tokenizer.
     """
 
     revision: str | None
@@ -164,6 +164,11 @@ def is_same_model(first: Model, second: Model) -> bool:
 def check_same_model(found: Model | None, expected: Model | None, what: str) -> None:
     """Raise InputError if both models are known, and are not the same."""
     if found is not None and expected is not None and not is_same_model(found, expected):
+        if found.revision and found.revision == expected.revision and found.layout:
+            raise InputError(
+                f"{what} come from the model {found}, which has the expected weights, but other "
+                "settings or another tokenizer. Use the folder as it was."
+            )
         raise InputError(
             f"{what} come from the model {found.describe()}; expected {expected.describe()}. "
             "Embed them with that model, or map them across with align."

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import json
 import os
 import re
 import shutil
@@ -32,6 +31,8 @@ if TYPE_CHECKING:
 
 Network = TypeVar("Network")
 _NEEDED = ("*.json", "*.txt", "*.model", "*.jinja", "*.codes", "*.safetensors")  # never a pickle
+# With the weights and the modules' own settings, these files decide what vectors a model gives.
+_SHAPING = ("config.json", "sentence_bert_config.json", "tokenizer.json", "vocab.txt")
 # A name with no owner is one of transformers' oldest if it starts like the first, and lacks the
 # second.
 _OLDEST = (
@@ -73,7 +74,8 @@ def _by_content(folder: Path) -> Model:
     revision, layout = xxhash.xxh3_64(), xxhash.xxh3_64()
     for path in filter(os.path.getsize, weights):
         revision.update(np.memmap(path, np.uint8, "r").data)
-    layout.update(json.dumps([*map(settings_in, modules)], sort_keys=True).encode())
+    for path in filter(os.path.exists, [*modules, *(folder / name for name in _SHAPING)]):
+        layout.update(path.read_bytes())
     return Model(str(folder), revision.hexdigest(), layout=layout.hexdigest())
 
 
