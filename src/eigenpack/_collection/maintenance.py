@@ -31,10 +31,10 @@ def free_target(database: Database, path: PathLike) -> Path:
     """Return the whole path for a copy of the collection, which must be a new or empty folder."""
     target = Path(path).expanduser().resolve()
     if target.is_relative_to(database.path.parent):
-        raise InputError(f"{path} is inside the collection's own folder. Back it up elsewhere.")
+        raise InputError(f"{path} is inside the collection's own folder. Put the copy elsewhere.")
     if target.is_file() or any(not entry.name.startswith(".") for entry in target.glob("*")):
         raise FileExistsError(
-            errno.EEXIST, "Is there already; a backup needs a new or empty folder", str(path)
+            errno.EEXIST, "Is there already; a copy needs a new or empty folder", str(path)
         )
     return target
 

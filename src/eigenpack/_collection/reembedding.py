@@ -12,6 +12,7 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import apsw
 import numpy as np
@@ -71,16 +72,34 @@ def reembed_copy(
     target.parent.mkdir(parents=True, exist_ok=True)
     # This file names the collection that the hidden folder is a whole copy of.
     with locked(origin := draft.with_name(f"{draft.name}.origin")):
-        if not origin.exists() or origin.read_bytes() != os.fsencode(database.path):
-            shutil.rmtree(draft, ignore_errors=True)
-            maintenance.back_up(database, draft)
-            origin.write_bytes(os.fsencode(database.path))
+        shutil.rmtree(fresh := draft.with_name(f"{draft.name}.fresh"), ignore_errors=True)
+        maintenance.back_up(database, fresh)
+        if origin.exists() and origin.read_bytes() == os.fsencode(database.path):
+            _carry_over(draft, fresh)
+        origin.unlink(missing_ok=True)
+        shutil.rmtree(draft, ignore_errors=True)
+        fresh.rename(draft)
+        origin.write_bytes(os.fsencode(database.path))
         with opening(draft, CollectionSettings()) as copy:
             reembed(copy, encoder, field, metric)
             maintenance.back_up(copy, target)
         copy.close()
         origin.unlink()
         shutil.rmtree(draft)
+
+
+def _carry_over(stopped: Path, fresh: Path) -> None:
+    """Give a fresh copy the work that was done in an earlier copy of the same collection."""
+    with opening(stopped, CollectionSettings()) as old, opening(fresh, CollectionSettings()) as new:
+        with old.reading() as source, new.writing() as target:
+            if source.table_exists(None, "reembedding"):
+                migrate(target)
+                target.execute(_TABLES)
+                for table, columns in (("reembedding", 3), ("next_vectors", 3), ("next_texts", 2)):
+                    insert = f"INSERT INTO {table} VALUES ({', '.join('?' * columns)})"
+                    target.executemany(insert, source.execute(f"SELECT * FROM {table}"))
+        old.close()
+        new.close()
 
 
 class _Run:
