@@ -111,3 +111,11 @@ def test_stores_carry_it_and_answer_with_no_model(tmp_path, cli):
 def test_mistakes_are_refused(options, message):
     with pytest.raises(ep.InputError, match=message):
         ep.distill(**{"vectors": VECTORS} | options)
+
+
+def test_unknown_words_and_documents_get_a_notice():
+    (index := ep.pack(VECTORS, exact=True)).distill()
+    with pytest.warns(ep.Notice, match="1 text.s. have no word"):
+        index.search(text=["日本語", TEXTS[0]])
+    with pytest.warns(ep.Notice, match="meant for queries"):
+        ep.embed(TEXTS[:2], model=ep.distill(VECTORS))

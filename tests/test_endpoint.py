@@ -108,7 +108,7 @@ def test_requests_keep_to_the_services_limits(server, monkeypatch):
         ("short", ep.InputError, "one finite vector, with its index"),
         ("twice", ep.InputError, "one finite vector, with its index"),
         ("page", ep.InputError, "OpenAI's protocol"),
-        ("drop", ConnectionError, "no vectors in 1 tries"),
+        ("drop", ConnectionError, "no vectors with 0 retries"),
         (500, ConnectionError, "Bearer the key"),
         (401, PermissionError, "refused the key in OPENAI_API_KEY"),
         (404, ep.InputError, "ends in /v1"),
@@ -191,3 +191,22 @@ def test_a_function_serves_embed_split_search_and_a_collection(tmp_path):
 def test_a_bad_function_is_refused(model, message):
     with pytest.raises(ep.InputError, match=f"(?i){message}"):
         ep.embed(TEXTS, model=model)
+
+
+def test_closures_of_one_factory_are_not_taken_for_one_model():
+    width = 3
+
+    def closure(texts):
+        return summed(texts, width)
+
+    with pytest.raises(ep.InputError, match="no name of its own"):
+        ep.embed(TEXTS, model=closure)
+
+
+def test_a_missing_or_broken_key_is_named_before_anything_is_sent(server, monkeypatch):
+    with pytest.raises(ep.InputError, match="the variable ABSENT_KEY is not set"):
+        ep.embed(TEXTS, model=service(key_variable="ABSENT_KEY"))
+    monkeypatch.setenv("OPENAI_API_KEY", "two\nlines")
+    with pytest.raises(ep.InputError, match="characters that no key has"):
+        ep.embed(TEXTS, model=service())
+    assert not server.keys

@@ -92,8 +92,10 @@ def test_a_stopped_run_changes_nothing_and_goes_on_where_it_was(docs, to, tmp_pa
     with pytest.raises(KeyboardInterrupt):
         docs.reembed(ep.Encoder(failing, name="sums-12"), **options)
     check_fresh(docs, 8)
-    check_fresh(docs.reembed(ep.Encoder(failing, name="sums-12"), **options), 12)
-    assert embedded == TEXTS
+    docs.add(["later"], keys=[2000])
+    docs.remove(9)
+    check_fresh(moved := docs.reembed(ep.Encoder(failing, name="sums-12"), **options), 12)
+    assert (embedded, 9 in moved, 2000 in moved) == ([*TEXTS, "later"], False, True)
 
 
 @pytest.mark.filterwarnings("ignore::eigenpack.Notice")
@@ -145,6 +147,8 @@ def test_mistakes_change_nothing(docs, tmp_path):
     stale = ep.Collection(tmp_path / "docs", model=encoder(8))
     with pytest.raises(ep.InputError, match="The row 0 has no text in the field 'body'"):
         docs.reembed(encoder(12), texts="body")
+    with pytest.raises(ep.InputError, match="would replace the true vectors"):
+        docs.reembed(docs.distill())
     with docs.transaction(), pytest.raises(ep.InputError, match="transaction"):
         docs.reembed(encoder(12))
     check_fresh(docs, 8)

@@ -8,7 +8,7 @@ import typer
 
 from .._collection.upkeep import FEWEST_PACKED
 from .._core.container import is_saved
-from .._core.errors import notify
+from .._core.errors import InputError, notify
 from .._core.kinds import ItemModel, takes_text
 from .._core.model import given_prompts, with_prompts
 from .._core.vectors import Vectors
@@ -74,6 +74,8 @@ def run(
     """
     kind = "index" if suffix_of(output) == ".epk" else format_of(output, None, writing=True)
     (check_saved_output if kind == "index" else check_output)(output, source, model)
+    if endpoint and model is USUAL_MODEL:
+        raise InputError("--endpoint needs --model, the service's name for a model.")
     saved = saved_model(model, device) if is_saved(model) and not endpoint else None
     if saved is None or takes_text(saved[0]) or isinstance(saved[0], StandIn):
         prompts, size = (

@@ -117,6 +117,8 @@ def run(
         raise InputError("--mode, --weight, --reranker and --snippets go with --text.")
     if (encoder or endpoint) and (text is None or align):
         raise InputError("--encoder and --endpoint go with --text, and not with --align.")
+    if endpoint and encoder == "static":
+        raise InputError("The static encoder asks no service. Leave out --endpoint.")
     if scheduler and not holds_shards(path):
         raise InputError("--scheduler is for a folder of shards.")
     context.with_resource(connected(scheduler))

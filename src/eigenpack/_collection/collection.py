@@ -425,6 +425,8 @@ class Collection(Searchable):
             raise InputError(f"texts is {texts!r:.60}; expected the name of a field.")
         metric = None if metric is None else one_of("metric", metric, METRICS)
         encoder = open_encoder(model, given_prompts(query_prompt, document_prompt), device)
+        if encoder.is_stand_in:
+            raise InputError("A static encoder would replace the true vectors. Give a model.")
         held: Unchecked = None if isinstance(model, str | os.PathLike) else encoder
         if to is not None:
             reembed_copy(self._database, to, encoder, texts, metric)

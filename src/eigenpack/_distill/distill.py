@@ -7,6 +7,7 @@ import numpy as np
 from .._codec.space import check_vectors, unit_rows
 from .._core.accepted import EncoderLike, TextsLike, Unchecked, VectorsLike
 from .._core.blocks import spans, take
+from .._core.column_fit import is_text
 from .._core.container import size_of
 from .._core.errors import InputError, notify, quietly
 from .._core.model import TOKEN_TABLE, Model, check_same_model
@@ -48,7 +49,7 @@ def distill(
         These are at least 50 texts' vectors. A sample of 200,000 is used if there are more.
     texts : str, or n strings
         The field of metadata that has the texts, or the texts themselves.
-    queries : strings, or Vectors with the field "text", optional
+    queries : list of strings, or Vectors with the field "text" or their path, optional
         Real queries make it better, and are what its summary is then measured on. Strings need the
         model.
     model : as `embed` takes it, or False, optional
@@ -97,8 +98,11 @@ def distill(
 
 def _texts_of(source: Vectors, texts: Unchecked) -> list[str]:
     if isinstance(texts, str):
-        if source.metadata is None or texts not in source.metadata.column_names:
-            raise InputError(f"The vectors have no field {texts!r}. Give their texts as texts=.")
+        table = source.metadata
+        if not table or texts not in table.column_names or not is_text(table[texts].type):
+            raise InputError(
+                f"The vectors have no field {texts!r} of text. Give their texts as texts=."
+            )
         batches = batches_of_vectors(source, Options(columns=[texts]))
         return [text for batch in batches for text in batch.texts]
     if len(listed := [text for _, text in checked_strings(texts)]) != len(source):

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.accepted import Json, PathLike
 from .._core.container import Arrays, Saved, save_file
-from .._core.errors import InputError
+from .._core.errors import InputError, notify
 from .._core.files import destination
 from .._core.model import Model, as_model, model_record
 from .._core.results import PrintedTable, Result, byte_size
@@ -115,8 +115,18 @@ def from_parts(info: Json, arrays: Arrays, model: Model | None) -> StaticEncoder
 
 
 class _Summing(TextEncoder):
+    is_stand_in = True
+
     def __init__(self, table: Table, model: Model) -> None:
         self._table, self.model = table, model
 
     def embed(self, texts: Sequence[str], as_queries: bool) -> Embedded:
-        return Embedded(self._table.vectors(texts))
+        matrix = self._table.vectors(texts)
+        if not as_queries:
+            notify(
+                "A static encoder only comes near its model's vectors, and is meant for queries. "
+                "Embed documents with the model itself."
+            )
+        if unknown := int((matrix == self._table.arrays["centre"]).all(axis=1).sum()):
+            notify(f"{unknown:,} text(s) have no word that the static encoder knows.")
+        return Embedded(matrix)

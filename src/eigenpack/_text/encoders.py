@@ -52,7 +52,13 @@ def _as_named(given: Unchecked) -> Encoder:
     if isinstance(given, Encoder):
         return given
     name = getattr(given, "__qualname__", "") if callable(given) else ""
-    if not name or name.endswith("<lambda>") or hasattr(given, "__self__"):
+    # Methods, and closures from one factory, share a name while they differ.
+    if (
+        not name
+        or name.endswith("<lambda>")
+        or hasattr(given, "__self__")
+        or getattr(given, "__closure__", None)
+    ):
         raise InputError(
             f"The model is a {type(given).__name__}, which has no name of its own to record; "
             "expected a name, a path, or Encoder(function, name=...)."

@@ -57,11 +57,11 @@ class Endpoint:
         import openai
 
         most = self.batch_size or (_OPENAI_TEXTS if self.url == _OPENAI else _OTHERS_TEXTS)
-        done, width = 0, width or self.dimensions
+        client, done, width = self._client(), 0, width or self.dimensions
         while some := _first_request(texts[done : done + most]):
             options: dict[str, Json] = {"dimensions": self.dimensions} if self.dimensions else {}
             try:
-                reply = self._client().embeddings.create(model=self.model, input=some, **options)
+                reply = client.embeddings.create(model=self.model, input=some, **options)
             except openai.APIStatusError as error:
                 if error.status_code not in _TOO_MUCH or len(some) == 1:
                     raise self._explained(error, some) from None
@@ -78,7 +78,11 @@ class Endpoint:
     def _client(self) -> openai.OpenAI:
         key = os.environ.get(self.key_variable, "").strip()
         if not key and (self.url == _OPENAI or self.key_variable != _USUAL_KEY):
-            raise InputError(f"{self.url} needs a key, and its environment variable is not set.")
+            # A key that was given in place of a variable's name must not be printed.
+            name = self.key_variable if self.key_variable.isupper() else "that key_variable names"
+            raise InputError(f"{self.url} needs a key, and the variable {name} is not set.")
+        if not (key.isascii() and key.isprintable()):
+            raise InputError(f"The key in {self.key_variable} has characters that no key has.")
         return _client(self.url, key or "none", self.timeout, self.retries, os.getpid())
 
     def _in_order(self, reply: Json, count: int, width: int | None) -> np.ndarray:
@@ -91,8 +95,8 @@ class Endpoint:
             is_whole = False
         if not is_whole or not all(np.isfinite(row).all() for row in rows):
             raise InputError(
-                f"{self.url} did not give one finite vector, with its index, for each of "
-                f"{count:,} texts. Check that it serves embeddings by OpenAI's protocol."
+                f"{self.url} did not give one finite vector, with its index, for each "
+                "text. Check that it serves embeddings by OpenAI's protocol."
             )
         width = width or len(rows[0])
         if wrong := [len(row) for row in rows if len(row) != width]:
@@ -120,7 +124,7 @@ class Endpoint:
                 "address usually ends in /v1."
             )
         return ConnectionError(
-            f"{self.url} gave no vectors in {self.retries + 1} tries ({said:.300}). Run this again "
+            f"{self.url} gave no vectors with {self.retries} retries ({said:.300}). Run this again "
             "to go on from there."
         )
 

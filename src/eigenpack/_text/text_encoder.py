@@ -29,6 +29,7 @@ class TextEncoder:
 
     model: Model
     token_limit: int | None = None  # It reads at most this many tokens of a text, if that is known.
+    is_stand_in = False  # Its vectors only come near those of `model`.
 
     def embed(self, texts: Sequence[str], as_queries: bool) -> Embedded:
         raise NotImplementedError
