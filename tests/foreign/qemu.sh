@@ -44,5 +44,7 @@ rm -rf "$work/site/eigenpack"
 cp -r src/eigenpack "$work/site"
 "$cpu-linux-gnu-g++" -shared "$work"/*.o -o "$work/site/eigenpack/_kernels/_native.so"
 
+# Under emulation, the kernels that OpenBLAS picks for the newest Arm processors give wrong products.
+[ $cpu != aarch64 ] || export OPENBLAS_CORETYPE=ARMV8
 PYTHONHOME=$root/usr PYTHONPATH=$work/site OPENBLAS_NUM_THREADS=1 \
   "qemu-$cpu" -L "$root" "$root/usr/bin/python3" -m pytest -v -p no:cacheprovider tests/test_kernels.py
