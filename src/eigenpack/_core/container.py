@@ -14,7 +14,7 @@ import xxhash
 
 from .accepted import Json, PathLike
 from .errors import FormatError, InputError
-from .files import existing, replacing
+from .files import replacing
 from .tensors import LayoutError, lay_out, open_tensors
 
 # This many bytes are hashed and written at once. More saves calls, and less stays in the cache.
@@ -37,7 +37,12 @@ class Saved:
     info: dict[str, Json]
     arrays: dict[str, np.ndarray]
     checksum: str = ""
-    folder: Path = Path()  # A path in `info` starts from this, the folder of the file.
+    path: str = ""  # This is absolute, or is empty if the contents were never in a file.
+
+    @property
+    def folder(self) -> Path:
+        """Return the folder of the file, from which a path in `info` starts."""
+        return Path(self.path).resolve().parent
 
 
 def save_file(
@@ -109,7 +114,11 @@ def open_file(path: PathLike) -> Saved:
     with interpreting(path):
         info = dict(json.loads(file.notes["info"]))
         return Saved(
-            str(file.notes["kind"]), info, arrays, checksum, existing(path).resolve().parent
+            str(file.notes["kind"]),
+            info,
+            arrays,
+            checksum,
+            os.path.abspath(os.path.expanduser(path)),
         )
 
 

@@ -86,7 +86,7 @@ def from_file(saved: Saved) -> IndexState:
     measured = _measurement(info)
     keywords = _keywords(saved, metadata, len(rows)) if "keywords" in info else None
     model, static = as_model(info["model"]), None
-    model = model and model.seen_from(saved.folder)
+    model = model.seen_from(saved.folder) if model and model.is_relative else model
     if "static" in info:
         from .._distill.static_encoder import from_parts
 
