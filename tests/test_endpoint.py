@@ -43,7 +43,7 @@ class Service(BaseHTTPRequestHandler):
         if len(texts) > server.most or any("refused" in text for text in texts):
             fault = 413
         if fault in ("slow", "drop"):
-            return time.sleep(0.6 * (fault == "slow"))
+            return time.sleep(2.5 * (fault == "slow"))
         if isinstance(fault, int):
             error = {
                 "message": f"No, {self.headers['Authorization']}",
@@ -86,7 +86,7 @@ def service(**options):
 @pytest.mark.parametrize("encodes", [True, False], ids=["base64", "floats"])
 def test_a_slow_limited_and_dropped_service_gives_every_vector_in_order(server, encodes):
     server.faults, server.encodes = [None, 429, "slow", None, "drop", 503], encodes
-    made = ep.embed(TEXTS + TEXTS[:5], model=service(timeout=0.4), document_prompt="a ")
+    made = ep.embed(TEXTS + TEXTS[:5], model=service(timeout=2), document_prompt="a ")
     np.testing.assert_array_equal(made.matrix, summed([f"a {text}" for text in TEXTS + TEXTS[:5]]))
     assert (len(server.paid), server.keys, made.model) == (100, {f"Bearer {KEY}"}, "sums-8")
 
