@@ -213,3 +213,19 @@ def test_a_threshold_on_exact_rows_scores_them_once(store, monkeypatch):
     monkeypatch.setattr("eigenpack._search.threshold.rescored", None)
     keys, table = ranked(store, QUERIES[0], LIVE)
     assert store.within(QUERIES[0], table[9:11].mean()).keys.tolist() == keys[:10]
+
+
+def test_rerank_takes_any_source_of_vectors_and_points_a_model_to_reranker(tmp_path, monkeypatch):
+    rows = np.random.default_rng(0).standard_normal((300, 16), np.float32)
+    index = ep.pack(rows, bytes_per_vector=6)
+    (folder := tmp_path / "rows[1]").mkdir()
+    np.save(folder / "part.npy", rows)
+    monkeypatch.setattr("eigenpack._io.model.read_hub", lambda address: ep.Vectors(rows))
+    expected = index.search(rows[:3], rerank=rows).scores
+    for source in ("hf://owner/name", str(folder)):
+        np.testing.assert_array_equal(index.search(rows[:3], rerank=source).scores, expected)
+    for mistake in ("cross-encoder/ms-marco-MiniLM-L6-v2", len):
+        with pytest.raises(ep.InputError, match="goes in reranker="):
+            index.search(rows[:3], rerank=mistake)
+    with pytest.raises(FileNotFoundError):
+        index.search(rows[:3], rerank=str(tmp_path / "absent.npy"))

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import functools
-import glob
-import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -54,17 +52,22 @@ def originals_in(view: ReadView, rerank: VectorsLike | bool | None) -> Originals
         if not view.vectors.exact:
             raise InputError("rerank is True, but a packed index has no originals. Pass those.")
         return own_originals(view.vectors)
-    if callable(rerank) or (
-        isinstance(rerank, str)
-        and not glob.glob(os.path.expanduser(rerank))
-        and not Path(rerank).suffix
-    ):
-        raise InputError(
-            f"rerank is {rerank!r:.60}; expected the original vectors. A cross-encoder or a "
-            "function goes in reranker=."
-        )
-    given = as_originals(view, rerank)
+    if callable(rerank):
+        raise _meant_for_reranker(rerank)
+    try:
+        given = as_originals(view, rerank)
+    except FileNotFoundError as error:
+        if isinstance(rerank, str) and not Path(rerank).suffix:  # It may be a model's name.
+            raise _meant_for_reranker(rerank) from error
+        raise
     return lambda rows: (given.matrix, original_rows(view.keys, given, rows, view.in_order))
+
+
+def _meant_for_reranker(rerank: object) -> InputError:
+    return InputError(
+        f"rerank is {rerank!r:.60}; expected the original vectors. A cross-encoder or a "
+        "function goes in reranker=."
+    )
 
 
 def vectors_of(stored: StoredVectors, originals: Originals | None, rows: np.ndarray) -> np.ndarray:
