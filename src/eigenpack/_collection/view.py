@@ -17,8 +17,8 @@ from .._index.state import IndexState
 from .._keywords.keyword_index import KeywordIndex
 from .._keywords.settings import KeywordSettings
 from .._search.local_keywords import LocalKeywords
+from .._search.recent_filters import keep_recent
 from .._search.store import Candidates, Groups
-from .._search.vector_retriever import keep_recent
 from . import large_records, reading
 from .database import Database
 from .derived import up_to_date

@@ -10,7 +10,7 @@ from .._filters.conditions import EVERY_ROW, Condition
 from .._keywords.bm25 import Statistics
 from .._keywords.keyword_index import KeywordIndex, PickedPostings
 from .._keywords.settings import KeywordSettings
-from .vector_retriever import keep_recent
+from .recent_filters import remembered
 
 
 class LocalKeywords:
@@ -38,6 +38,6 @@ class LocalKeywords:
         index = self._current()
         if condition is EVERY_ROW or condition == EVERY_ROW:
             return index.everything
-        if not (picked := index.recent_filters.get(text := repr(condition))):
-            keep_recent(index.recent_filters, text, picked := index.only(self._passing(condition)))
-        return picked
+        return remembered(
+            index.recent_filters, condition, lambda: index.only(self._passing(condition))
+        )

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TypeVar
-
 import numpy as np
 
 from .._core.blocks import spans
@@ -13,21 +10,20 @@ from .._core.matrix import check_values
 from .._engines.engine import NOT_FINITE
 from .._engines.exclusions import Exclusions
 from .._engines.found import Found, empty_found, first_of
-from .._filters.conditions import EVERY_ROW, Condition, excluding
+from .._filters.conditions import EVERY_ROW, excluding
 from .._kernels import native
 from .ranking import Ranking
+from .recent_filters import remembered
 from .request import SearchRequest
 from .rescoring import LEAST_RESCORED, LONGER, best_by_own_originals, best_by_true_scores
 from .retrieve import Queries
 from .select import Selection, checked_names, selected_rows
 from .store import Candidates, ReadView, StoredVectors
 
-T = TypeVar("T")
 QUERIES_AT_ONCE = 8192  # Ctrl-C is answered between batches. Smaller ones share less work.
 # Fusion takes at least fifty hits, of which the last count for little. At this effort, a search
 # for so many still does more work than a usual one for ten.
 _EFFORT_FOR_FUSION = 0.5
-_RECENT_FILTERS = 16  # This many filters stay worked out. Each holds up to a byte or two a row.
 
 
 class VectorRetriever:
@@ -101,28 +97,10 @@ def candidates(view: ReadView, selection: Selection) -> Candidates:
     if condition == EVERY_ROW:
         return vectors.everything
     return remembered(
-        vectors, condition, lambda: vectors.matching(checked_names(view.fields, condition))
+        vectors.recent_filters,
+        condition,
+        lambda: vectors.matching(checked_names(view.fields, condition)),
     )
-
-
-def remembered(
-    vectors: StoredVectors, condition: Condition, work_out: Callable[[], Candidates]
-) -> Candidates:
-    """Return the cached `Candidates` for the filter `condition`.
-
-    On a cache miss, `work_out` computes them, and the oldest entry is evicted if the cache is full.
-    """
-    if not (chosen := vectors.recent_filters.get(text := repr(condition))):
-        keep_recent(vectors.recent_filters, text, chosen := work_out())
-    return chosen
-
-
-def keep_recent(recent: dict[str, T], text: str, value: T) -> None:
-    """Store `value` as the newest in a cache of filters, and drop the oldest if that is full."""
-    recent.pop(text, None)
-    for oldest in list(recent)[: 1 - _RECENT_FILTERS]:
-        recent.pop(oldest, None)
-    recent[text] = value
 
 
 def nearest(

@@ -11,8 +11,9 @@ from .._engines.exclusions import Exclusions
 from .._engines.found import Found
 from .._filters.conditions import Condition
 from .._index.contents import Contents
+from .._search.recent_filters import remembered
 from .._search.store import Candidates
-from .._search.vector_retriever import nearest, remembered
+from .._search.vector_retriever import nearest
 from .files import ShardFile
 
 if TYPE_CHECKING:
@@ -53,7 +54,9 @@ def _candidates(shard: Contents, among: ShardSelection) -> Candidates:
         return shard.everything
     if isinstance(among, np.ndarray):
         return shard.only(among)
-    return remembered(shard, among, lambda: shard.only(shard.passing_as_it_is(among)))
+    return remembered(
+        shard.recent_filters, among, lambda: shard.only(shard.passing_as_it_is(among))
+    )
 
 
 def labels(shard: Contents, rows: np.ndarray) -> tuple[np.ndarray, pa.Table | None]:
