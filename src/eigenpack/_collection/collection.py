@@ -134,8 +134,7 @@ class Collection(Searchable):
     def _choose_metric(self, metric: str) -> Head:
         with self._shared.writing() as view:
             if view.settings.metric_is_open:
-                chosen = replace(view.settings, metric=metric, metric_is_open=False)
-                view.move_to(view.head._replace(settings_text=chosen.text))
+                view.move_to(view.head.with_settings(metric=metric, metric_is_open=False))
         return view.head
 
     def __eigenpack_choice__(self, view: ReadView, encoder: Unchecked) -> EncoderChoice:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import errno
 from collections.abc import Generator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import apsw
 
-from .._core.accepted import PathLike
+from .._core.accepted import PathLike, Unchecked
 from .._core.container import COLLECTION_FILE
 from .._core.errors import FormatError, InputError, listing
 from .._core.files import locked
@@ -60,6 +61,9 @@ class Head(NamedTuple):
     @property
     def settings(self) -> CollectionSettings:
         return parse_settings(self.settings_text)
+
+    def with_settings(self, **changes: Unchecked) -> Head:
+        return self._replace(settings_text=replace(self.settings, **changes).text)
 
     @property
     def pending(self) -> int:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
 from typing import NamedTuple
 
 from .._core.accepted import Unchecked
@@ -43,10 +42,8 @@ class GivenModel(NamedTuple):
                 return
         with shared.writing() as view:
             if (model := self._to_record(view)) is not None:
-                settings = replace(
-                    view.settings, model=model.relative_to(view.database.path.parent)
-                )
-                view.move_to(view.head._replace(settings_text=settings.text))
+                model = model.relative_to(view.database.path.parent)
+                view.move_to(view.head.with_settings(model=model))
 
     def _to_record(self, view: CollectionView) -> Model | None:
         self.check(view)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import secrets
-from dataclasses import replace
 
 import apsw
 import numpy as np
@@ -29,7 +28,7 @@ def keep(connection: apsw.Connection, head: Head, encoder: StaticEncoder) -> Hea
     rows = ((name, a.dtype.str, json.dumps(a.shape), a.tobytes()) for name, a in arrays.items())
     connection.executemany("INSERT INTO static VALUES (?, ?, ?, ?)", rows)
     record = info | {"tag": secrets.token_hex(8)}
-    return head._replace(settings_text=replace(head.settings, static=record).text)
+    return head.with_settings(static=record)
 
 
 def kept(connection: apsw.Connection, head: Head, model: Model | None) -> StaticEncoder | None:

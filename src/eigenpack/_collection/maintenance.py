@@ -6,7 +6,6 @@ import errno
 import os
 import shutil
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from pathlib import Path
 
 import apsw
@@ -90,7 +89,7 @@ def _copy(database: Database, draft: Path, target: Path) -> None:
         checksum, settings = (head := read_head(connection)).checksum, head.settings
         if settings.model and settings.model.is_relative:  # The path must lead from the new folder.
             model = settings.model.seen_from(database.path.parent).relative_to(target)
-            write_head(connection, head._replace(settings_text=replace(settings, model=model).text))
+            write_head(connection, head.with_settings(model=model))
     copied.close()
     if source is not None and stated_checksum(draft / index.name) != checksum:
         (draft / index.name).unlink()  # Upkeep came between. Opening the copy makes its index.

@@ -104,7 +104,7 @@ def set_keywords(view: CollectionView, keywords: KeywordSettings | None) -> None
     """Record which fields are searched by keyword. Each reader then indexes those."""
     if keywords is not None:
         check_text_lengths(view.connection, keywords)
-    view.move_to(view.head._replace(settings_text=replace(view.settings, keywords=keywords).text))
+    view.move_to(view.head.with_settings(keywords=keywords))
 
 
 def remove(view: CollectionView, ids: np.ndarray) -> int:
