@@ -14,7 +14,7 @@ from .._io.source import RowSink
 from .model_files import NeedsPyTorch, settings_in, tokenizer_in
 from .onnx_networks import Tokens, open_network
 from .pooling import Pooling, activation
-from .text_encoder import Embedded, TextEncoder, batches_by_length
+from .text_encoder import Embedded, TextEncoder, in_batches_by_length
 
 if TYPE_CHECKING:
     from tokenizers import Encoding, Tokenizer
@@ -25,9 +25,8 @@ _OWN_SETTINGS = "config_sentence_transformers.json"
 
 def _in_batches(encodings: list[Encoding], run: Callable[[Tokens], np.ndarray]) -> np.ndarray:
     """Return a row of `run`'s for each text, in order."""
-    batches = list(batches_by_length(np.array([len(each) for each in encodings])))
-    rows = [run(Tokens.of([encodings[place] for place in batch])) for batch in batches]
-    return np.asarray(np.concatenate(rows)[np.concatenate(batches).argsort()])
+    counts = np.array([len(each) for each in encodings])
+    return in_batches_by_length(counts, lambda batch: run(Tokens.of([encodings[n] for n in batch])))
 
 
 class OnnxEncoder(TextEncoder):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -19,7 +20,7 @@ from .._io.source import RowSink
 from .backends import before_pytorch_runs, by_onnx, lock_of, tries_onnx
 from .onnx_encoder import OnnxEncoder
 from .pretrained import load_network, locate
-from .text_encoder import Embedded, TextEncoder, batches_by_length
+from .text_encoder import Embedded, TextEncoder, in_batches_by_length
 
 if TYPE_CHECKING:
     from sentence_transformers import SentenceTransformer
@@ -160,19 +161,17 @@ def encode(
     by_role = {"query": network.encode_query, "document": network.encode_document}
     method = by_role.get(role, network.encode)
     scale = 1 if network.device.type == "cpu" else _GPU_FACTOR
+
+    def run(some: Sequence[str], batch: np.ndarray) -> np.ndarray:
+        listed = [some[row] for row in batch]
+        rows: np.ndarray = method(
+            listed, prompt=prompt, batch_size=len(batch), show_progress_bar=False
+        )
+        return rows
+
     for span in spans(len(texts), 1, _TEXTS_AT_ONCE):
         some = texts[span]
         counts = token_counts(network, some, prompt)
         cut += int(np.count_nonzero(counts > (token_limit(network) or np.inf)))
-        batches = list(batches_by_length(counts, scale))
-        parts = [
-            method(
-                [some[row] for row in batch],
-                prompt=prompt,
-                batch_size=len(batch),
-                show_progress_bar=False,
-            )
-            for batch in batches
-        ]
-        sink.append(np.concatenate(parts)[np.concatenate(batches).argsort()])
+        sink.append(in_batches_by_length(counts, functools.partial(run, some), scale))
     return sink.matrix(), cut

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -52,12 +52,17 @@ class StandIn(Protocol):
     def __eigenpack_encoder__(self) -> TextEncoder: ...
 
 
-def batches_by_length(counts: np.ndarray, scale: int = 1) -> Iterator[np.ndarray]:
-    """Yield the places of texts of similar length, since padding costs as much as tokens do.
+def in_batches_by_length(
+    counts: np.ndarray, run: Callable[[np.ndarray], np.ndarray], scale: int = 1
+) -> np.ndarray:
+    """Return a row for each text, in order. `run` makes the rows of the texts at some places.
 
-    `counts` has each text's number of tokens, and `scale` multiplies the size of a batch.
+    Texts of similar length go together, since padding costs as much as tokens do. `counts` has each
+    text's number of tokens, and `scale` multiplies the size of a batch.
     """
-    order, done = np.argsort(-counts, kind="stable"), 0
+    order, done, parts = np.argsort(-counts, kind="stable"), 0, []
     while done < len(order):
         size = min(max(1, _BATCH_TOKENS // max(1, counts[order[done]])), _BATCH_TEXTS) * scale
-        yield order[done : (done := done + size)]
+        parts.append(run(order[done : done + size]))
+        done += size
+    return np.asarray(np.concatenate(parts)[order.argsort()])
