@@ -105,7 +105,7 @@ def _texts_of(source: Vectors, texts: Unchecked) -> list[str]:
             )
         batches = batches_of_vectors(source, Options(columns=[texts]))
         return [text for batch in batches for text in batch.texts]
-    if len(listed := [text for _, text in checked_strings(texts)]) != len(source):
+    if len(listed := list(checked_strings(texts))) != len(source):
         raise InputError(f"There are {len(listed):,} texts for {len(source):,} vectors.")
     return listed
 
@@ -138,7 +138,7 @@ def _real_queries(
             "The queries are texts, and there is no model to embed them. Give model=, or give "
             "Vectors that have the field 'text'."
         )
-    elif texts := [text for _, text in checked_strings(given)]:
+    elif texts := list(checked_strings(given)):
         matrix = teacher.embed(texts, True).matrix
     else:
         raise InputError("There are no queries.")

@@ -88,7 +88,7 @@ class StaticEncoder:
         if type(texts) is not list or not all(type(text) is str for text in texts):
             if isinstance(texts, str):
                 raise InputError("texts is one string; expected a list of them.")
-            texts = [text for _, text in checked_strings(texts)]
+            texts = list(checked_strings(texts))
         return self._table.vectors(texts)
 
     def save(self, path: PathLike) -> None:

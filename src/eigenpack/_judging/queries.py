@@ -62,7 +62,7 @@ def as_judged_queries(
     if isinstance(given, Mapping):
         ids, values = list(map(str, given)), list(given.values())
         if not values or any(isinstance(value, str) for value in values):
-            return JudgedQueries(ids, [text for _, text in checked_strings(values)], None)
+            return JudgedQueries(ids, list(checked_strings(values)), None)
         return JudgedQueries(ids, None, Vectors(values))
     if holds_texts(given):
         labels = given.index if hasattr(given, "iloc") else range(len(given))

@@ -73,7 +73,7 @@ def as_question(
 def _listed(text: Unchecked) -> list[str]:
     from .._text.embed import checked_strings
 
-    if not (texts := [each for _, each in checked_strings(text)]):
+    if not (texts := list(checked_strings(text))):
         raise InputError("There are no texts.")
     return texts
 

@@ -97,7 +97,9 @@ def embed(
     if isinstance(texts, Store):
         texts = as_vectors(texts)
     if not isinstance(texts, str | os.PathLike | DataFrame | Vectors):
-        batches = _with_labels(batched(checked_strings(texts)), keys, metadata)
+        batches = _with_labels(
+            batched((None, text) for text in checked_strings(texts)), keys, metadata
+        )
     elif keys is not None or metadata is not None:
         raise InputError("keys and metadata go with strings; a table or a folder has its own.")
     elif isinstance(texts, Vectors):
@@ -123,7 +125,7 @@ def is_prose(text: str) -> bool:
 
 def embed_strings(texts: Iterable[str], encoder: TextEncoder, as_queries: bool) -> Vectors:
     """Embed strings without keeping them as metadata, which is quickest for a query."""
-    if not (listed := [text for _, text in checked_strings(texts)]):
+    if not (listed := list(checked_strings(texts))):
         raise InputError("There are no texts.")
     matrix, cut = encoder.embed(listed, as_queries)
     encoder.settle()
@@ -191,8 +193,8 @@ def notify_of_cuts(encoder: TextEncoder, cut: int, count: int) -> None:
         )
 
 
-def checked_strings(texts: TextsLike) -> Iterator[tuple[None, str]]:
-    """Yield `(None, text)` for `batched`. Raise InputError if a text is not a valid string."""
+def checked_strings(texts: TextsLike) -> Iterator[str]:
+    """Yield each text. Raise InputError if one is not a valid string."""
     if not isinstance(texts, Iterable) or isinstance(texts, Mapping | Set | bytes | DataFrame):
         raise InputError(f"The texts are a {type(texts).__name__}; expected a list of strings.")
     for number, text in enumerate(texts):
@@ -202,7 +204,7 @@ def checked_strings(texts: TextsLike) -> Iterator[tuple[None, str]]:
             text.encode()
         except UnicodeError:
             raise InputError(f"Text {number} (counting from 0) is not valid Unicode.") from None
-        yield None, str(text)
+        yield str(text)
 
 
 def _with_labels(
