@@ -42,13 +42,13 @@ def fitted_table(counts: sparse.csr_array, directions: np.ndarray, start: np.nda
     usual = np.sqrt(np.mean(rarity[counts.indices] ** 2))
     penalty = np.float32(_PENALTY if start.any() else _PENALTY_FROM_ZERO)
     counts, start = (counts @ sparse.diags_array(rarity / usual)).tocsr()[:, used], start * usual
-    table = start.copy()
+    table, directions = start.copy(), unit_rows(directions)
+    plain = np.sqrt((counts * counts).sum(axis=1))
     for _ in track(range(_ROUNDS), "Fitting", _ROUNDS):
         lengths = np.linalg.norm(counts @ table[used], axis=1)
-        plain = np.sqrt((counts * counts).sum(axis=1))
         lengths = np.where(lengths > 1e-6 * plain, lengths, np.maximum(plain, 1))
         scaled = sparse.diags_array((1 / lengths).astype(np.float32)) @ counts
-        misses = unit_rows(directions) - scaled @ start[used]
+        misses = directions - scaled @ start[used]
         table[used] = start[used] + _ridge(
             scaled, misses.astype(np.float32), table[used] - start[used], penalty
         )
