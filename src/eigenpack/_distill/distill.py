@@ -24,7 +24,7 @@ from .static_encoder import StaticEncoder, StaticSummary
 from .table import Table
 from .vocabulary import INSIDE, Vocabulary, chosen_tokens, words_in
 
-MOST_TEXTS = 200_000  # A sample of this many rows is used. More are slower, and hardly better.
+MOST_TEXTS = 200_000  # A sample of this many rows is used. More take more time and memory.
 _FEWEST_TEXTS = 50
 _MOST_TOKENS = 36_000  # At a width of 384, this many rows take 7.5 MB.
 _HELD_OUT_SHARE = 0.05  # This share of the texts is kept from the fit, to measure it.

@@ -18,8 +18,8 @@ from .._core.container import Arrays, prefixed, section
 from .._engines.packed import PackedRows, pack_rows
 from .vocabulary import Vocabulary
 
-_BITS = 4  # Each value gets about this many bits. With 3, the encoder is measurably worse.
-_CELLS = 64  # The codec has this many cells. More save little, since the rows are spread evenly.
+_BITS = 4  # Each value gets about this many bits. Fewer make it smaller and rougher.
+_CELLS = 64  # The codec has this many cells. Each adds a centre to the file.
 
 
 @dataclass(frozen=True)

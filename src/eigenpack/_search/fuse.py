@@ -17,7 +17,7 @@ from .keyword_retriever import KeywordRetriever
 from .ranking import Ranking
 from .retrieve import Queries, Retriever, numbers_of
 
-_POOL = 50  # Each side gives at least this many hits. More are slower, and hardly better.
+_POOL = 50  # Each side gives at least this many hits. More are slower.
 _TAIL = 0.01  # The fiftieth hit scores this, and later ones less, so that they stay in order.
 _EVEN_CLARITY = 0.46  # At this clarity both sides count the same. More favours the vectors.
 _ENOUGH_MATCHED = 0.15  # A best hit with less of the query's weight is trusted less.

@@ -73,7 +73,7 @@ class VectorRetriever:
             return best_by_true_scores(
                 search, vectors.space, request.originals, matrix, depth, length, excluded
             )
-        # Fusion needs fifty rough scores. Reading their originals would treble its time.
+        # Fusion needs fifty rough scores. It does not spend time on their originals.
         if request.true_scores and vectors.rescores and request.mode == "vectors":
             return best_by_own_originals(search, vectors, matrix, depth, excluded)
         return search(matrix, depth, excluded)
