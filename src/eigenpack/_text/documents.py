@@ -15,19 +15,22 @@ from .._core.column_fit import is_text
 from .._core.errors import InputError, listing, notify
 from .._core.records import REMAINING
 from .._core.vectors import Vectors
+from .._documents.kinds import kind_of
+from .._documents.plain import cleaned, marked_encoding
 from .._io import formats
 from .._io.naming import TEXT_NAMES, find_column, plain_name
 from .._io.options import refuse_unused
-from .._io.source import Options, Source, log, reading
-from .._io.text_files import files_of, pieces
+from .._io.source import Options, Source, codec_name, log, reading
+from .._io.text_files import files_of
+from .document_files import files_named, texts_of
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 _TEXTS_AT_ONCE = 2048  # A batch ends at this many texts. More needs less padding, and more memory.
 _CHARACTERS_AT_ONCE = 2**22  # A batch also ends at this many characters. More takes more memory.
-_TEXT_SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst", ".html", ".htm")
-_NOT_PROSE = (".pdf", ".svg", ".eps", ".ps")  # These may decode as text, but are left out.
+_BEIR_COLUMNS = {"_id", "title", "text"}  # A table with these is embedded as BEIR does it.
+_WITHOUT_LINES = ("html", "pdf", "word", "notebook")  # Such a file is always one text.
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ def read_texts(name: str, options: Options, format: str | None = None) -> Texts:
     """Read all the texts of the table, text file or folder at the path `name`, as one batch."""
     import pyarrow as pa
 
-    each = list(text_batches(name, options, format))
+    each = list(text_batches(name, options, format, skips_blank=False))
     keys = [batch.keys for batch in each if batch.keys is not None]
     return Texts(
         [text for batch in each for text in batch.texts],
@@ -55,28 +58,49 @@ def read_texts(name: str, options: Options, format: str | None = None) -> Texts:
 
 
 def text_batches(
-    name: str, options: Options, format: str | None = None, whole: bool = False
+    name: str,
+    options: Options,
+    format: str | None = None,
+    whole: bool = False,
+    skips_blank: bool = True,
 ) -> Iterator[Texts]:
     """Yield the texts at the path `name` in batches, with each text also kept as metadata.
 
     A table gives its text column, a text file gives its lines, and a folder gives one text for each
     file. If `whole` is true, a single file is one text too, and white space is not stripped.
+    `skips_blank` is as `table_batches` takes it.
     """
-    paths, is_file = files_of(name), os.path.isfile(os.path.expanduser(name))
-    has_prose = not format and any(formats.suffix_of(path) in _TEXT_SUFFIXES for path in paths)
-    kind = format or (formats.known_format(paths[0], is_file) if paths else None)
-    if paths and not has_prose and kind in formats.TEXT_TABLES:
-        yield from table_batches(name, *read_table(name, options, format), options)
+    files, is_file = files_named(name), os.path.isfile(os.path.expanduser(name))
+    paths = list(files.paths.values())
+    if _are_tables(name, paths, format, is_file):
+        table, from_text = read_table(name, options, format)
+        yield from table_batches(name, table, from_text, options, skips_blank)
         return
     refuse_unused(name, replace(options, key=options.key or None), ("encoding",))
-    root = os.path.dirname(name) if is_file else name if os.path.isdir(name) else "."
-    named = _files(paths, root or ".", options, whole)
+    encoding = codec_name(options.encoding)
+    named: Iterable[tuple[str | None, str]] = texts_of(files, encoding)
+    if is_file and not whole and kind_of(paths[0]).name not in _WITHOUT_LINES:
+        named = _lines(Source(paths[0], options))
+    elif not whole:
+        named = ((key, text.strip()) for key, text in named)
     empty = True
-    for batch in batched(_lines(Source(paths[0], options)) if is_file and not whole else named):
+    for batch in batched(named):
         empty = False
         yield replace(batch, keys=None) if options.key is False else batch
     if empty:
-        raise InputError(f"{name} holds no text.")
+        raise InputError(
+            f"{name} holds no text{'' if is_file else ' that is not hidden or ignored'}."
+        )
+
+
+def _are_tables(name: str, paths: list[Path], format: str | None, is_file: bool) -> bool:
+    """Return whether the files are all parts of one table. Ignore files often name such data."""
+    if format:
+        return format in formats.TEXT_TABLES
+    if any(formats.known_format(path, asked=True) not in formats.TEXT_TABLES for path in paths):
+        return False
+    kinds = {formats.known_format(path, is_file) for path in paths or files_of(name)}
+    return not kinds.isdisjoint(formats.TEXT_TABLES)
 
 
 def batched(named: Iterable[tuple[str | None, str]]) -> Iterator[Texts]:
@@ -101,37 +125,15 @@ def batched(named: Iterable[tuple[str | None, str]]) -> Iterator[Texts]:
 
 
 def _lines(source: Source) -> Iterator[tuple[None, str]]:
+    with reading(source), source.open() as stream:
+        encoding = marked_encoding(stream.read(3), source.options.encoding)
+    source = Source(source.path, replace(source.options, encoding=encoding))
     with reading(source), source.open_text(newline=None) as stream:
-        for line in stream:
+        for line in map(cleaned, stream):
             if "\0" in line:
                 raise UnicodeError("it holds zero bytes")
             if line.strip():
                 yield None, line.removesuffix("\n")
-
-
-def _files(
-    paths: list[Path], root: str, options: Options, whole: bool
-) -> Iterator[tuple[str, str]]:
-    """Yield each file's path relative to `root`, and its text, stripped unless `whole` is true.
-
-    If there are several files, those that are not text, such as images, are skipped with a notice.
-    """
-    left_out = []
-    for path in paths:
-        suffix = formats.suffix_of(path)
-        if len(paths) > 1 and suffix in _NOT_PROSE:
-            left_out.append(path.name)
-            continue
-        try:
-            text = "".join(pieces(Source(path, options)))
-        except InputError:
-            if len(paths) == 1 or suffix in ("", *_TEXT_SUFFIXES):
-                raise
-            left_out.append(path.name)
-        else:
-            yield os.path.relpath(path, os.path.expanduser(root)), text if whole else text.strip()
-    if left_out:
-        notify(f"{len(left_out):,} file(s) are not text, and were left out: {listing(left_out)}.")
 
 
 def read_table(name: str, options: Options, format: str | None) -> tuple[pa.Table, bool]:
@@ -163,10 +165,14 @@ def read_table(name: str, options: Options, format: str | None) -> tuple[pa.Tabl
     return sink.table(), from_text
 
 
-def table_batches(name: str, table: pa.Table, from_text: bool, options: Options) -> Iterator[Texts]:
+def table_batches(
+    name: str, table: pa.Table, from_text: bool, options: Options, skips_blank: bool = False
+) -> Iterator[Texts]:
     """Yield a table's texts in batches. Several columns of text are joined with spaces.
 
     `from_text` says that every cell is text, so that the other columns' types must be inferred.
+    A row without text is left out with a notice if `skips_blank` is true, and is otherwise an
+    error.
     """
     import pyarrow as pa
     import pyarrow.compute as pc
@@ -178,15 +184,19 @@ def table_batches(name: str, table: pa.Table, from_text: bool, options: Options)
     left_out = [find_column(name, column, table.column_names) for column in options.exclude or ()]
     table = plain_table(table.drop_columns(left_out))
     chosen = _text_columns(name, table, options)
+    if (
+        not options.columns
+        and {*table.column_names} >= _BEIR_COLUMNS
+        and is_text(table["title"].type)
+    ):
+        chosen = ["title", "text"]
     filled = np.zeros(len(table), bool)
     for column in chosen:
         text = table[column]
         filled |= np.asarray(pc.match_substring_regex(text, r"[^\s\pZ]").fill_null(False), bool)
-    if not filled.all():
-        raise InputError(
-            f"{name}: the row(s) {listing(np.flatnonzero(~filled))} (counting from 0) have no "
-            "text. Drop them."
-        )
+    blank = f"{name}: the row(s) {listing(np.flatnonzero(~filled))} (counting from 0) have no text"
+    if not (filled.any() if skips_blank else filled.all()):
+        raise InputError(f"{blank}. Drop them.")
     key = find_column(name, options.key, table.column_names) if options.key else options.key
     candidates = table if key in chosen else table.drop_columns(chosen)
     key_name, keys, rest = split_keys(name, candidates, key, from_text)
@@ -196,9 +206,14 @@ def table_batches(name: str, table: pa.Table, from_text: bool, options: Options)
     mark = options.decimal or "."
     others = {c: infer_type(rest[c], mark) if from_text else rest[c] for c in rest.column_names}
     metadata = pa.table(kept | others)
+    table = table.select(chosen)
+    if not filled.all():
+        notify(f"{blank}, so {np.count_nonzero(~filled):,} row(s) were left out.")
+        table, metadata = table.filter(filled), metadata.filter(filled)
+        keys = np.flatnonzero(filled) if keys is None else keys[filled]
     for start in range(0, len(table), _TEXTS_AT_ONCE):
         span = slice(start, start + _TEXTS_AT_ONCE)
-        rows = zip(*(table[column][span].to_pylist() for column in chosen), strict=True)
+        rows = zip(*(column.to_pylist() for column in table[span].columns), strict=True)
         texts = [" ".join(filter(None, cells)) for cells in rows]
         yield Texts(texts, None if keys is None else keys[span], metadata[span], tuple(kept))
 
