@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +30,11 @@ def as_queries(view: ReadView, queries: Unchecked) -> Queries:
     """Convert a user's queries to a matrix, and check their width and model."""
     keys, is_single = None, False
     if type(queries) is not np.ndarray:
+        if holds_texts(queries) or (isinstance(queries, str) and _is_no_path(queries)):
+            raise InputError(
+                f"The queries are {queries!r:.60}; expected vectors, or the path of a file of "
+                "them. To search for a text, pass it as text=."
+            )
         if (named := named_rows(queries)) is not None:
             queries, is_single = named, np.ndim(queries) == 1
         if not isinstance(queries, list | tuple) and np.ndim(queries) != 1:
@@ -43,6 +50,12 @@ def as_queries(view: ReadView, queries: Unchecked) -> Queries:
     return Queries(
         native_rows(array if array.ndim == 2 else array[None]), is_single or array.ndim == 1, keys
     )
+
+
+def _is_no_path(text: str) -> bool:
+    """Return whether a string names no file, and does not look like a mistyped path or a glob."""
+    is_like_a_path = re.search(r"^[\w.~*-]*/\S|\.[\w*]{1,12}$", text)
+    return not is_like_a_path and not os.path.exists(text)
 
 
 def holds_texts(given: Unchecked) -> bool:

@@ -27,10 +27,12 @@ from .._core.model import given_prompts
 from .._core.progress import track
 from .._core.vectors import Documents, Vectors
 from .._io import as_vectors
+from .._io.options import refuse_unused
 from .._io.source import Options, RowSink
 from .documents import Texts, batched, batches_of_vectors, table_batches, text_batches
 from .encoders import open_encoder
 from .text_encoder import TextEncoder
+from .unknown_tokens import notify_of_unknown, unknown_count
 
 USUAL_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _IN_MEMORY = 2**25  # Past this many bytes, vectors go to a file. More spares the disk.
@@ -45,6 +47,7 @@ def embed(
     as_queries: bool = False,
     split: bool | int = False,
     columns: str | list[str] | None = None,
+    encoding: str = "utf-8-sig",
     device: DeviceLike = "auto",
     backend: str = "auto",
     query_prompt: str | None = None,
@@ -57,7 +60,8 @@ def embed(
     texts : strings, a table, Vectors with the field "text", or the path of a table, a text file or
     a folder
         A lone string that could be a path is taken for one. A file gives its lines, and a
-        folder its files, keyed by their paths.
+        folder its files, keyed by their paths. A PDF, a Word file, a web page or a notebook is one
+        text. A folder's hidden files, and those that its ignore files name, are left out.
     model : str, path, Encoder, function or SentenceTransformer
         A name or a path leads to a sentence-transformers model, a model that eigenpack saved, or a
         file of word vectors, which gives each text the mean of its words.
@@ -70,6 +74,8 @@ def embed(
         A passage's metadata has its `source` (the text's key), `start` (in characters) and `text`.
     columns : str or list of str, optional
         These columns of a table hold the text.
+    encoding : str
+        This is the encoding of files that have no byte-order mark.
     device : str or torch.device
         The encoder runs on this device, such as "auto", "cpu" or "cuda".
     backend : "auto", "onnx" or "torch"
@@ -91,14 +97,16 @@ def embed(
     FileNotFoundError
         If the path or the model is not found.
     """
-    options = Options(columns=[columns] if isinstance(columns, str) else columns)
+    options = Options(columns=[columns] if isinstance(columns, str) else columns, encoding=encoding)
     if isinstance(texts, str) and is_prose(texts):
         texts = [texts]
     if isinstance(texts, Store):
         texts = as_vectors(texts)
+    if not isinstance(texts, str | os.PathLike):
+        refuse_unused("The texts", replace(options, columns=None), ())
     if not isinstance(texts, str | os.PathLike | DataFrame | Vectors):
         batches = _with_labels(
-            batched((None, text) for text in checked_strings(texts)), keys, metadata
+            batched((None, text) for text in _noting_paths(texts)), keys, metadata
         )
     elif keys is not None or metadata is not None:
         raise InputError("keys and metadata go with strings; a table or a folder has its own.")
@@ -106,7 +114,7 @@ def embed(
         batches = batches_of_vectors(texts, options)
     elif isinstance(texts, DataFrame):
         table = as_metadata(texts, 0)
-        batches = table_batches("The table", table, False, options) if table else iter([])
+        batches = table_batches("The table", table, False, options, True) if table else iter([])
     else:
         batches = text_batches(os.fspath(texts), options, whole=bool(split))
     prompts = given_prompts(query_prompt, document_prompt)
@@ -130,6 +138,8 @@ def embed_strings(texts: Iterable[str], encoder: TextEncoder, as_queries: bool) 
     matrix, cut = encoder.embed(listed, as_queries)
     encoder.settle()
     notify_of_cuts(encoder, cut, len(listed))
+    if not as_queries:
+        notify_of_unknown(encoder, unknown_count(encoder, listed), len(listed))
     return Vectors(matrix, model=encoder.model or None)
 
 
@@ -144,7 +154,7 @@ def embed_batches(
     """
     if (first := next(batches, None)) is None:
         raise InputError("There are no texts.")
-    encoder, count, cut = load(), 0, 0
+    encoder, count, cut, unknown = load(), 0, 0, 0
     batches, blank = chain([first], batches), list[str]()
     if split:
         from .passages import passages
@@ -153,6 +163,7 @@ def embed_batches(
     for batch in track(batches, "Embedding"):
         matrix, more = encoder.embed(batch.texts, as_queries)
         count, cut = count + len(matrix), cut + more
+        unknown += unknown_count(encoder, batch.texts)
         part = Vectors(
             matrix, keys=batch.keys, metadata=batch.metadata, model=encoder.model or None
         )
@@ -162,6 +173,7 @@ def embed_batches(
         raise InputError("There are no passages: every text is blank.")
     encoder.settle()
     notify_of_cuts(encoder, cut, count)
+    notify_of_unknown(encoder, unknown, count)
 
 
 def join_parts(parts: Iterable[Vectors]) -> Vectors:
@@ -205,6 +217,17 @@ def checked_strings(texts: TextsLike) -> Iterator[str]:
         except UnicodeError:
             raise InputError(f"Text {number} (counting from 0) is not valid Unicode.") from None
         yield str(text)
+
+
+def _noting_paths(texts: TextsLike) -> Iterator[str]:
+    """Yield each text, with a notice if the first is the path of a file or a folder."""
+    for number, text in enumerate(checked_strings(texts)):
+        if not number and re.search(r"/|\.\w{1,8}$", text) and os.path.exists(text):
+            notify(
+                f"The text {text!r} is also a path. Strings in a list are embedded as they are. "
+                "To embed what files hold, give one path, folder or glob, outside a list."
+            )
+        yield text
 
 
 def _with_labels(

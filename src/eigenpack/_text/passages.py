@@ -40,7 +40,7 @@ def passages(
     selects the prompt for which room is left. The keys of the documents that give no passage are
     appended to `blank`.
     """
-    splitter = _splitter(encoder, size, as_queries)
+    splitter = splitter_for(encoder, size, as_queries)
     done = 0
     for batch in batches:
         row_numbers = np.arange(done, done := done + len(batch.texts))
@@ -66,14 +66,13 @@ def passages(
             yield Texts(list(texts), np.array(keys, object), table)
 
 
-def _splitter(encoder: TextEncoder, size: bool | int, as_queries: bool) -> TextSplitter:
+def splitter_for(encoder: TextEncoder, size: bool | int, as_queries: bool) -> TextSplitter:
+    """Return what cuts a text into passages. The arguments are those of `passages`."""
     require_extra("text", "semantic_text_splitter")
     from semantic_text_splitter import TextSplitter
 
     fixed = 0
-    if (tokenizer := encoder.tokenizer()) is not None:
-        tokenizer.no_truncation()
-        tokenizer.no_padding()
+    if (tokenizer := encoder.plain_tokenizer) is not None:
         fixed = len(tokenizer.encode(encoder.prompt(as_queries)))
     room = max(1, (encoder.token_limit or _NO_LIMIT) - fixed - _PROMPT_MARGIN)
     tokens = min(_USUAL_TOKENS, room) if size is True else whole_number("split", size, 1, room)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -37,6 +38,14 @@ class TextEncoder:
     def tokenizer(self) -> Tokenizer | None:
         """Return a new copy of its tokenizer, or None if that is not known."""
         return None
+
+    @cached_property
+    def plain_tokenizer(self) -> Tokenizer | None:
+        """Return a shared copy of its tokenizer that neither cuts nor pads, for counting tokens."""
+        if (tokenizer := self.tokenizer()) is not None:
+            tokenizer.no_truncation()
+            tokenizer.no_padding()
+        return tokenizer
 
     def settle(self) -> None:
         """Forget any vectors that were kept in case of a failure. The job has all of them now."""
