@@ -8,7 +8,7 @@ from .._codec.space import check_vectors
 from .._collection.collection import Collection
 from .._core.container import holds_shards, is_saved
 from .._core.errors import InputError
-from .._core.model import as_model
+from .._core.model import as_model, given_prompts
 from .._core.vectors import Vectors
 from .._index.keywords import check_fields
 from .._io.formats import known_format
@@ -19,12 +19,14 @@ from .._search.embedding import EncoderChoice
 from .._text.documents import text_batches
 from .changing import changing
 from .inputs import (
+    DocumentPrompt,
     EndpointUrl,
     IndexPath,
     Input,
     Keywords,
     Language,
     ModelName,
+    QueryPrompt,
     Reader,
     Split,
     Tokens,
@@ -54,6 +56,8 @@ def run(
     ] = None,
     model: ModelName = None,
     endpoint: EndpointUrl = None,
+    query_prompt: QueryPrompt = None,
+    document_prompt: DocumentPrompt = None,
     keywords: Keywords = None,
     language: Language = None,
     texts: Annotated[
@@ -68,10 +72,12 @@ def run(
     An index is not fitted again. If INDEX does not exist, a collection is made there.
     """
     settings = as_keyword_settings(keywords or None, language)
+    prompts = given_prompts(query_prompt, document_prompt)
     if texts or split or tokens or endpoint:
-        vectors = _embedded(
-            reader, source, path, model, endpoint, split if tokens is None else tokens
-        )
+        size = split if tokens is None else tokens
+        vectors = _embedded(reader, source, path, model, endpoint, prompts, size)
+    elif prompts:
+        raise InputError("--query-prompt and --document-prompt go with --texts or --split.")
     else:
         vectors = reader(source)
         record_model(vectors, model)
@@ -126,7 +132,13 @@ def _add_shard(path: Path, vectors: Vectors, replace: bool, as_json: bool) -> No
 
 
 def _embedded(
-    reader: Reader, source: str, path: Path, name: str | None, endpoint: str | None, size: int
+    reader: Reader,
+    source: str,
+    path: Path,
+    name: str | None,
+    endpoint: str | None,
+    prompts: dict[str, str],
+    size: int,
 ) -> Vectors:
     """Embed the texts of `source`, for adding to the store at `path`.
 
@@ -139,5 +151,6 @@ def _embedded(
     given = chosen_model(name, endpoint, held)
     choice = EncoderChoice(held, given if given or is_saved(path) else USUAL_MODEL)
     batches = text_batches(source, reader.options, reader.format, bool(size))
-    vectors = join_parts(embed_batches(batches, partial(choice.opened, str(path)), False, size))
+    load = partial(choice.for_new_rows, str(path), prompts)
+    vectors = join_parts(embed_batches(batches, load, False, size))
     return with_model_name(vectors, held) if held else vectors

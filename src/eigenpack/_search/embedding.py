@@ -52,6 +52,23 @@ class EncoderChoice(NamedTuple):
             return open_encoder(text_model(self.model, recorder))
         return encoder_like(self.model, self.given)
 
+    def for_new_rows(self, recorder: str, prompts: dict[str, str]) -> TextEncoder:
+        """Open the encoder with `prompts`, which must be the model's own if it has recorded any."""
+        from .._text.encoders import open_encoder
+
+        if not prompts:
+            return self.opened(recorder)
+        if (model := self.model) is None or not (model.revision or model.prompts or model.by_role):
+            given = text_model(model, recorder) if self.given is None else self.given
+            return open_encoder(given, prompts)
+        for role, prompt in prompts.items():
+            if prompt != (held := model.prompts.get(role, "")):
+                raise InputError(
+                    f"{role}_prompt is {prompt!r}, but {recorder} was made with {held!r}. Leave it "
+                    "out, or change it with reembed."
+                )
+        return self.opened(recorder)
+
     def embedded(self, texts: list[str], as_queries: bool, recorder: str) -> Vectors:
         """Embed a list of texts. `recorder` is what an error calls the store."""
         from .._text.embed import embed_strings
