@@ -10,6 +10,7 @@ from ._core.version import __version__ as __version__
 # Type checkers find the same names in __init__.pyi.
 _NAMES_BY_MODULE = {
     "._collection.collection": "Collection",
+    "._collection.sync.result": "Synced",
     "._core.errors": "FormatError InputError Notice",
     "._core.vectors": "Vectors",
     "._distill.distill": "distill",

@@ -1,5 +1,6 @@
 # These are the public names, for type checkers. `__init__.py` lists them too.
 from ._collection.collection import Collection as Collection
+from ._collection.sync.result import Synced as Synced
 from ._core.errors import FormatError as FormatError
 from ._core.errors import InputError as InputError
 from ._core.errors import Notice as Notice

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
@@ -26,7 +26,7 @@ from .._core.accepted import (
     WhereLike,
 )
 from .._core.errors import InputError, one_of, whole_number
-from .._core.files import destination, existing
+from .._core.files import destination, existing, locked
 from .._core.keys import as_keys, check_distinct
 from .._core.limits import MAX_ROWS
 from .._core.model import given_prompts
@@ -55,6 +55,7 @@ from .view import CollectionView
 
 if TYPE_CHECKING:
     from .._distill.static_encoder import StaticEncoder
+    from .sync.result import Synced
 
 log = logging.getLogger("eigenpack")
 
@@ -258,6 +259,73 @@ class Collection(Searchable):
         """
         with self._writing() as view:
             return writing.remove(view, rows_to_remove(view, keys, where))
+
+    def sync(
+        self,
+        folder: PathLike,
+        *,
+        include: str | Iterable[str] | None = None,
+        exclude: str | Iterable[str] | None = None,
+        prefix: str = "",
+        metadata: Mapping[str, object] | None = None,
+        split: bool | int = True,
+        encoding: str = "utf-8-sig",
+        follow_links: bool = False,
+        moved_from: PathLike | None = None,
+        query_prompt: str | None = None,
+        document_prompt: str | None = None,
+    ) -> Synced:
+        """Make the collection hold the passages of a folder's documents, as they are now.
+
+        Only passages with new text are embedded, and each document changes in one transaction. A
+        document's rows are removed once its file is deleted or left out, but not while it cannot be
+        read. No other rows are touched. A new collection gets keywords and, if it has no model, the
+        default one of `embed`.
+
+        Parameters
+        ----------
+        folder : path
+            Its hidden files, and those that ignore files name, are left out.
+        include, exclude : str or list of str, optional
+            Only the files that match `include`, and not `exclude`, are read. These are patterns as
+            in .gitignore, such as "*.md" or "drafts/".
+        prefix : str
+            This goes before each file's path in its `source`, so that several folders can differ.
+        metadata : dict, optional
+            Every passage gets these fields.
+        split, encoding, query_prompt, document_prompt
+            These are as `embed` takes them. The prompts are for a new collection.
+        follow_links : bool
+            Read what symbolic links lead to, even outside the folder.
+        moved_from : path, optional
+            The folder was last synced from this place.
+
+        Raises
+        ------
+        InputError
+            If a document's name is taken by another folder's or by other rows, the collection has
+            rows but no model for texts, or this thread has a transaction open.
+        FileNotFoundError
+            If the folder is missing. Nothing is removed then.
+        """
+        from .._documents.listing import Choice
+        from .._text.embed import USUAL_MODEL
+        from .sync.files import Recipe
+        from .sync.passage_vectors import PassageVectors
+        from .sync.run import SyncRun, documents_folder
+
+        root, choice = documents_folder(folder), Choice(include, exclude)
+        recipe = Recipe.of(prefix, metadata, split, encoding)
+        prompts = given_prompts(query_prompt, document_prompt)
+        self._database.refuse_inside_transaction("A sync")
+        with locked(self._database.path.parent / "sync"):
+            with self._shared.reading() as view:
+                given = self._given.encoder
+                if given is None and view.model is None and not view.width:
+                    given = USUAL_MODEL
+                model = PassageVectors(EncoderChoice(view.model, given), prompts, recipe.split)
+            run = SyncRun(self._shared, self._writing, recipe, model)
+            return run.complete(root, choice, follow_links, moved_from)
 
     def get(
         self,

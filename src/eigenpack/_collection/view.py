@@ -70,7 +70,7 @@ class CollectionView:
     def move_to(self, head: Head) -> None:
         """Finish a change by writing `head` to the database.
 
-        Afterwards only the view's `head` attribute is up to date.
+        Afterwards only the view's `head` and `model` are up to date.
         """
         migrate(self.connection)
         write_head(self.connection, head)
@@ -85,7 +85,7 @@ class CollectionView:
 
     @property
     def model(self) -> Model | None:
-        model = self.settings.model
+        model = self.head.settings.model
         return model and model.seen_from(self.database.path.parent)
 
     @property

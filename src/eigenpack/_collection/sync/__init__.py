@@ -1,0 +1,1 @@
+"""Keeping a collection in step with a folder of documents."""
