@@ -17,7 +17,7 @@ from .._core.errors import FormatError, InputError, Notice
 from .._core.progress import display
 from .._core.results import printable
 from .._core.version import __version__
-from .output import progress_bar
+from .output import error_message, progress_bar
 
 COMMANDS = (
     "pack",
@@ -27,6 +27,7 @@ COMMANDS = (
     "info",
     "keywords",
     "calibrate",
+    "sync",
     "add",
     "remove",
     "backup",
@@ -95,7 +96,7 @@ def main(arguments: list[str] | None = None) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except (InputError, FormatError, KeyError, OSError, ModuleNotFoundError, MemoryError) as error:
-        print(f"Error: {printable(_message(error))}", file=sys.stderr)
+        print(f"Error: {printable(error_message(error))}", file=sys.stderr)
         sys.exit(1)
     finally:
         display.reset(shown)
@@ -120,9 +121,3 @@ class _Stderr(logging.Handler):
 
 def _show_notice(message: Warning | str, *_: object, **__: object) -> None:
     print(f"Note: {printable(message)}", file=sys.stderr)
-
-
-def _message(error: Exception) -> str:
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return str(error.args[0]) if isinstance(error, KeyError) else str(error) or "out of memory"

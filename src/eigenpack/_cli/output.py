@@ -26,6 +26,12 @@ def show(result: object, as_json: bool, text: object = None) -> None:
         print(result if text is None else text)
 
 
+def error_message(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error.args[0]) if isinstance(error, KeyError) else str(error) or "out of memory"
+
+
 def progress_bar(steps: Iterable[T], label: str, total: int | None) -> Iterator[T]:
     from rich.console import Console
     from rich.progress import Progress, TimeElapsedColumn
