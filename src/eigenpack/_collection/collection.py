@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
@@ -25,12 +24,10 @@ from .._core.accepted import (
     VectorsLike,
     WhereLike,
 )
-from .._core.errors import InputError, one_of, whole_number
+from .._core.errors import InputError, one_of
 from .._core.files import destination, existing, locked
 from .._core.keys import as_keys, check_distinct
-from .._core.limits import MAX_ROWS
 from .._core.model import given_prompts
-from .._core.values import Record
 from .._core.vectors import Vectors
 from .._index.index import Index
 from .._index.pack import OPTIMIZE, as_recall
@@ -42,13 +39,15 @@ from .._search.describe import vectors_at
 from .._search.embedding import EncoderChoice, rows_to_distill
 from .._search.removals import rows_to_remove
 from .._search.searchable import Searchable
-from .._search.select import chosen_rows, rows_of
+from .._search.select import page_of_rows, rows_of
 from .._search.store import ReadView
-from . import kept_queries, large_records, maintenance, reading, upkeep, writing
+from . import kept_queries, large_records, maintenance, upkeep, writing
 from .folder import Head, opening
 from .given_model import GivenModel
+from .keeper import UPKEEP, Keeper
 from .keywords import check_has_text
 from .quality import stated_quality
+from .replica import Replica
 from .settings import CollectionSettings
 from .shared_replica import SharedReplica
 from .view import CollectionView
@@ -56,8 +55,6 @@ from .view import CollectionView
 if TYPE_CHECKING:
     from .._distill.static_encoder import StaticEncoder
     from .sync.result import Synced
-
-log = logging.getLogger("eigenpack")
 
 
 class Collection(Searchable):
@@ -82,6 +79,9 @@ class Collection(Searchable):
     keywords : str or list of str, optional
     language : str, optional
         These are as `index_keywords` takes them. By default they are as the folder has them.
+    upkeep : "foreground" or "background"
+        In the background, a process of low priority refits the index, so that no search or write
+        waits for that. `close` stops it.
 
     Raises
     ------
@@ -101,8 +101,9 @@ class Collection(Searchable):
         model: EncoderLike | None = None,
         keywords: FieldsLike | None = None,
         language: str | None = None,
+        upkeep: str = "foreground",
     ) -> None:
-        usual = CollectionSettings()
+        usual, mode = CollectionSettings(), one_of("upkeep", upkeep, UPKEEP)
         asked = CollectionSettings(
             usual.metric if metric is None else one_of("metric", metric, METRICS),
             usual.recall if recall is None else as_recall(recall),
@@ -112,9 +113,9 @@ class Collection(Searchable):
         )
         self._given = given = GivenModel.of(model)
         self._written: Head | None = None  # the head after this object's last change
-        self._failed_at = Head()  # the head at which upkeep last failed
         with opening(path, asked) as self._database:
             self._shared = SharedReplica(self._database)
+            self._keeper = Keeper(self._shared, mode)
             with self._shared.reading() as view:
                 head, held = view.head, view.settings
             if metric is not None and held.metric_is_open:
@@ -130,7 +131,7 @@ class Collection(Searchable):
                 self.index_keywords(keywords, language=language)
             elif asked.keywords and held.keywords:
                 _check_same_keywords(asked.keywords, held.keywords, path)
-            self._keep_up(head)
+            self._keeper.keep_up(head)
 
     def _choose_metric(self, metric: str) -> Head:
         with self._shared.writing() as view:
@@ -151,8 +152,8 @@ class Collection(Searchable):
         self._written = self._written if kind is None else None
         self.close()
 
-    def __reduce__(self) -> tuple[Callable[[Path], Collection], tuple[Path]]:
-        return _reopened, (self._database.path,)
+    def __reduce__(self) -> tuple[Callable[[Path, str], Collection], tuple[Path, str]]:
+        return _reopened, (self._database.path, self._keeper.mode)
 
     def __repr__(self) -> str:
         if self._database.closed:
@@ -164,20 +165,21 @@ class Collection(Searchable):
 
         Nothing is lost without this call, but the next opening may be slower.
         """
-        self._keep_up(self._written, upkeep.LOOSE_SHARE_AT_CLOSE)
+        self._keeper.close(self._written)
         large_records.end_holds(self._database)
         self._database.close()
-        self._shared = SharedReplica(self._database)
+        self._shared.replica = Replica()  # This lets go of the mapped file.
 
     @property
     def quality(self) -> Quality:
         """The index's size, and its recall on the rows that are there now.
 
-        If that recall is not known, this waits for it to be measured, except inside a transaction.
+        If that recall is not known, this waits for it to be measured, except inside a transaction
+        or with upkeep in the background.
         """
         quality = self._quality()
         if quality.stale and not self._database.open_blocks:
-            upkeep.keep_up(self._database, wait=True)
+            self._keeper.catch_up()
             quality = self._quality()
         return quality
 
@@ -343,23 +345,7 @@ class Collection(Searchable):
         Raises KeyError for a missing key, and InputError for a key that repeats.
         """
         with self._shared.reading() as view:
-            return vectors_at(view, _page(view, keys, where, limit, offset))
-
-    def records(
-        self,
-        keys: KeysLike | None = None,
-        *,
-        where: WhereLike | None = None,
-        limit: int | None = None,
-        offset: int = 0,
-    ) -> list[Record]:
-        """Return a dict of metadata for each row that `get` would give, with the values as added.
-
-        Raises KeyError for a missing key.
-        """
-        with self._shared.reading() as view:
-            _, records, places = view.labels_at(_page(view, keys, where, limit, offset))
-        return records.dicts_at(places)
+            return vectors_at(view, page_of_rows(view, keys, where, limit, offset))
 
     def transaction(self) -> AbstractContextManager[None, None]:
         """Return a context manager that commits its block's changes together, or none if it raises.
@@ -368,7 +354,7 @@ class Collection(Searchable):
         its changes until it ends. Other writers wait, but another task of the same event loop
         cannot, and that task's write raises InputError. Blocks may nest.
         """
-        return self._shared.transaction(lambda _: self._keep_up(self._written))
+        return self._shared.transaction(lambda _: self._keeper.keep_up(self._written))
 
     def calibrate(self, queries: VectorsLike | TextsLike) -> Quality:
         """Keep real queries, tune the index on them, and return the `quality` that they measure.
@@ -549,30 +535,7 @@ class Collection(Searchable):
 
     def _after_writing(self, view: CollectionView) -> None:
         self._written = view.head
-        self._keep_up(view.head)
-
-    def _keep_up(self, head: Head | None, share: float = upkeep.LOOSE_SHARE) -> None:
-        """Run upkeep if the index file is lost, or enough rows have changed as of `head`.
-
-        `share` is the fraction of the rows that must have changed. A failure is only logged,
-        because the rows are already committed and searches are correct without the file. Until a
-        new file is written, upkeep is retried only once the pending changes have doubled. `head`
-        only says whether upkeep may be due, so it need not have been committed.
-        """
-        if head is None or self._database.closed or self._database.open_blocks:
-            return
-        replica, failed = self._shared.replica, self._failed_at
-        is_current = replica.generation == head.generation
-        lost = is_current and head.checksum and not replica.file
-        is_outdated = is_current and upkeep.are_keywords_due(head, replica.file, share)
-        failed_lately = failed.generation == head.generation and head.pending < 2 * failed.pending
-        if failed_lately or not (lost or is_outdated or upkeep.is_due(head, share)):
-            return
-        try:
-            upkeep.keep_up(self._database, share)
-        except (OSError, MemoryError, InputError) as error:
-            self._failed_at = head
-            log.warning("The collection's index could not be written, so it is slower: %s", error)
+        self._keeper.keep_up(view.head)
 
 
 def _check_same_keywords(asked: KeywordSettings, held: KeywordSettings, path: PathLike) -> None:
@@ -587,20 +550,5 @@ def _listed(texts: Unchecked) -> list[str]:
     return list(texts)
 
 
-def _reopened(database: Path) -> Collection:
-    return Collection(existing(database).parent)
-
-
-def _page(
-    view: CollectionView,
-    keys: KeysLike | None,
-    where: WhereLike | None,
-    limit: int | None,
-    offset: int,
-) -> np.ndarray:
-    """Return the ids of the rows that `get` gives for these arguments."""
-    offset = min(whole_number("offset", offset, 0), MAX_ROWS)
-    limit = MAX_ROWS if limit is None else min(whole_number("limit", limit, 0), MAX_ROWS)
-    if keys is None and where is None:
-        return reading.some_ids(view.connection, limit, offset)
-    return chosen_rows(view, keys, where)[offset : offset + limit]
+def _reopened(database: Path, mode: str = "foreground") -> Collection:
+    return Collection(existing(database).parent, upkeep=mode)

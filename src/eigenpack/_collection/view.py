@@ -130,6 +130,9 @@ class CollectionView:
     def live_rows(self) -> np.ndarray:
         return reading.some_ids(self.connection) if self._replica is None else self._replica.ids
 
+    def some_rows(self, limit: int, offset: int) -> np.ndarray:
+        return reading.some_ids(self.connection, limit, offset)
+
     @property
     def keywords(self) -> LocalKeywords | None:
         if (settings := self.settings.keywords) is None:

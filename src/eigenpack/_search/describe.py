@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._core.blocks import spans
+from .._core.keys import Key
 from .._core.values import Record
 from .._core.vectors import Origin, Vectors
 from .._engines.found import NO_ROW
@@ -56,6 +57,13 @@ def records_at(view: ReadView, rows: np.ndarray) -> Iterator[Record]:
     for span in spans(len(rows), 1, _RECORDS_AT_ONCE):
         _, metadata, places = view.fields.labels_at(rows[span])
         yield from metadata.records_at(places) if metadata else [{}] * len(places)
+
+
+def dicts_at(view: ReadView, rows: np.ndarray, with_keys: bool) -> list[Record] | dict[Key, Record]:
+    """Return each row's metadata as users get it, in a list or by key."""
+    keys, metadata, places = view.fields.labels_at(rows)
+    dicts = metadata.dicts_at(places) if metadata else [{} for _ in places]
+    return dict(zip(keys.tolist(), dicts, strict=True)) if with_keys else dicts
 
 
 def texts_at(view: ReadView, settings: KeywordSettings, rows: np.ndarray) -> Iterator[list[str]]:

@@ -15,6 +15,7 @@ from .._core.accepted import (
     EncoderLike,
     ExcludeLike,
     FiltersLike,
+    Json,
     KeysLike,
     RerankerLike,
     TextsLike,
@@ -31,7 +32,8 @@ from .._planning.calibration import distinct_queries
 from .._planning.quality import Quality
 from . import analogy as analogies
 from .arguments import Queries, as_queries, holds_texts
-from .describe import describe, hits_at, vectors_at
+from .around import rows_around
+from .describe import describe, dicts_at, hits_at, vectors_at
 from .embedding import EncoderChoice
 from .facets import value_counts
 from .hits import Hits
@@ -40,7 +42,7 @@ from .pipeline import ranked
 from .plain_keywords import plain_keyword_hits
 from .question import Question, as_question
 from .request import Options, SearchRequest, Terms, request_for
-from .select import chosen_rows, rows_of, select, selected_rows
+from .select import chosen_rows, page_of_rows, rows_of, select, selected_rows
 from .store import ReadView
 from .threshold import notify_of_rough_scores, past_threshold
 from .vector_retriever import QUERIES_AT_ONCE, with_true_scores
@@ -457,6 +459,34 @@ class Searchable:
         """
         with self.__eigenpack_view__() as view:
             return view.keys.count if where is None else len(chosen_rows(view, None, where))
+
+    def records(
+        self,
+        keys: KeysLike | None = None,
+        *,
+        where: WhereLike | None = None,
+        limit: int | None = None,
+        offset: int = 0,
+        with_keys: bool = False,
+    ) -> Json:
+        """Return a list with each row's metadata as a dict or, `with_keys`, a dict of those by key.
+
+        The rows are those of `keys`, or else all rows in order, that pass `where`. The first
+        `offset` of them are skipped, and at most `limit` are returned.
+
+        Raises KeyError for a missing key.
+        """
+        with self.__eigenpack_view__() as view:
+            return dicts_at(view, page_of_rows(view, keys, where, limit, offset), with_keys)
+
+    def around(self, key: str, count: int = 1, *, with_keys: bool = False) -> Json:
+        """Return the records of a passage and of up to `count` on each side, as `records` does.
+
+        They are of one document, in order. Raises KeyError for a missing key, and InputError for
+        one that is not a passage's.
+        """
+        with self.__eigenpack_view__() as view:
+            return dicts_at(view, rows_around(view.keys, key, count), with_keys)
 
     def decode(self, keys: KeysLike | None = None, *, where: WhereLike | None = None) -> Vectors:
         """Return the vectors as they are stored, of shape (n, width).

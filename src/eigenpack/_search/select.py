@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.accepted import KeysLike, WhereLike
-from .._core.errors import InputError
+from .._core.errors import InputError, whole_number
 from .._core.keys import as_keys, missing_key
+from .._core.limits import MAX_ROWS
 from .._filters.conditions import (
     EVERY_ROW,
     HAS_FIELD,
@@ -19,7 +20,7 @@ from .._filters.conditions import (
     shared,
     tests_in,
 )
-from .store import Fields, Keys, ReadView
+from .store import Fields, Keys, PagedKeys, ReadView
 
 
 class Selection(NamedTuple):
@@ -54,6 +55,17 @@ def chosen_rows(view: ReadView, keys: KeysLike | None, where: WhereLike | None) 
     """Return the rows of `keys`, or else all rows, that pass `where`. Every key must exist."""
     rows = None if keys is None else rows_of(view.keys, as_keys(keys))
     return selected_rows(view, Selection(rows, as_condition(where)))
+
+
+def page_of_rows(
+    view: ReadView, keys: KeysLike | None, where: WhereLike | None, limit: int | None, offset: int
+) -> np.ndarray:
+    """Return at most `limit` of `chosen_rows`, after the first `offset`."""
+    offset = min(whole_number("offset", offset, 0), MAX_ROWS)
+    limit = MAX_ROWS if limit is None else min(whole_number("limit", limit, 0), MAX_ROWS)
+    if keys is None and where is None and isinstance(view.keys, PagedKeys):
+        return view.keys.some_rows(limit, offset)
+    return chosen_rows(view, keys, where)[offset : offset + limit]
 
 
 def rows_of(store: Keys, keys: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ were added. One object may play several of the parts.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -75,6 +75,14 @@ class RowMetadata(Protocol):
 
     def picked(self, places: np.ndarray) -> RowMetadata:
         """Return a copy of only those rows, numbered from 0, which can be pickled."""
+
+
+@runtime_checkable
+class PagedKeys(Protocol):
+    """Keys that can give a page of their rows more quickly than all of them."""
+
+    def some_rows(self, limit: int, offset: int) -> np.ndarray:
+        """Return at most `limit` of the live rows, after the first `offset`."""
 
 
 class Fields(Protocol):
