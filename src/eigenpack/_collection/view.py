@@ -12,12 +12,13 @@ import numpy as np
 from .._codec.space import Space
 from .._core.keys import SUGGESTION_POOL, Key
 from .._core.model import Model
+from .._core.recent import RECENT_FIELDS, keep_recent
 from .._filters.conditions import Condition, rows_passing
 from .._index.state import IndexState
 from .._keywords.keyword_index import KeywordIndex
 from .._keywords.settings import KeywordSettings
 from .._search.local_keywords import LocalKeywords
-from .._search.recent_filters import keep_recent
+from .._search.recent_filters import RECENT_FILTERS
 from .._search.store import Candidates, Groups
 from . import large_records, reading
 from .database import Database
@@ -124,7 +125,7 @@ class CollectionView:
         if known := replica.followed.get(text):
             known = known.following(self.connection, self.head, contents, condition)
         known = known or FollowedFilter.of(self.head, contents, self.passing(condition))
-        keep_recent(replica.followed, text, known)
+        keep_recent(replica.followed, text, known, RECENT_FILTERS)
         return replica.passing(known)
 
     def live_rows(self) -> np.ndarray:
@@ -151,7 +152,11 @@ class CollectionView:
         from .fields import FieldIndex
 
         known = self.replica.derived
-        return up_to_date(self.connection, self.head, known, f"field {name}", FieldIndex(name))
+        if (own := f"field {name}") not in known:
+            fields = [each for each in list(known) if each.startswith("field ")]
+            for oldest in fields[: 1 - RECENT_FIELDS]:
+                known.pop(oldest, None)
+        return up_to_date(self.connection, self.head, known, own, FieldIndex(name))
 
     def passing(self, condition: Condition) -> np.ndarray:
         return rows_passing(

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._codec.space import Space
 from .._core.keys import SUGGESTION_POOL, Key
+from .._core.recent import RECENT_FIELDS, recently
 from .._engines.engine import Engine, PickedRows, Rows
 from .._filters.conditions import HAS_FIELD, Condition, Test, distinct, rows_passing
 from .._keywords.keyword_index import KeywordIndex
@@ -194,9 +195,7 @@ class Contents:
         """
         if self.metadata is None:
             return np.full(self.starts[-1], -1), [None]
-        if name not in self._groups:
-            self._groups[name] = self.metadata.groups(name)
-        return self._groups[name]
+        return recently(self._groups, name, partial(self.metadata.groups, name), RECENT_FIELDS)
 
     @cached_property
     def keyword_index(self) -> KeywordIndex | None:

@@ -12,6 +12,7 @@ import numpy as np
 from .._core.accepted import Json
 from .._core.column_fit import sparse_columns
 from .._core.errors import FormatError
+from .._core.recent import RECENT_FIELDS, recently
 from .._core.records import REMAINING
 from .._core.results import json_ready
 from .._core.values import Record
@@ -93,9 +94,8 @@ class Metadata:
         """
         from .._filters.table_fields import field_in, whole_values
 
-        if name not in self._fields:
-            self._fields[name] = field_in(self.table, name)
-        return self._fields[name], partial(whole_values, self.table, name)
+        parts = recently(self._fields, name, partial(field_in, self.table, name), RECENT_FIELDS)
+        return parts, partial(whole_values, self.table, name)
 
     def __reduce__(self) -> tuple[type[Metadata], tuple[int, np.ndarray]]:
         return Metadata, (self.count, self.stored)
