@@ -21,6 +21,10 @@ from .._search.store import Candidates
 # fewer blocks for each query to search, and copies each row more often.
 _MERGE_RATIO = 8
 _SMALL_BLOCK = 32  # A block of up to this many rows is always merged. More copies more often.
+# The search that finds new rows waits for their merge. So a block of this many rows is merged only
+# with as many others, and one of the next size never. More leaves fewer blocks, and longer waits.
+_LARGE_BLOCK = 512
+_LARGEST_MERGED = 4096
 _FRAME_ROWS = 256  # This many rows fix the centre and scale, which bear only on speed.
 
 
@@ -92,7 +96,7 @@ def with_rows(
         space = fit_space(matrix, sample_rows(len(matrix), _FRAME_ROWS), metric)
         engine = ExactEngine(Sketcher(space, NO_BASIS), True)
     kept, size = len(blocks), len(ids)
-    while kept and blocks[kept - 1].everything.size <= max(_MERGE_RATIO * size, _SMALL_BLOCK):
+    while kept and _is_merged(blocks[kept - 1].everything.size, size):
         kept -= 1
         size += blocks[kept].everything.size
     if merged := blocks[kept:]:
@@ -100,3 +104,10 @@ def with_rows(
         matrix = np.concatenate([*live_vectors, matrix])
         ids = np.concatenate([*(block.ids[block.alive] for block in merged), ids])
     return *blocks[:kept], LooseBlock(engine, engine.store(matrix), ids, np.ones(len(ids), bool))
+
+
+def _is_merged(size: int, later: int) -> bool:
+    """Return whether a block of `size` rows is merged with the `later` rows after it."""
+    if size < _LARGE_BLOCK:
+        return size <= max(_MERGE_RATIO * later, _SMALL_BLOCK)
+    return size <= later and size < _LARGEST_MERGED
