@@ -28,6 +28,7 @@ COMMANDS = (
     "keywords",
     "calibrate",
     "sync",
+    "serve",
     "add",
     "remove",
     "backup",
@@ -48,7 +49,7 @@ COMMANDS = (
     "report",
     "lab",
 )
-_FOR_SHARDS = ("search", "facets", "info", "keywords", "add", "judge")
+_FOR_SHARDS = ("search", "facets", "info", "keywords", "add", "judge", "serve", "mcp")
 
 
 def _version(asked: bool) -> None:
