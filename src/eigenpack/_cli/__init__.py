@@ -29,6 +29,7 @@ COMMANDS = (
     "calibrate",
     "sync",
     "serve",
+    "mcp",
     "add",
     "remove",
     "backup",
