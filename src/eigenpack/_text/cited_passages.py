@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from .._core.values import Record
 from .._documents.document import Document
+from .passages import chunks_of
 
 if TYPE_CHECKING:
     from semantic_text_splitter import TextSplitter
@@ -41,7 +42,7 @@ def cited_passages(document: Document, splitter: TextSplitter) -> list[Record]:
         edges = [section.start, *_fixed_cuts(text, section.start, end), end]
         pieces += [(section, first, text[first:last]) for first, last in pairwise(edges)]
     records, line, counted = [], 1, 0
-    each = splitter.chunk_all_indices([piece for _, _, piece in pieces])
+    each = chunks_of([piece for _, _, piece in pieces], splitter)
     for (section, first, _), chunks in zip(pieces, each, strict=True):
         for offset, passage in chunks:
             if not re.search(r"[^\W_]", passage):  # It is only a rule or some brackets.

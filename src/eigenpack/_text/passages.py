@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -47,7 +49,7 @@ def passages(
         sources = row_numbers if batch.keys is None else batch.keys
         found = [
             (row, number, start, text)
-            for row, chunks in enumerate(splitter.chunk_all_indices(batch.texts))
+            for row, chunks in enumerate(chunks_of(batch.texts, splitter))
             for number, (start, text) in enumerate(chunks)
         ]
         blank += map(str, np.delete(sources, np.unique([row for row, *_ in found]).astype(int)))
@@ -64,6 +66,21 @@ def passages(
                 table = table.append_column(name, column)
             keys = [f"{name}#{number}" for name, number in zip(names, numbers, strict=True)]
             yield Texts(list(texts), np.array(keys, object), table)
+
+
+def chunks_of(texts: list[str], splitter: TextSplitter) -> list[list[tuple[int, str]]]:
+    """Return each text's passages, with the place at which each one starts.
+
+    The splitter's pool of threads does not survive a fork, and a child would wait for it for ever.
+    """
+    if _process_with_pool() == os.getpid():
+        return splitter.chunk_all_indices(texts)
+    return [splitter.chunk_indices(text) for text in texts]
+
+
+@cache
+def _process_with_pool() -> int:
+    return os.getpid()
 
 
 def splitter_for(encoder: TextEncoder, size: bool | int, as_queries: bool) -> TextSplitter:
