@@ -52,3 +52,10 @@ def notebook(*cells):
         for kind, source, *outputs in cells
     ]
     return json.dumps({"cells": listed, "nbformat": 4}).encode()
+
+
+def write(root, files):
+    for name, data in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(data.encode() if isinstance(data, str) else data)
+    return root

@@ -9,7 +9,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from document_samples import notebook, pdf, word
+from document_samples import notebook, pdf, word, write
 from encoders import encoder
 
 import eigenpack as ep
@@ -31,13 +31,6 @@ def sections(name, data, encoding="utf-8"):
         (each.heading, each.place, document.text[each.start : end].strip())
         for each, end in zip(document.sections, ends, strict=True)
     ]
-
-
-def write(root, files):
-    for name, data in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes(data.encode() if isinstance(data, str) else data)
-    return root
 
 
 def texts(path, **options):
