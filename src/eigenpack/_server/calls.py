@@ -20,14 +20,14 @@ _OPTIONS = ("offset", "where", "allow", "exclude", "effort", "group_by", "divers
 
 def describe(served: Served, writable: bool) -> dict[str, Any]:
     model = (store := served.store).model
+    if model is not None:  # The client is not told where the server keeps its files.
+        model = os.path.basename(model) if os.path.isabs(model) else f"{model}"
     return {
         "name": served.name,
         "kind": served.kind,
         "count": len(store),
         "metric": store.metric,
-        "model": os.path.basename(model)
-        if model and os.path.isabs(model)
-        else model and f"{model}",
+        "model": model,
         "keywords": store.keywords,
         "writable": writable,
     }
@@ -72,7 +72,7 @@ def search(served: Served, reranker: str | None, batch: list[bodies.Search]) -> 
 
 
 def records(served: Served, body: bodies.Listing) -> answers.Rows:
-    return answers.rows(served.store.records(**dict(body), with_keys=True))
+    return answers.rows(served.store.records(**vars(body), with_keys=True))
 
 
 def around(served: Served, body: bodies.Around) -> answers.Rows:
