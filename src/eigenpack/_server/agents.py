@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
+from mcp.types import Tool, ToolAnnotations
 from pydantic import Field
 
 import eigenpack as ep
@@ -30,8 +30,28 @@ _INSTRUCTIONS = (
 )
 
 
+class _StrictServer(MCPServer):
+    """This refuses an unknown argument, which MCPServer ignores. It may be a misspelt filter."""
+
+    async def list_tools(self) -> list[Tool]:
+        tools = await super().list_tools()
+        for tool in tools:
+            tool.input_schema = tool.input_schema | {"additionalProperties": False}
+        return tools
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        taken = {tool.name: tool.input_schema["properties"] for tool in await self.list_tools()}
+        try:
+            if name in taken and (unknown := sorted(arguments.keys() - taken[name].keys())):
+                raise ToolError(f"{name} takes {', '.join(taken[name])}; not {unknown}.")
+            return await super().call_tool(name, arguments, context)
+        except ToolError as error:
+            error.args = (_cut(str(error), _ERROR_CHARACTERS),)
+            raise
+
+
 def make_server(stores: dict[str, Served]) -> MCPServer:
-    server = MCPServer(
+    server = _StrictServer(
         "eigenpack", instructions=_INSTRUCTIONS, version=ep.__version__, log_level="WARNING"
     )
     only_reads = ToolAnnotations(read_only_hint=True, open_world_hint=False)
@@ -88,7 +108,7 @@ def _explaining() -> Iterator[None]:
         yield
     except (ep.InputError, ep.FormatError, KeyError, OSError, ModuleNotFoundError) as error:
         message = error.args[0] if isinstance(error, KeyError) else str(error)
-        raise ToolError(_cut(message, _ERROR_CHARACTERS)) from None
+        raise ToolError(message) from None
 
 
 def _written(served: Served, records: Mapping[Any, Mapping[str, Any]]) -> str:
