@@ -6,12 +6,16 @@ it stands for the files that users have.
 
 import datetime as dt
 import tempfile
+from contextlib import closing
 from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 
+import apsw
 import numpy as np
 import pandas as pd
+from document_samples import write
+from encoders import encoder
 from graphs import link
 from oracles import clustered
 from samples import sentences, stripes
@@ -251,7 +255,25 @@ def make_distilled_collection():
         np.save(DATA / "collection-3-static.npy", docs.distill().transform(KEYWORD_QUERIES))
 
 
+SYNCED = DATA / "collection-3-synced"
+NOTES = {"sea.md": "# Sea\n\nwhale ship wave", "deep/farm.txt": "cow hay barn"}
+
+
+def make_synced_collection():
+    """Its folder was beside it. The recorded path is replaced by one that no machine has."""
+    with tempfile.TemporaryDirectory() as folder:
+        with ep.Collection(f"{folder}/docs", model=encoder(8)) as docs:
+            docs.sync(write(Path(folder, "notes"), NOTES))
+            docs.add(["salt"], keys=["own"])
+        with closing(apsw.Connection(f"{folder}/docs/collection.sqlite")) as database:
+            database.execute("UPDATE synced_folders SET path = ?, device = '0'", [b"/gone/notes"])
+            SYNCED.mkdir()
+            database.execute("VACUUM INTO ?", [str(SYNCED / "collection.sqlite")])
+
+
 if __name__ == "__main__":
+    if not SYNCED.exists():
+        make_synced_collection()
     if not DISTILLED.exists():
         make_distilled_collection()
     if not COLLECTION_3.exists():

@@ -5,6 +5,8 @@ import shutil
 import golden
 import numpy as np
 import pytest
+from document_samples import write
+from encoders import encoder
 from oracles import clustered
 from surface import surface
 
@@ -44,6 +46,7 @@ def test_json_fields(cli, tmp_path):
     ep.write(ep.Vectors(golden.ROWS[:2], keys=["x", "y"]), "more.parquet")
     ep.write(golden.GAPPY[:, :4], "c.csv")
     (tmp_path / "corpus.txt").write_text("\n".join(golden.TEXTS))
+    write(tmp_path / "notes", golden.NOTES)
     (tmp_path / "questions.txt").write_text(": sea\nwhale ship wave salt\n")
     asked = ep.Vectors(golden.ROWS[:2], keys=["p", "q"], metadata={"text": ["2024", "2021"]})
     ep.write(asked, "asked.parquet")
@@ -72,6 +75,7 @@ def test_json_fields(cli, tmp_path):
         "convert words.epk words.txt",
         "pack words.txt -o index.epk --exact",
         "add docs lines.npy",
+        "sync answers notes --model words.epk",
         "distill docs --model none",
         "reembed docs --model words.epk -o moved",
         "analogy index.epk whale ship wave",
@@ -207,3 +211,12 @@ def test_a_saved_collection_still_has_its_static_encoder(tmp_path):
         np.testing.assert_allclose(
             docs.search(text=golden.KEYWORD_QUERIES).scores, expected.scores, atol=1e-5
         )
+
+
+def test_a_saved_collection_knows_which_rows_it_synced(tmp_path):
+    notes = write(tmp_path / "notes", {"moved.md": golden.NOTES["sea.md"]})
+    with ep.Collection(shutil.copytree(golden.SYNCED, tmp_path / "docs"), model=encoder(8)) as docs:
+        assert docs.records("sea.md#0")[0]["heading"] == "Sea"
+        result = docs.sync(notes)
+        assert (result.removed, result.embedded) == (["deep/farm.txt", "sea.md"], 0)
+        assert docs.keys.tolist() == ["own", "moved.md#0"]
