@@ -1,4 +1,7 @@
-"""Search a folder of documents, with grouping and a filter. This needs the extra `neural`.
+"""Keep a collection in step with a folder, and answer a question with passages that can be cited.
+
+This needs the extras `text` and `documents`. Run it again after editing the folder: only what has
+changed is embedded. `eigenpack serve answers` then gives the same collection a search page.
 
 Usage: python examples/documents.py FOLDER QUESTION
 """
@@ -7,8 +10,15 @@ import sys
 
 import eigenpack as ep
 
-passages = ep.embed(sys.argv[1], split=True)
+folder, question = sys.argv[1:]
 with ep.Collection("answers") as docs:
-    docs.add(passages, replace=True)
-    current = {"$not": {"source": {"startswith": "old/"}}}
-    print(docs.search(text=sys.argv[2], k=3, group_by="source", where=current))
+    print(docs.sync(folder, exclude="old/"))
+    hits = docs.search(text=question, k=3, group_by="source").to_dict()
+    for passage in hits["metadata"]:
+        place = [f"{name} {passage[name]}" for name in ("page", "cell") if name in passage]
+        if "line" in passage:
+            place.append(f"lines {passage['line']}-{passage['last_line']}")
+        print("-", ", ".join(filter(None, [passage["source"], passage.get("heading"), *place])))
+    for key in hits["keys"][:1]:
+        print("\nThe best passage, with the one before it and the one after:\n")
+        print("\n\n".join(passage["text"] for passage in docs.around(key, 1)))

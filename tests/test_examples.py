@@ -46,16 +46,11 @@ def test_the_documents_example_finds_the_end_of_a_long_one(tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["documents", "notes", "how do tides work"])
     try:
-        names = runpy.run_path(str(ROOT / "examples" / "documents.py"))
+        runpy.run_path(str(ROOT / "examples" / "documents.py"))
     except FileNotFoundError as error:
         if "No model could be fetched" not in str(error):
             raise
         pytest.skip("Its model cannot be fetched.")
-    _, first, second = capsys.readouterr().out.splitlines()
-    assert "soup.txt" in second
-    assert (
-        fact
-        in names["passages"]
-        .metadata["text"][names["passages"].keys.tolist().index(first.split()[1])]
-        .as_py()
-    )
+    printed = capsys.readouterr().out
+    assert re.findall(r"^- .*", printed, re.M) == ["- long.md, lines 1-3", "- soup.txt, lines 1-1"]
+    assert printed.rstrip().endswith(fact)
