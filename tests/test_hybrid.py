@@ -173,3 +173,11 @@ def test_padded_hits_can_be_excluded_and_a_page_keeps_its_ranks(store):
 def test_a_word_is_found_without_its_marks(written, typed):
     index = ep.pack(ROWS[:2], metadata={"text": ["other", written]}, exact=True, keywords="text")
     assert index.search(text=typed).keys.tolist() == [1]
+
+
+def test_a_vector_of_zeros_leaves_the_search_to_the_keywords():
+    index = ep.pack(ROWS, metadata=COLUMNS, keywords="text", exact=True)
+    asked = [word(200), "absent", word(200)]
+    hits = index.search([0 * VECTOR, 0 * VECTOR, VECTOR], text=asked).to_dict()["keys"]
+    by_words = index.search(text=word(200), mode="keywords").keys.tolist()
+    assert hits == [by_words, [], index.search(VECTOR, text=word(200)).keys.tolist()]

@@ -54,10 +54,19 @@ class HybridRetriever:
     """A retriever that ranks rows by vector and by keywords together.
 
     `weight` fixes the vectors' share of the score. With None it is chosen for each query, and rare
-    identifiers lift the rows that have them.
+    identifiers lift the rows that have them. `is_blank` marks the queries whose vector is as near
+    to one row as to another, such as the zeros that word vectors give for unknown words. Only
+    their keywords count.
     """
 
-    def __init__(self, vectors: Retriever, words: KeywordRetriever, weight: float | None) -> None:
+    def __init__(
+        self,
+        vectors: Retriever,
+        words: KeywordRetriever,
+        weight: float | None,
+        is_blank: np.ndarray,
+    ) -> None:
+        self._is_blank = is_blank
         self._vectors, self._words, self._weight = vectors, words, weight
         self._blends: dict[int, _Blend] = {}
 
@@ -81,7 +90,12 @@ class HybridRetriever:
     ) -> list[tuple[_List, _List]]:
         near = self._vectors.best(queries, depth, rows)
         near = Ranking(near.rows, -near.sort_keys(near.scores), ascending=False)
-        return list(zip(near.lists(), self._words.best(queries, depth, rows).lists(), strict=True))
+        blanks = self._is_blank[numbers_of(queries, len(self._is_blank))]
+        lists = [
+            (found[:0], scores[:0]) if is_blank else (found, scores)
+            for (found, scores), is_blank in zip(near.lists(), blanks, strict=True)
+        ]
+        return list(zip(lists, self._words.best(queries, depth, rows).lists(), strict=True))
 
     def _choose_blends(self, numbers: list[int], sides: list[tuple[_List, _List]]) -> None:
         for query, ((_, near), (_, matched)) in zip(numbers, sides, strict=True):
@@ -102,8 +116,8 @@ class HybridRetriever:
         The best hit's lead is measured against this. It is also measured against the best score
         itself, since the words of a long query give some row a large lead by chance.
         """
-        if not scale.top:
-            return 0.0
+        if not scale.top or self._is_blank[query]:
+            return float(self._is_blank[query])
         statistics, counts = self._words.statistics, self._words.queries[query].counts
         whole_weight = sum(count * statistics.rarity(term) for term, count in counts.items())
         lead = scale.top - scale.floor

@@ -73,7 +73,9 @@ def _by_words(view: ReadView, request: SearchRequest) -> Retriever:
     words = keyword_retriever.KeywordRetriever(view, keywords, request, question.texts)
     source: Retriever = words
     if request.mode == "hybrid":
-        source = fuse.HybridRetriever(_by_vector(view, request), words, question.weight)
+        is_blank = np.count_nonzero(request.queries, axis=1) == 0
+        is_blank &= view.vectors.space.metric != "euclidean"
+        source = fuse.HybridRetriever(_by_vector(view, request), words, question.weight, is_blank)
     if any(query.phrases for query in words.queries):
         return phrases.WithPhrases(view, words, source)
     return source
