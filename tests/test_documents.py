@@ -97,6 +97,16 @@ def test_a_web_page_gives_what_a_reader_sees():
     ]
 
 
+def test_xhtml_as_docbook_writes_it():
+    page = """<html><head><title>ABORT</title><script src="a.js"/></head><body id="all">
+    <div class="navheader">Prev Up</div><div id="abort"><div><h2>ABORT</h2></div>It ends.<br/>So.
+    <div hidden="">Not seen.</div><p id="p">A.</p><h3>No id</h3>B.</div></body></html>"""
+    assert sections("a.xhtml", page) == [
+        ("ABORT", {"anchor": "abort"}, "ABORT\n\nABORT\n\nIt ends.\nSo.\n\nA."),
+        ("ABORT > No id", {}, "No id\n\nB."),
+    ]
+
+
 def test_a_web_page_is_read_in_its_own_encoding_or_refused():
     declared = '<meta charset="windows-1251"><p>Привет'
     assert sections("a.html", declared.encode("cp1251"))[0][2] == "Привет"

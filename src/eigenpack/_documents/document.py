@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple
 
 _LONGEST_HEADING = 200  # A heading is cut to this many characters, since each passage repeats it.
@@ -65,7 +66,7 @@ class Draft:
     def _open(self, start: int, place: dict[str, int | str]) -> None:
         if self._sections[-1].start == start:
             self._sections.pop()
-        heading = " > ".join(title for _, title in self._headings if title)
+        heading = " > ".join(title for title, _ in groupby(t for _, t in self._headings if t))
         self._sections.append(Section(start, heading, place))
         self._has_body = False
 

@@ -13,10 +13,13 @@ from .plain import cleaned, decoded, marked_encoding
 _UNSEEN = (
     "script, style, noscript, template, iframe, svg, select, nav, [role=navigation], "
     "[role=search], [role=banner], [role=contentinfo], body > footer, body > .footer, "
-    "a.headerlink, annotation"
+    ".navheader, .navfooter, a.headerlink, annotation, "
+    "body [hidden]:not([hidden=until-found], [role=tabpanel])"
 )
 # A page that declares UTF-8 is decoded as other text is, so that a wrong byte is not passed over.
 _DECLARATION = re.compile(rb"(?i)<meta[^>]+charset(?!\W*utf-?8)")
+# XHTML may close any element in its opening tag. HTML would put the rest of the page inside it.
+_SELF_CLOSED = r"(?i)<(?!br\b)([a-z][\w:-]*+)([^<>]*)/>"
 _LEVELS = {f"h{level}": level for level in range(1, 7)}
 # These elements stand apart from their neighbours by so many line endings.
 _BREAKS = dict.fromkeys(("br", "dd", "div", "li", "tr", "figcaption", "caption", "summary"), 1) | (
@@ -30,7 +33,10 @@ _APART = ("td", "th", "button", "label")  # These stand apart by a space.
 def read(data: bytes, encoding: str) -> Document:
     """Read a page in the encoding that it declares, or else in `encoding`."""
     is_declared = not marked_encoding(data, "") and _DECLARATION.search(data[:1024])
-    page = LexborHTMLParser(data if is_declared else decoded(data, encoding), encoding=True)
+    if is_declared:
+        page = LexborHTMLParser(re.sub(_SELF_CLOSED.encode(), rb"<\1\2></\1>", data), encoding=True)
+    else:
+        page = LexborHTMLParser(re.sub(_SELF_CLOSED, r"<\1\2></\1>", decoded(data, encoding)))
     for node in reversed(page.css(_UNSEEN)):
         node.decompose()
     writer, title = _Writer(), page.css_first("head > title")
@@ -61,6 +67,7 @@ class _Writer:
         self._gap = ""  # This white space is written only if more text follows.
         self._is_started = False
         self._open_headings = self._open_code = 0
+        self._opened_id: str | None = None  # the last id since any text was written
 
     def visit(self, node: LexborNode, is_opening: bool) -> None:
         if node.is_text_node:
@@ -68,6 +75,8 @@ class _Writer:
         tag, step = node.tag or "", 1 if is_opening else -1
         wanted = "\n" * _BREAKS[tag] if tag in _BREAKS else " " if tag in _APART else ""
         self._gap = max(self._gap, wanted, key=lambda gap: (gap.count("\n"), len(gap)))
+        if tag != "body" and node.id and is_opening:
+            self._opened_id = node.id
         if tag == "pre":
             self._open_code += step
         elif tag == "img" and is_opening and (described := node.attributes.get("alt")):
@@ -75,7 +84,7 @@ class _Writer:
         elif tag in _LEVELS:
             if is_opening and not self._open_headings:
                 self._write_gap()
-                anchor = _anchor(node)
+                anchor = _anchor(node) or self._opened_id
                 self.draft.open_heading(
                     _LEVELS[tag], node.text(), {"anchor": anchor} if anchor else {}
                 )
@@ -88,7 +97,7 @@ class _Writer:
         if words:
             self._write_gap()
             self.draft.write(cleaned(words), is_heading=bool(self._open_headings))
-            self._is_started = True
+            self._is_started, self._opened_id = True, None
             self._gap = " " if not self._open_code and text[-1].isspace() else ""
 
     def _write_gap(self) -> None:

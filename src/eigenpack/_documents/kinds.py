@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import zlib
 from importlib import import_module
 from pathlib import Path
@@ -16,6 +17,7 @@ from .plain import marked_encoding, undecodable
 # Raise this when a reader gives other text than before, so that `sync` reads its files again.
 READERS_VERSION = 1
 NOT_TEXT = "is not text"
+_PRIVATE_KEY = re.compile(rb"\s*-----BEGIN [A-Z ]*PRIVATE KEY")
 _FIRST_BYTES = 8192  # A file with a zero byte among this many is not read further, as in Git.
 
 
@@ -73,6 +75,8 @@ def bytes_of(path: Path, encoding: str) -> bytes:
             is_wide = marked_encoding(data, encoding).startswith(("utf-16", "utf-32"))
             if kind_of(path).is_text and b"\0" in data and not is_wide:
                 raise undecodable(encoding) if suffix in _KINDS else Unreadable(NOT_TEXT)
+            if _PRIVATE_KEY.match(data):
+                raise Unreadable("is a private key")
             if path.stat().st_size > MAX_DOCUMENT_BYTES:
                 raise too_large
             data += stream.read(MAX_DOCUMENT_BYTES)

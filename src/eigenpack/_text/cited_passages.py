@@ -31,6 +31,7 @@ CITING_FIELDS = (
 _REACH = 1000
 _MARGIN = 300  # No fixed cut is this near a section's edge, where it would leave a short passage.
 _HASHED = 40  # A break is ranked by a hash of this many characters after it.
+_PAGE_NUMBER = re.compile(r"\d{1,4}")
 _BREAK = re.compile(r"(\n[ \t]*\n\s*)|([.!?]\s+|。)|(\n)")  # The groups go from best to worst.
 
 
@@ -46,6 +47,8 @@ def cited_passages(document: Document, splitter: TextSplitter) -> list[Record]:
     for (section, first, _), chunks in zip(pieces, each, strict=True):
         for offset, passage in chunks:
             if not re.search(r"[^\W_]", passage):  # It is only a rule or some brackets.
+                continue
+            if "page" in section.place and _PAGE_NUMBER.fullmatch(passage):
                 continue
             record: Record = {"text": passage, "start": (start := first + offset)}
             record |= ({"heading": section.heading} if section.heading else {}) | section.place
