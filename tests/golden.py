@@ -266,7 +266,7 @@ def make_synced_collection():
             docs.sync(write(Path(folder, "notes"), NOTES))
             docs.add(["salt"], keys=["own"])
         with closing(apsw.Connection(f"{folder}/docs/collection.sqlite")) as database:
-            database.execute("UPDATE synced_folders SET path = ?, device = '0'", [b"/gone/notes"])
+            database.execute("UPDATE synced_folders SET path = ?, identity = ''", [b"/gone/notes"])
             SYNCED.mkdir()
             database.execute("VACUUM INTO ?", [str(SYNCED / "collection.sqlite")])
 

@@ -70,13 +70,13 @@ def test_passages_can_be_cited(docs, tmp_path):
     guide = f"# Sea\n\n{prose(2, 30)}\n\n## Salt\n\nErrno 98 is brine.\n"
     written = {
         "guide.md": guide.replace("\n", "\r\n"),
-        "x/paper.pdf": pdf([["First."], ["Tides", "They rise."]], [("Tides", 1)]),
+        "x/paper.pdf": pdf([["First."], ["7", "Tides", "They rise."]], [("Tides", 1)]),
         "n.ipynb": notebook(("code", "a = 1"), ("markdown", "Done.")),
     }
     result = docs.sync(write(tmp_path / "notes", written), prefix="p/", metadata={"tenant": "t"})
     assert result.added == ["p/guide.md", "p/n.ipynb", "p/x/paper.pdf"]
     assert docs.records("p/x/paper.pdf#1") == [
-        {"source": "p/x/paper.pdf", "text": "Tides\nThey rise.", "start": 8, "heading": "Tides"}
+        {"source": "p/x/paper.pdf", "text": "Tides\nThey rise.", "start": 10, "heading": "Tides"}
         | {"page": 2, "format": "pdf", "folder": "p/x", "tenant": "t"}
     ]
     assert docs.records("p/n.ipynb#1")[0]["cell"] == 2
@@ -152,10 +152,11 @@ def test_an_unchanged_file_is_not_opened_but_a_disguised_edit_is_seen(docs, note
 
 def test_what_is_left_out_is_named_every_time(docs, notes):
     odd = {"a.png": b"", "b.bin": b"\0", "e.md": " ", "l.txt": b"caf\xe9", "s.pdf": pdf([[]])}
+    odd["id_rsa"] = "-----BEGIN OPENSSH PRIVATE KEY-----\nb3Bl"
     write(notes, odd | {".gitignore": "deep/"})
     with ep.Collection(notes / "store", model=encoder(8)) as inside:
         for store in (docs, docs, inside):
-            with pytest.warns(ep.Notice, match="5 file.s. were left out"):
+            with pytest.warns(ep.Notice, match="6 file.s. were left out"):
                 result = store.sync(notes)
             assert {*result.left_out} == {*odd, ".gitignore", "deep/", "store/"}
             assert "may be a scan: s.pdf" in str(result)
@@ -167,8 +168,9 @@ def test_a_file_that_is_emptied_ignored_or_excluded_goes(docs, notes):
     with pytest.warns(ep.Notice, match="'c.md'"):
         result = docs.sync(write(notes, {"c.md": "", ".ignore": "d.md"}), exclude="deep/")
     assert (result.removed, sources(docs)) == (["c.md", "d.md", "deep/b.txt"], ["a.md"])
-    shutil.rmtree(notes)
-    notes.mkdir()
+    shutil.rmtree(notes / "deep")
+    for path in notes.iterdir():
+        path.unlink()
     assert (docs.sync(notes).removed, len(docs)) == (["a.md"], 0)
 
 
@@ -193,8 +195,6 @@ def test_what_cannot_be_read_just_now_removes_nothing(docs, notes, tmp_path, mon
     with pytest.raises(FileNotFoundError):
         docs.sync(notes)
     notes.mkdir()
-    with docs._database.writing() as connection:  # The mount point is on another file system.
-        connection.execute("UPDATE synced_folders SET device = 'other'")
     with pytest.raises(FileNotFoundError, match="mounted"):
         docs.sync(notes)
     assert docs.records() == before

@@ -19,7 +19,7 @@ from ..folder import migrate
 _TABLES = """
     CREATE TABLE synced_folders (
         id INTEGER PRIMARY KEY, path BLOB NOT NULL, relative BLOB NOT NULL, prefix TEXT NOT NULL,
-        device TEXT NOT NULL);
+        identity TEXT NOT NULL);
     CREATE TABLE synced_files (
         id INTEGER PRIMARY KEY, folder INTEGER NOT NULL, name TEXT NOT NULL, stamp TEXT NOT NULL,
         digest TEXT NOT NULL, recipe TEXT NOT NULL, passages INTEGER NOT NULL, fault TEXT,
@@ -41,7 +41,7 @@ class Folder(NamedTuple):
     path: Path
     relative: str  # its path from the collection's folder
     prefix: str
-    device: str  # the file system that it was on
+    identity: str  # its device and inode
 
 
 class FileState(NamedTuple):
@@ -67,8 +67,8 @@ def is_there(connection: apsw.Connection) -> bool:
 def folders(connection: apsw.Connection) -> list[Folder]:
     rows = connection.execute("SELECT * FROM synced_folders") if is_there(connection) else ()
     return [
-        Folder(number, Path(os.fsdecode(path)), os.fsdecode(relative), prefix, device)
-        for number, path, relative, prefix, device in rows
+        Folder(number, Path(os.fsdecode(path)), os.fsdecode(relative), prefix, identity)
+        for number, path, relative, prefix, identity in rows
     ]
 
 

@@ -22,7 +22,8 @@ def identified(
 
     `home` is the collection's folder. A folder that has moved along with it is recognised.
     """
-    now = Folder(None, root, os.path.relpath(root, home), prefix, str(root.stat().st_dev))
+    identity = f"{(status := root.stat()).st_dev} {status.st_ino}"
+    now = Folder(None, root, os.path.relpath(root, home), prefix, identity)
     alike = [folder for folder in known if folder.prefix == prefix]
     same = [folder for folder in alike if folder.path == root]
     if moved_from is not None:
@@ -42,10 +43,11 @@ def identified(
                 f"{root} has also been synced with the prefix {listing(others)}. Those rows stay."
             )
         return now
-    if same[0].device != now.device and not os.listdir(root):
+    if same[0].identity != now.identity and not os.listdir(root):
         raise FileNotFoundError(
             errno.ENOENT,
-            "Is empty, and on another disk than before. Is its own mounted?",
+            "Is empty, and is not the folder that was synced. Is its disk mounted? If its "
+            "documents are meant to go, put any file in it, such as .keep",
             str(root),
         )
     return now._replace(id=same[0].id)
