@@ -35,13 +35,14 @@ async def test_an_agent_searches_and_reads_within_bounds(tmp_path, sentence_mode
             "search": True,
             "read_around": True,
         }
-        head, text = (await call("search", query="Errno 98", k=1)).split("\n", 1)
+        name, head, text = (await call("search", query="Errno 98", k=1)).split("\n", 2)
+        assert name == "In the collection docs:"
         cited = json.loads(head)
         assert (cited["source"], cited["heading"], cited["line"]) == ("sea.md", "Sea > Faults", 201)
         assert text == texts[-1]
         around = await call("read_around", key=cited["key"], count=2)
         assert [text in around for text in texts[-4:]] == [False, True, True, True]
-        assert await call("search", query="sea", where={"source": "none"}) == "No hits."
+        assert "No hits." in await call("search", query="sea", where={"source": "none"})
         assert (await call("search", query="whale", k=20, collection="huge")).count('{"key"') == 20
         assert "no key" in await call("read_around", True, key="x" * 50_000)
         assert "operator" in await call("search", True, query="a", where={"line": {"~": 1}})

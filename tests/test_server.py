@@ -198,6 +198,7 @@ def test_limits_and_mistakes_get_a_4xx_that_names_them(server):
         ({"text": "a", "where": {f"f{n}": 1 for n in range(40)}}, "different fields"),
         ({"text": "a", "filter": {}}, "filter: "),
         ({"text": "a", "reranker": True}, "--reranker"),
+        ({"text": "a", "diversity": 0.5, "offset": limits.REORDERED}, "k + offset"),
         ({"vector": [1.0]}, "1 wide"),
         ({"vector": [1.0] * 16, "snippets": True}, "go with text"),
         ({}, "Give a text"),

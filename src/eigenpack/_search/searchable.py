@@ -285,7 +285,7 @@ class Searchable:
 
     @property
     def _called(self) -> str:
-        return f"This {type(self).__name__.lower()}"
+        return f"This {type(self).__name__.lower().replace('shards', 'folder of shards')}"
 
     def within(
         self,

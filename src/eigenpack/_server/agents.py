@@ -82,7 +82,8 @@ def make_server(stores: dict[str, Served]) -> MCPServer:
             served = stores[collection]
             found = served.search(None, k, text=query, where=where, offset=offset).to_dict()
             records = found.get("metadata") or [{}] * len(found["keys"])
-            return _written(served, dict(zip(found["keys"], records, strict=True))) or "No hits."
+            hits = _written(served, dict(zip(found["keys"], records, strict=True))) or "No hits."
+            return hits if len(stores) == 1 else f"In the collection {collection}:\n{hits}"
 
     @tool
     def read_around(
@@ -118,7 +119,7 @@ def _written(served: Served, records: Mapping[Any, Mapping[str, Any]]) -> str:
         shown = {name: v for name, v in record.items() if name not in (*named, *_UNSHOWN)}
         head = json.dumps({"key": key} | shown | {"key": key}, ensure_ascii=False, default=str)
         text = "\n".join(str(record[name]) for name in named if record.get(name) is not None)
-        room = ANSWER_CHARACTERS // len(records) - 2
+        room = (ANSWER_CHARACTERS - _HEAD_CHARACTERS) // len(records) - 2
         parts.append(_cut(f"{_cut(head, _HEAD_CHARACTERS if text else room)}\n{text}", room))
     return "\n\n".join(parts)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 import eigenpack as ep
 
-from . import answers, bodies
+from . import answers, bodies, limits
 from .stores import Served
 
 _QUERIES = {"text", "vector"}
@@ -54,6 +54,10 @@ def search(served: Served, reranker: str | None, batch: list[bodies.Search]) -> 
         raise ep.InputError("mode, weight, encoder, reranker and snippets go with text.")
     if (body.key is None) == (body.text is None and body.vector is None):
         raise ep.InputError("Give a text, a vector or both to search for, or else a key.")
+    if (body.diversity or body.reranker) and body.k + body.offset > limits.REORDERED:
+        raise ep.InputError(
+            f"With diversity or a reranker, k + offset is at most {limits.REORDERED}."
+        )
     if body.reranker and reranker is None:
         raise ep.InputError("The server has no reranker. Start it with --reranker.")
     if body.key is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import hmac
 import ipaddress
 import re
@@ -59,7 +60,11 @@ class Guard:
                 message["headers"] = [*message["headers"], *_HEADERS]
             await send(message)
 
-        await (self._refusal(scope) or self._app)(scope, receive, with_headers)
+        try:
+            await (self._refusal(scope) or self._app)(scope, receive, with_headers)
+        except asyncio.CancelledError:  # uvicorn has waited long enough for it, and is stopping.
+            message = "The server is stopping. A change was made either wholly or not at all."
+            await refusal(503, message)(scope, receive, with_headers)
 
     def _refusal(self, scope: Scope) -> Response | None:
         access, headers = self._access, dict(scope["headers"])

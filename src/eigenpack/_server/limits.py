@@ -8,6 +8,7 @@ BODY_BYTES = 2**20
 WRITING_BODY_BYTES = 2**25  # This is for requests that add, update or remove rows.
 HITS = 1000  # This limits k, and also the records or the values of one answer.
 OFFSET = 10_000  # A search skips at most this many hits.
+REORDERED = 200  # This limits k plus offset with diversity or a reranker, which are slow.
 QUERY_CHARACTERS = 2**13
 TEXT_CHARACTERS = 2**17  # This is for each text that is added.
 NAME_CHARACTERS = 256  # This is for the name of a field.

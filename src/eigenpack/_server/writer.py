@@ -60,6 +60,7 @@ class Writer:
             self._pipe.send(job)
             return self._pipe.recv()
         except (EOFError, ConnectionError):
+            self._process = None  # It may still count as alive, while its threads end.
             raise OSError(
                 "The writing process ended. Its change was made whole, or not at all."
             ) from None
