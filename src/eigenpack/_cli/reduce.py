@@ -12,6 +12,7 @@ from .._core.vectors import Vectors
 from .._io import as_vectors, write
 from .._io.formats import format_of
 from .._io.naming import plain_name, unused_name, with_column
+from .._linear.moments import swamping
 from .._load import load_as
 from .inputs import (
     Input,
@@ -30,7 +31,6 @@ from .output import Json, show
 if TYPE_CHECKING:
     from .._linear.pca import PCA
 
-_DOMINANT = 0.9  # We warn if one column has this share of the variance. Less warns on sound tables.
 _SHOWN = 4  # The table of contributions has this many components. More would not fit a terminal.
 
 
@@ -53,6 +53,9 @@ def run(
     whiten: Annotated[
         bool, typer.Option("--whiten", help="Scale each code to unit variance.")
     ] = False,
+    center: Annotated[
+        bool, typer.Option(help="Subtract the mean, or find a subspace through the origin.")
+    ] = True,
     categorical: Annotated[
         str | None, typer.Option(metavar="A,B", help="Include these columns as categories.")
     ] = None,
@@ -112,17 +115,19 @@ def run(
     if save_model:
         check_saved_output(save_model, source, model, output)
     kind = output and format_of(output, None, writing=True)
-    if model and (k or standardize or whiten or categorical):
+    if model and (k or standardize or whiten or categorical or not center):
         raise InputError(
-            "--model is applied as it was fitted: leave out -k, --standardize, --whiten and "
-            "--categorical."
+            "--model is applied as it was fitted: leave out -k, --standardize, --whiten, "
+            "--no-center and --categorical."
         )
     kinds = categorical.split(",") if categorical else None
     if model:
         pca = load_as(model, PCA)
     else:
         components = _components(k or "0.95")
-        pca = PCA(components, standardize=standardize, whiten=whiten, categorical=kinds)
+        pca = PCA(
+            components, standardize=standardize, whiten=whiten, categorical=kinds, center=center
+        )
     pca.set_params(device=device, missing="impute" if impute else missing or pca.missing)
     table = reader(source)
     if not model:
@@ -152,7 +157,7 @@ def run(
     summary, text = pca.summary_.to_dict(), str(pca.summary_)
     if model:
         text = f"The model, on the rows that it was fitted to (not on {source}):\n{text}"
-    elif table.origin.features:
+    elif table.origin.features and center:
         advice = pca.advice(table)
         summary["advice"], text = advice.to_dict(), f"{text}\n{advice}"
     for wanted, describe in ((varimax, _varimax), (contributions, _contributions)):
@@ -200,15 +205,9 @@ def _components(text: str) -> int | float | str:
 
 def _fit(pca: PCA, vectors: Vectors) -> None:
     """Fit the PCA, and warn if one column holds nearly all the variance."""
-    squares = pca.fit(vectors).decomposition_.solution.column_squares
-    if pca.decomposition_.coding:
-        return
-    if vectors.origin.features and len(squares) > 2 and squares.max() > _DOMINANT * squares.sum():
-        notify(
-            f"The column {vectors.origin.features[int(squares.argmax())]!r} alone holds "
-            f"{squares.max() / squares.sum():.0%} of the variance. If the columns are in different "
-            "units, pass --standardize."
-        )
+    fit = pca.fit(vectors).decomposition_
+    if not fit.coding and (found := swamping(vectors.origin.features, fit.solution.column_squares)):
+        notify(f"{found} If the columns are in different units, pass --standardize.")
 
 
 def _result(

@@ -61,9 +61,18 @@ def _cell(value: object) -> str:
 
 
 @dataclasses.dataclass(frozen=True)
+class Sheet:
+    """A table as a page saves it: under its own name, with all its rows, and not rounded."""
+
+    name: str
+    rows: Sequence[Mapping[str, object]]
+
+
+@dataclasses.dataclass(frozen=True)
 class PrintedTable:
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
+    sheet: Sheet | None = None
 
     def cells(self) -> list[list[str]]:
         return [[_cell(value) for value in row] for row in (self.header, *self.rows)]

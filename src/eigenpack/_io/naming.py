@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import re
 from collections.abc import Container, Sequence
@@ -13,6 +14,7 @@ from .._core.vectors import Vectors, same_rows
 
 KEY_NAMES = ("key", "id", "_id", "uuid", "word", "token", "vocab")  # in order of preference
 TEXT_NAMES = ("text", "content", "body", "document", "passage", "chunk", "sentence")
+LABEL_NAMES = ("label", "class", "category", "target", "folder")
 _EMBEDDING = "(vector|embedding|emb|vec)s?"
 # A service may give one embedding in these types, as fields of a record, most precise first.
 NUMBER_TYPES = ("float", "float_", "base64", "int8", "uint8", "ubinary", "binary")
@@ -108,12 +110,14 @@ def with_column(vectors: Vectors, name: object, keep: bool) -> Vectors:
     """Return the vectors with the input column `name` copied from the matrix to the metadata.
 
     A table's numeric columns are all read as features, though one may really be a label. Unless
-    `keep` is true, the column is also removed from the matrix. If no feature has this name, the
-    vectors are returned unchanged.
+    `keep` is true, the column is also removed from the matrix. A dotted name, such as "doc.lang",
+    becomes a column of its own. For any other name, the vectors are returned unchanged.
     """
     features = vectors.origin.features or []
-    if not isinstance(name, str) or plain_name(name) not in map(plain_name, features):
+    if not isinstance(name, str):
         return vectors
+    if plain_name(name) not in map(plain_name, features):
+        return _with_inner_field(vectors, name)
     place = features.index(name := find_column("The table", name, features))
     others = [column for column in range(len(features)) if keep or column != place]
     matrix = vectors.matrix if keep else vectors.matrix[:, others]
@@ -122,3 +126,30 @@ def with_column(vectors: Vectors, name: object, keep: bool) -> Vectors:
     changed.metadata = as_metadata(table | {name: vectors.matrix[:, place]}, len(vectors))
     changed.origin.features = [features[column] for column in others]
     return changed
+
+
+def _with_inner_field(vectors: Vectors, name: str) -> Vectors:
+    table, wanted = vectors.metadata, plain_name(name)
+    if table is None or wanted in map(plain_name, table.column_names):
+        return vectors
+    flat = table
+    for _ in range(name.count(".")):
+        flat = flat.flatten()
+        if found := [each for each in flat.column_names if plain_name(each) == wanted]:
+            changed = copy.copy(vectors)
+            changed.metadata = table.append_column(found[0], flat[found[0]])
+            return changed
+    return vectors
+
+
+def usual_column(vectors: Vectors, names: Sequence[str]) -> str | None:
+    """Return the first column of metadata that has one of these names, and one value a row."""
+    fields = () if vectors.metadata is None else vectors.metadata.schema
+    held = {plain_name(field.name): field.name for field in fields if not field.type.num_fields}
+    return next((held[name] for name in names if name in held), None)
+
+
+def text_column(vectors: Vectors) -> str | None:
+    """Return the column of metadata that holds the rows' texts, if one has a usual name."""
+    name, table = usual_column(vectors, TEXT_NAMES), vectors.metadata
+    return name if name and table is not None and "string" in str(table[name].type) else None

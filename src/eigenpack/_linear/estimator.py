@@ -14,10 +14,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._core.accepted import DataFrame, DataLike, Json, PathLike, SeedLike, Unchecked
 from .._core.container import Arrays, Saved, save_file
-from .._core.errors import InputError, listing
+from .._core.errors import InputError, listing, notify
 from .._core.features import names_from_arrays, names_to_arrays
+from .._core.files import destination
 from .._core.kinds import Rebuilder, TextModel, Transformer
 from .._core.matrix import as_matrix, is_dask, is_instance, masked_as_nan
+from .._core.model import Model, as_model, is_same_model, model_record
 from .._core.results import json_ready
 from .._core.vectors import Vectors
 from .._io import as_vectors
@@ -95,6 +97,8 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         for name in ("device", "checkpoint"):  # These belong to the machine, not to the model.
             info["parameters"].pop(name, None)
         info["width"] = vars(self).get("n_features_in_")
+        if model := vars(self).get("_model_in_"):
+            info["fitted_on"] = model_record(model.relative_to(destination(path).parent))
         names = names_to_arrays(fitted_names(self))
         save_file(path, self._kind, info, {**arrays, **names})
 
@@ -104,6 +108,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         estimator = cls(**saved.info["parameters"], **given)
         if saved.info["width"] is not None:
             estimator._set_features(int(saved.info["width"]), names_from_arrays(saved.arrays))
+        estimator._note_model(as_model(saved.info.get("fitted_on")), reset=True)
         estimator._from_file(saved.info, saved.arrays)
         return estimator
 
@@ -134,8 +139,9 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             is_instance(data, *kind) for kind in _WITH_KEYS
         )
         if has_keys or is_dask(data) or is_instance(data, "torch", "Tensor"):
-            vectors = as_vectors(data)
+            self._note_model((vectors := as_vectors(data)).model, reset)
             return self._fitted_columns(vectors, reset), vectors if has_keys else None
+        self._note_model(None, reset)
         try:
             formats = ["csr", "csc"] if sparse else False
             matrix = validate_data(
@@ -149,6 +155,19 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             has_text = isinstance(data, DataFrame) and "convert" in str(error)
             raise InputError(f"{error}{_TEXT_HINT if has_text else ''}") from None
         return (as_matrix(matrix, "The rows") if isinstance(matrix, np.ndarray) else matrix), None
+
+    def _note_model(self, model: Model | None, reset: bool) -> None:
+        """Record what made the fitted rows, or give a notice if other rows were made otherwise."""
+        if reset:
+            self._model_in_ = model
+        elif (
+            model and (fitted := vars(self).get("_model_in_")) and not is_same_model(model, fitted)
+        ):
+            notify(
+                f"These vectors come from the model {model.describe()}, but the "
+                f"{type(self).__name__} was fitted on those of {fitted.describe()}. Its result "
+                "means little, unless you first map them across with align."
+            )
 
     def _fitted_columns(self, vectors: Vectors, reset: bool) -> np.ndarray:
         """Return the matrix of `vectors`, with any named columns in the order that `fit` saw.

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from .._core.accepted import Json
 from .._core.container import Arrays
 from .._core.keys import Key
+from .ends import Ends
 from .factor import Factor, Statistics
 from .imputer import Imputer
 from .mixed import Coding
@@ -31,6 +33,8 @@ class Decomposition:
     coding: Coding | None = None  # None unless some columns are categories
     imputer: Imputer | None = None
     dropped: tuple[Key, ...] = ()
+    gaps: Mapping[str, int] = field(default_factory=dict)  # the missing cells of each column
+    ends: tuple[Ends, ...] = ()  # These are the user's texts, so they are never saved.
 
     @cached_property
     def variances(self) -> np.ndarray:
@@ -128,8 +132,9 @@ def to_file(fit: Decomposition) -> tuple[dict[str, Json], Arrays]:
     info, arrays = solution_to_file(fit.solution)
     imputer_info, more = fit.imputer.to_file() if fit.imputer else ({}, {})
     info |= {"dtype": fit.dtype.name, **imputer_info}
-    if fit.coding or fit.dropped:  # These go in an array, since the header is small.
-        labels = {"levels": fit.coding and list(fit.coding.levels.items()), "dropped": fit.dropped}
+    if fit.coding or fit.dropped or fit.gaps:  # These go in an array, since the header is small.
+        levels = fit.coding and list(fit.coding.levels.items())
+        labels = {"levels": levels, "dropped": fit.dropped, "gaps": list(fit.gaps.items())}
         more = {**more, "labels": np.frombuffer(json.dumps(labels).encode(), np.uint8)}
     return info, {**arrays, **more}
 
@@ -140,7 +145,8 @@ def from_file(info: dict[str, Json], arrays: Arrays, width: int) -> Decompositio
     solution = solution_from_file(info, arrays, len(coding.names) if coding else width)
     imputer = Imputer.from_file(info["imputer"], arrays["imputer"]) if "imputer" in info else None
     dropped = tuple(labels.get("dropped", ()))
-    return Decomposition(solution, np.dtype(info["dtype"]), coding, imputer, dropped)
+    gaps = dict(labels.get("gaps", ()))
+    return Decomposition(solution, np.dtype(info["dtype"]), coding, imputer, dropped, gaps)
 
 
 def solution_from_file(info: dict[str, Json], arrays: Arrays, width: int) -> Solution:

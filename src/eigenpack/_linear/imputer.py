@@ -62,16 +62,16 @@ class Imputation(Result):
     error_of_means: float
 
     def _parts(self) -> list[str | PrintedTable]:
+        test = f"As a test, {self.hidden:,} known cells were hidden and then guessed."
         if not self.rank:
             return [
-                f"{self.cells:,} missing cell(s) are filled with their columns' means: on "
-                f"{self.hidden:,} hidden cells, no model did clearly better than their squared "
-                f"error of {self.error_of_means:.2f}."
+                f"{self.cells:,} missing cell(s) are filled with their columns' means. {test} No "
+                "model guessed them clearly better."
             ]
         return [
-            f"{self.cells:,} missing cell(s) are filled from a model of rank {self.rank}. On "
-            f"{self.hidden:,} hidden cells its squared error is {self.error:.2f}, against "
-            f"{self.error_of_means:.2f} for the columns' means."
+            f"{self.cells:,} missing cell(s) are filled from the other columns, by a model of rank "
+            f"{self.rank}. {test} Its squared error was {self.error:.2f}, against "
+            f"{self.error_of_means:.2f} for the columns' means, with the columns standardised."
         ]
 
 

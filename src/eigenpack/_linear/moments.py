@@ -11,6 +11,7 @@ import numpy as np
 
 from .._core.blocks import map_blocks, spans
 from .._core.matrix import check_values
+from .._core.results import percent
 from .._core.threads import thread_count
 from .pool import parallel_map
 
@@ -23,6 +24,7 @@ CONSTANT = 1e-15  # A column that spreads by under this share of its mean varies
 SHIFT_SAMPLE = 256  # The rough mean is of this many rows. More centre better, and take longer.
 _WIDEST_SIDE_BY_SIDE = 1024  # Past this width, BLAS's threads beat a product on each of ours.
 _RUNS_PER_THREAD = 4  # Our threads are used if each gets this many runs. Fewer share out unevenly.
+_SWAMPING = 0.9  # One column with this share of the variance is named. Less names sound tables.
 _BLOCK_VALUES = 2**26  # A larger block saves merges of width x width matrices, and costs memory.
 
 
@@ -103,6 +105,15 @@ def moments_of(
     matrix: np.ndarray, work: Callable[..., Moments] = block_moments, label: str | None = None
 ) -> Moments:
     return functools.reduce(Moments.__add__, map_blocks(matrix, work, label, _BLOCK_VALUES))
+
+
+def swamping(names: list[str] | None, column_squares: np.ndarray) -> str | None:
+    """Return a sentence that names a column with nearly all the variance, if a table has one."""
+    most, total = int(column_squares.argmax()), column_squares.sum()
+    if not names or len(names) < 3 or column_squares[most] <= _SWAMPING * total:
+        return None
+    share = percent(float(column_squares[most] / total))
+    return f"The column {names[most]!r} alone holds {share} of the variance."
 
 
 def second_moment_axes(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -22,6 +22,7 @@ from .._core.matrix import check_values, is_instance, working_type
 from .._core.vectors import Vectors, same_rows
 from . import fitted
 from .advice import Advice, advise
+from .ends import texts_at_ends
 from .estimator import Estimator, as_codes, copy_features, feature_names
 from .factor import Factor, Statistics, merged
 from .fitted import Decomposition, noise_square, tail_energies
@@ -69,6 +70,9 @@ class PCA(Estimator):
     categorical : list of str or int, optional
         These columns, given by name or position, hold categories. Each level becomes a column, and
         numbers are standardised. This is factor analysis of mixed data (FAMD).
+    center : bool
+        If False, the mean is not subtracted, and the components span the best subspace through the
+        origin. `mean_` is then zero, and each variance is a mean square about the origin.
     device : str or torch.device
         "cpu" uses NumPy. Another device, such as "cuda", uses PyTorch.
     copy, iterated_power, n_oversamples, power_iteration_normalizer
@@ -121,6 +125,7 @@ class PCA(Estimator):
         missing: str = "error",
         device: DeviceLike = "cpu",
         categorical: Sequence[str | int] | None = None,
+        center: bool = True,
     ) -> None:
         self.n_components = n_components
         self.copy = copy
@@ -135,6 +140,7 @@ class PCA(Estimator):
         self.missing = missing
         self.device = device
         self.categorical = categorical
+        self.center = center
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -158,8 +164,11 @@ class PCA(Estimator):
         if matrix.shape[0] < 2:
             raise InputError("There is 1 sample; a variance needs at least 2 rows.")
         dropped, imputer, groups = tuple[Key, ...](), None, _groups(coding, matrix.shape[1])
+        gaps: dict[str, int] = {}
         if (gappy := gappy_rows(matrix, self.missing)) is not None:
             refuse_empty_columns(matrix, coding.names if coding else feature_names(self))
+            counts = np.isnan(matrix[gappy]).sum(axis=0)[np.unique(groups, return_index=True)[1]]
+            gaps = {name: int(n) for name, n in zip(feature_names(self), counts, strict=True) if n}
             if self.missing == "drop":
                 dropped, matrix = dropped_keys(gappy, X, vectors), matrix[~gappy]
                 if len(matrix) < 2:
@@ -181,8 +190,10 @@ class PCA(Estimator):
             imputer = fit_imputer(matrix, groups, request.seed)
             matrix = imputer.filled(matrix)
         solution = solve(rows_of(matrix, self.device), request)
-        set_fit(self, Decomposition(solution, matrix.dtype, coding, imputer, dropped))
+        set_fit(self, Decomposition(solution, matrix.dtype, coding, imputer, dropped, gaps))
         _notify_degenerate(self)
+        if vectors is not None and (ends := texts_at_ends(vectors, matrix, solution)):
+            self.decomposition_ = replace(self.decomposition_, ends=ends)
         return self
 
     @available_if(lambda self: SOLVERS.get(self.svd_solver) not in ("gram", "krylov"))
@@ -235,6 +246,8 @@ class PCA(Estimator):
                     f"{listing(feature_names(other))} ({other.n_features_in_:,}) "
                     f"and {listing(feature_names(self))} ({self.n_features_in_:,})."
                 )
+            if other.center != self.center:
+                raise InputError("One fit is centred and another is not. Give all the same center.")
         copy_features(self, whole)
         state = functools.reduce(merged, map(_state_of, (self, *others)))
         dtype = self.decomposition_.dtype
@@ -399,6 +412,7 @@ class PCA(Estimator):
         fit, count, rank = self.decomposition_, self.n_samples_, self.n_components_
         width = len(self.mean_)
         stored = rank * (count + width) + width * (2 if self.standardize or fit.coding else 1)
+        stored -= 0 if self.center else width
         return PCASummary(
             count,
             width,
@@ -412,6 +426,9 @@ class PCA(Estimator):
             stored < count * width,
             list(fit.dropped),
             fit.imputer.tested if fit.imputer else None,
+            bool(self.center),
+            list(fit.ends),
+            dict(fit.gaps),
         )
 
     @property

@@ -21,6 +21,10 @@ def check_settings(settings: Mapping[str, object]) -> None:
     for name in ("copy", "whiten", "standardize"):
         if settings[name] not in (True, False, None):
             raise InputError(f"{name} is {settings[name]!r}; expected True or False.")
+    if settings["center"] not in (True, False):
+        raise InputError(f"center is {settings['center']!r}; expected True or False.")
+    if not settings["center"] and (settings["standardize"] or settings["categorical"] is not None):
+        raise InputError("center is False, but standardize and categorical measure from the mean.")
     if settings["iterated_power"] != "auto":
         whole_number("iterated_power", settings["iterated_power"], 0)
     whole_number("n_oversamples", settings["n_oversamples"])
@@ -42,6 +46,7 @@ def solver_request(
     return SolverRequest(
         as_wanted(settings["n_components"], count, width, least),
         solver,
+        centre=bool(settings["center"]),
         standardize=bool(settings["standardize"]),
         tolerance=positive("tol", settings["tol"]) if settings["tol"] else usual,
         seed=0 if settings["random_state"] is None else seed_from(settings["random_state"]),

@@ -161,7 +161,8 @@ def _frame(
 def from_state(state: Statistics, request: SolverRequest) -> Solution:
     """Find the principal directions from a count, mean and scatter, without reading any rows."""
     frame, columns = _frame(request, state.count, state.mean, state.column_squares)
-    squares, directions = (state if request.centre else state.about_origin()).axes(frame.scale)
+    state = state if request.centre else state.about_origin()  # Later rows can be added to either.
+    squares, directions = state.axes(frame.scale)
     squares = squares[: state.count]
     rank = rank_for(request.wanted, squares, float(columns.sum()), state.count)
     solver = "full" if isinstance(state, Factor) else "covariance_eigh"

@@ -8,12 +8,14 @@ import numpy as np
 
 from .._core.errors import listing
 from .._core.keys import Key
-from .._core.results import PrintedTable, Result, printable
+from .._core.results import PrintedTable, Result, printable, short
+from .ends import Ends
 from .imputer import Imputation
 from .solvers import signed
 
 _MOST_ROWS = 30  # A table of more components than this is shortened when it is printed.
 _FIRST_ROWS = 25  # A shortened table shows this many components, and then the last one.
+_GAPPY_COLUMNS = 8  # This many columns with missing cells are named.
 _MAIN_FACTOR = 3  # A main feature is within this factor of the largest. More lists more features.
 _MOST_SWEEPS = 200  # Varimax stops after this many sweeps. More take longer on hard cases.
 _SETTLED_ANGLE = 1e-8  # Varimax stops when no angle is larger. Less gives more digits.
@@ -43,6 +45,13 @@ class PCASummary(Result):
     imputation : Imputation or None
         With missing="impute", this has the model's `rank`, and its `error` beside the
         `error_of_means`.
+    centered : bool
+        If this is False, the variances are mean squares about the origin.
+    ends : list of dict
+        If the rows had texts, each of the first components has its `lowest` and `highest` few.
+        They are not saved with the model.
+    gaps : dict
+        Each column that had missing cells has their number.
     """
 
     count: int
@@ -57,9 +66,16 @@ class PCASummary(Result):
     saves: bool
     dropped: list[Key] = field(default_factory=list)
     imputation: Imputation | None = None
+    centered: bool = True
+    ends: list[Ends] = field(default_factory=list)
+    gaps: dict[str, int] = field(default_factory=dict)
 
     def _parts(self) -> list[str | PrintedTable]:
-        features = map(signed_names, self.main_features)
+        features, meaning = list(map(signed_names, self.main_features)), "main features"
+        if self.ends:
+            meaning = "from its lowest text to its highest"
+            features = [_from_end_to_end(each) for each in self.ends]
+            features += [""] * (len(self.shares) - len(features))
         rows = zip(self.variances, self.shares, np.cumsum(self.shares), features, strict=True)
         cells = [
             (f"pc{i}", f"{v:.5g}", f"{s:.1%}", f"{c:.1%}", f)
@@ -68,22 +84,33 @@ class PCASummary(Result):
         subject = "1 component keeps" if len(cells) == 1 else f"{len(cells):,} components keep"
         if len(cells) > _MOST_ROWS:
             cells = [*cells[:_FIRST_ROWS], ("...",) * 5, cells[-1]]
-        verdict = "no saving"
+        verdict, whole = "no saving", "variance" if self.centered else "squared lengths"
         if self.saves:
             verdict = f"a saving of {1 - self.numbers_stored / self.numbers_original:.0%}"
         return [
-            PrintedTable(("component", "variance", "share", "so far", "main features"), cells),
-            f"{subject} {self.kept:.1%} of the variance of {self.count:,} rows of "
+            PrintedTable(("component", "variance", "share", "so far", meaning), cells),
+            f"{subject} {self.kept:.1%} of the {whole} of {self.count:,} rows of "
             f"{self.width:,} features; the total squared error is {self.error:.5g}.",
             f"That is {self.numbers_stored:,} numbers for {self.numbers_original:,}: {verdict}.",
             *self._on_gaps(),
         ]
 
     def _on_gaps(self) -> list[str]:
+        most = sorted(self.gaps.items(), key=lambda item: -item[1])
+        named = [f"{short(name, 30)} ({count:,})" for name, count in most[:_GAPPY_COLUMNS]]
+        more = f", and {len(most) - len(named):,} more" if len(most) > len(named) else ""
+        lines = [f"Cells are missing in {', '.join(named)}{more}."] if most else []
         if self.dropped:
             keys = printable(listing(self.dropped, 10))
-            return [f"{len(self.dropped):,} row(s) with missing values were dropped: {keys}."]
-        return [str(self.imputation)] if self.imputation and self.imputation.cells else []
+            return [
+                *lines,
+                f"{len(self.dropped):,} row(s) with missing values were dropped: {keys}.",
+            ]
+        return [*lines, str(self.imputation)] if self.imputation and self.imputation.cells else []
+
+
+def _from_end_to_end(ends: Ends) -> str:
+    return f"“{short(ends['lowest'][0], 44)}” to “{short(ends['highest'][0], 44)}”"
 
 
 def signed_names(main: dict[str, float]) -> str:
