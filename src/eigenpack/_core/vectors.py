@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .accepted import KeysLike, MatrixLike, MetadataLike
+from .accepted import KeysLike, MatrixLike, MetadataLike, Unchecked
 from .blocks import take
 from .errors import InputError
 from .keys import Key, as_keys, check_distinct, is_key_among, is_one_key, missing_key
@@ -137,6 +137,28 @@ class Vectors:
         """The key of each row, of shape (n,). Integers are int64, and strings are objects."""
         return np.arange(len(self)) if self.labels.keys is None else self.labels.keys
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The number of rows, and their width."""
+        return len(self), int(self.matrix.shape[1])
+
+    def take(self, keys: KeysLike) -> Vectors:
+        """Return some rows as new `Vectors`, with their keys, metadata and model.
+
+        `keys` are the keys of those rows, in the order wanted, or a mask with a boolean for each
+        row. Raises KeyError for a key that is missing, and InputError for a key that is repeated or
+        a mask of another length.
+        """
+        given: Unchecked = list(keys) if isinstance(keys, Iterator) else keys
+        if (mask := np.asarray(given)).dtype != bool:
+            return at_rows(self, self.labels.rows(as_keys(given)))
+        if mask.shape != (len(self),):
+            raise InputError(
+                f"The mask has the shape {mask.shape}; expected one boolean for each of the "
+                f"{len(self):,} rows."
+            )
+        return at_rows(self, np.flatnonzero(mask))
+
     def __len__(self) -> int:
         return int(self.matrix.shape[0])
 
@@ -149,8 +171,11 @@ class Vectors:
     def __getitem__(self, key: KeysLike) -> np.ndarray:
         """Return the vector of a key, of shape (d,), or the vectors of m keys, of shape (m, d).
 
-        Raises KeyError for a key that is missing.
+        Raises KeyError for a key that is missing. `vectors[rows, ...]` indexes the matrix by
+        position, as scikit-learn does when it splits data.
         """
+        if isinstance(key, tuple) and any(part is ... or isinstance(part, slice) for part in key):
+            return np.asarray(self.matrix[key])
         found = take(self.matrix, self.labels.rows(as_keys(key)))
         return found[0] if is_one_key(key) else found
 
@@ -164,6 +189,18 @@ class Vectors:
         if self.model:
             parts.append(f"model={self.model!r}")
         return f"Vectors({', '.join(parts)})"
+
+
+def at_rows(vectors: Vectors, rows: np.ndarray) -> Vectors:
+    """Return a copy of the vectors that have these row numbers."""
+    some = Vectors(
+        take(vectors.matrix, rows),
+        keys=vectors.keys[rows],
+        metadata=None if vectors.metadata is None else vectors.metadata.take(rows),
+        model=vectors.model,
+    )
+    some.origin = replace(vectors.origin, documents=None)
+    return some
 
 
 def same_rows(vectors: Vectors, matrix: MatrixLike, model: str | None = None) -> Vectors:
