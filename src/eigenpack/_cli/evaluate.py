@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from .._core.container import is_saved
+from .._geometry.classes import read_labels
 from .._geometry.evaluate import evaluate
-from .inputs import Input, MeasuredK, OptionalMetric, Reader, read_lines, reads_input
+from .inputs import Input, LabelsOption, MeasuredK, OptionalMetric, Reader, reads_input
 from .output import Json, show
 
 _word_option = partial(typer.Option, rich_help_panel="Word tests")
@@ -20,12 +21,7 @@ def run(
         str | None,
         typer.Option(metavar="FILE", help="Compare with the rows that IN was made from."),
     ] = None,
-    labels: Annotated[
-        str | None,
-        typer.Option(
-            metavar="COLUMN", help="Take each row's class from this column, or this text file."
-        ),
-    ] = None,
+    labels: LabelsOption = None,
     metric: OptionalMetric = None,
     k: MeasuredK = 10,
     analogies: Annotated[
@@ -54,7 +50,7 @@ def run(
     found = evaluate(
         source if is_saved(source) else read[source],
         None if original is None else read[original],
-        read_lines(Path(labels), reader.encoding) if labels and from_file else labels,
+        read_labels(labels, reader.encoding) if labels and from_file else labels,
         analogies,
         pairs,
         metric=metric,

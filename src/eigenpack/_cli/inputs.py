@@ -99,6 +99,12 @@ OptionalMetric = Annotated[
 ModelName = Annotated[
     str | None, typer.Option(help="Name the model behind the vectors, if IN does not.")
 ]
+LabelsOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="COLUMN", help="Take each row's class from this column, or a text, IDX or npy file."
+    ),
+]
 MeasuredK = Annotated[int, typer.Option("-k", help="Measure on this many nearest neighbours.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seed every random choice with this number.")]
 Standardize = Annotated[

@@ -13,7 +13,7 @@ from .._core.blocks import sample_rows, take
 from .._core.errors import notify, one_of, whole_number
 from .._core.files import existing
 from .._core.keys import Key
-from .._core.results import PrintedTable, Result, percent
+from .._core.results import PrintedTable, Result, Sheet, percent
 from .._index.index import Index
 from .._io import as_vectors, load_if_saved
 from .._io.naming import with_column
@@ -114,7 +114,9 @@ class Evaluation(Result):
                 )
                 for name, each in self.analogy_sections.items()
             ]
-            parts += ["", PrintedTable(("analogies", "accuracy", "answered"), rows)]
+            whole = [{"section": name, **each} for name, each in self.analogy_sections.items()]
+            sheet = Sheet("analogies", whole)
+            parts += ["", PrintedTable(("analogies", "accuracy", "answered"), rows, sheet)]
         if self.case_sensitive is not None:
             parts.append(
                 "Letter case must match."
@@ -145,7 +147,7 @@ def evaluate(
         These vectors are measured.
     original : Vectors, an array of any width, an index or a path, optional
         `vectors` were reduced or packed from these rows. The two are matched by key.
-    labels : a column's name, a label for each row, or a dict by key, optional
+    labels : a column's name, a label for each row, a dict by key, or a path, optional
         Measure how well the vectors separate these classes.
     analogies, pairs : paths, optional
         A line of `analogies` has four words, and a line of `pairs` has two words and a score. These
@@ -256,9 +258,10 @@ def _undo_scaling(
 def _against_labels(
     labels: LabelsLike, sides: tuple[Side, ...], metric: str, k: int
 ) -> dict[str, Json]:
-    from .labels import Probe, classes_of, dropped_direction, neighbour_accuracy
+    from .classes import classes_of
+    from .labels import Probe, dropped_direction, neighbour_accuracy
 
-    classes = classes_of(labels, *sides)
+    classes = classes_of(labels, *sides).numbers
     labelled, classes = [side[classes >= 0] for side in sides], classes[classes >= 0]
     probe = Probe.on(classes)
     correct = [probe.correct(side) for side in labelled]

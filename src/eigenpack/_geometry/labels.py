@@ -2,78 +2,27 @@
 
 from __future__ import annotations
 
-import os
 import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
-from .._core.accepted import Unchecked
 from .._core.blocks import sample_rows
-from .._core.errors import InputError, listing
+from .._core.errors import listing
 from .._core.results import percent
-from .._io.naming import find_column
 from .._linear.summary import main_features
 from .maps import whitener
 from .neighbours import neighbours, query_places
 from .pairs import Side
 
 _SAMPLE = 20_000  # The probe uses this many rows. More lower its noise, and take longer.
-_MOST_CLASSES = 1000  # More classes are refused, because the probe's time grows with them.
 _PROBE_FREEDOM = 20  # This is C times the directions. More fits closer, and overfits wide rows.
+_ROWS_TO_WHITEN = 20  # With this many rows a column, whitening is safe. Fewer overfit more often.
+_FOLDS = 3  # With fewer rows, this many folds choose the probe. More are surer, and slower.
+_PLAIN_FREEDOMS = (0.3, 3, 30)  # These values of C are tried on rows of a total variance of 1.
 _PROBE_STEPS = 200  # More steps of the solver converge further, and take longer.
 _CLEAR_FALL = 0.05  # Accuracy must fall this far for a warning. Less also warns of harmless losses.
 _LOW_VARIANCE = 0.1  # Under this share, the warning calls a direction "low-variance".
-
-
-def classes_of(labels: Unchecked, *sides: Side) -> np.ndarray:
-    """Return a class number for each row of the first side, or -1 where the label is missing.
-
-    `labels` is a label for each row, a dict by key, or the name of a metadata column. A column is
-    taken from the first of `sides` that has it.
-    """
-    side = sides[0]
-    if isinstance(labels, str | os.PathLike):
-        tables = [(table, s.rows) for s in sides if (table := s.vectors.metadata) is not None]
-        if not tables:
-            raise InputError(
-                f"labels names the column {labels!r}, and the vectors have no metadata."
-            )
-        names = [name for table, _ in tables for name in table.column_names]
-        name = find_column("The metadata", labels, names)
-        table, rows = next(each for each in tables if name in each[0].column_names)
-        values = table[name].take(rows)
-    else:
-        by_key = isinstance(labels, Mapping)
-        if not by_key and np.shape(labels) != (len(side.vectors),):
-            raise InputError(
-                f"The labels have the shape {np.shape(labels)}; expected one for each of the "
-                f"{len(side.vectors):,} vectors."
-            )
-        try:
-            if by_key:
-                listed = list(map(labels.get, side.keys().tolist()))
-            else:
-                listed = np.ma.asarray(labels, object)[side.rows].tolist()
-            values = pa.array(listed, from_pandas=True)
-        except (pa.ArrowException, TypeError) as error:
-            raise InputError(f"The labels are not all text or all numbers: {error}") from None
-    if pa.types.is_nested(values.type):
-        raise InputError(f"The labels have the type {values.type}; expected one value a row.")
-    numbers: dict[object, int] = {}
-    classes = np.full(len(values), -1)
-    for place, value in enumerate(values.to_pylist()):
-        if value not in (None, "") and value == value:  # NaN differs from itself.
-            classes[place] = numbers.setdefault(value, len(numbers))
-    known = int((classes >= 0).sum())
-    if not 2 <= len(numbers) <= min(_MOST_CLASSES, known // 2):
-        raise InputError(
-            f"The {known:,} labels take {len(numbers):,} value(s), such as {listing(numbers, 3)}; "
-            f"expected 2 to {_MOST_CLASSES:,} classes, with at least two rows a class on average."
-        )
-    return classes
 
 
 def neighbour_accuracy(side: Side, classes: np.ndarray, metric: str, k: int) -> float:
@@ -105,24 +54,50 @@ class Probe:
     def correct(self, side: Side) -> np.ndarray:
         """Fit the probe, and return whether it classifies each held-out row correctly.
 
-        The coordinates are whitened first, so no invertible linear map changes the answer.
+        Where rows are plentiful they are whitened first, so that no invertible linear map changes
+        the answer. Whitening few rows magnifies their noise, so it must then win a trial.
         """
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.linear_model import LogisticRegression
-
         known, rows = self.classes[self.training], side[self.training].values()
-        mean = rows.mean(axis=0)
-        rows -= mean
-        white = whitener(rows.T @ rows / len(rows))
-        if not white.size or len(set(known)) < 2:
-            return np.asarray(self.classes[self.held] == np.bincount(known).argmax())
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            warnings.filterwarnings("ignore", "The number of unique classes")
-            freedom = min(1, _PROBE_FREEDOM / white.shape[1])
-            model = LogisticRegression(C=freedom, max_iter=_PROBE_STEPS).fit(rows @ white, known)
-        predicted = model.predict((side[self.held].values() - mean) @ white)
+        freedom = None
+        if _FOLDS <= len(rows) < _ROWS_TO_WHITEN * side.width:
+            fold = np.argsort(np.argsort(known, kind="stable")) % _FOLDS
+            trials = [(fold != number, fold == number) for number in range(_FOLDS)]
+            freedom = max(
+                (None, *_PLAIN_FREEDOMS),
+                key=lambda tried: sum(
+                    (_predicted(rows[seen], known[seen], rows[held], tried) == known[held]).sum()
+                    for seen, held in trials
+                ),
+            )
+        predicted = _predicted(rows, known, side[self.held].values(), freedom)
         return np.asarray(predicted == self.classes[self.held])
+
+
+def _predicted(
+    rows: np.ndarray, classes: np.ndarray, asked: np.ndarray, freedom: float | None
+) -> np.ndarray:
+    """Fit logistic regression to the rows, and return its class for each row of `asked`.
+
+    `freedom` is scikit-learn's C. If it is None, the rows are whitened and C follows from that.
+    """
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    mean = rows.mean(axis=0)
+    rows, asked = rows - mean, asked - mean
+    if not rows.any() or len(set(classes)) < 2:
+        return np.full(len(asked), np.bincount(classes).argmax())
+    if freedom is None:
+        white = whitener(rows.T @ rows / len(rows))
+        rows, asked, freedom = rows @ white, asked @ white, min(1, _PROBE_FREEDOM / white.shape[1])
+    else:
+        spread = np.linalg.norm(rows) / np.sqrt(len(rows))
+        rows, asked = rows / spread, asked / spread
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        model = LogisticRegression(C=freedom, max_iter=_PROBE_STEPS).fit(rows, classes)
+    return np.asarray(model.predict(asked))
 
 
 def dropped_direction(
