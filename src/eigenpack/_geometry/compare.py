@@ -11,11 +11,14 @@ from .._codec.space import METRICS
 from .._core.accepted import VectorsLike
 from .._core.errors import InputError, one_of, whole_number
 from .._core.keys import Key
-from .._core.results import PrintedTable, Result, Shown, percent, short
+from .._core.results import PrintedTable, Result, Sheet, Shown, percent, short
 from .._io import as_vectors
-from .maps import Joint, best_map, isometry_error, unexplained, whitener
+from .._linear.moments import swamping
+from .maps import Joint, isometry_error, unexplained, whitener
+from .movement import Move, movement_between
 from .neighbours import Neighbours, neighbours, query_places
-from .pairs import MAX_NEIGHBOURS, Side, all_rows, blocks, joint_moments, matched
+from .pairs import MAX_NEIGHBOURS, all_rows, joint_moments, matched
+from .scaling import standardised
 
 # Each family of maps allows these changes. The narrowest family comes first.
 ALLOWED = {
@@ -30,7 +33,7 @@ ALLOWED = {
 _ROUNDING = 1e-6  # Up to this share, the error is only rounding.
 _SAME = 1e-3  # Up to this share, two spaces are called the same.
 _NEARLY = 0.05  # Up to this share, they are called nearly the same.
-_SUSPECTS = 200  # The worst-mapped keys are searched too. More miss fewer, at a search each.
+_SUSPECTS = 200  # The keys that moved most are searched too. More miss fewer, at a search each.
 _CHANGED = 20  # This many changed keys are returned. More make the result longer.
 _LISTED = 10  # This many of them are printed. More make the table longer.
 _NAMED = 3  # A cell names this many neighbours. More make the table wider.
@@ -76,7 +79,14 @@ class Comparison(Result):
         The spaces agree on this share of a key's `k` nearest neighbours, over `query_count` keys.
     changed : list of dict
         These keys' neighbours changed most. Each dict has the `key`, its `overlap`, and the
-        neighbours that it `lost` and `gained`.
+        neighbours that it `lost` and `gained`. If most rows are equal, only others are listed.
+    equal : int
+        This many keys have the same vector in both, but for rounding.
+    keys, movement : arrays of shape (count,)
+        These are the shared keys, and how far each has moved. 1 is the usual distance of a row from
+        the mean. Unless most rows are equal, the first space is mapped onto the second beforehand.
+    moved : list of dict
+        These keys moved unusually far, furthest first. Each has a `key` and a `distance`.
     unshared : (int, int)
         Each space has this many keys that the other lacks.
     fitting_metric, fitting_overlap : str and float, or None
@@ -98,6 +108,11 @@ class Comparison(Result):
     overlap: float
     changed: list[Change]
     _overlaps: np.ndarray = field(repr=False)
+    equal: int
+    moved: list[Move]
+    keys: np.ndarray = field(repr=False)
+    movement: np.ndarray = field(repr=False)
+    _swamping: str | None = field(repr=False)
     fitting_metric: str | None = None
     fitting_overlap: float | None = None
 
@@ -127,6 +142,11 @@ class Comparison(Result):
                 f"That is because {measure} does not survive {cause}. By the metric "
                 f"{self.fitting_metric!r}, {kept} neighbours are kept.",
             )
+        if self._swamping:
+            lines.append(
+                f"{self._swamping} It swamps the rest in every figure here. If the columns are in "
+                "different units, compare with standardize=True (--standardize)."
+            )
         if self.count < _KEYS_A_DIRECTION * max(self.widths):
             lines.append(
                 f"With so few keys for {max(self.widths):,} directions, the rotations, CKA and "
@@ -137,10 +157,15 @@ class Comparison(Result):
                 "Over 100% unexplained means that such a map lands further from the second "
                 "vectors than their own mean does: the two lie apart, or differ in size."
             )
-        if (more := int(np.count_nonzero(self._overlaps < 1)) - _LISTED) > 0:
+        if len(self.moved) > _LISTED:
+            lines.append(
+                f"The {_LISTED} keys that moved most are listed. `movement` has every key."
+            )
+        listed = min(_LISTED, len(self.changed))
+        if listed and (more := int(np.count_nonzero(self._overlaps < 1)) - listed) > 0:
             least = "At least " if sampled else ""
             lines.append(
-                f"{least}{more:,} more keys changed, beside the {_LISTED} that are listed."
+                f"{least}{more:,} more keys changed neighbours, beside the {listed} listed."
             )
         return lines
 
@@ -155,9 +180,18 @@ class Comparison(Result):
             (short(row["key"]), f"{row['overlap']:.0%}", _named(row["lost"]), _named(row["gained"]))
             for row in self.changed[:_LISTED]
         ]
+        shares = [{"allowing": name, "unexplained": v} for name, v in self.residuals.items()]
+        moved = [(*row.values(),) for row in self.moved[:_LISTED]]
         tables = (
-            PrintedTable(("allowing", "variance left unexplained"), left),
-            PrintedTable(("changed most", "kept", "lost", "gained"), rows),
+            PrintedTable(
+                ("allowing", "variance left unexplained"), left, Sheet("residuals", shares)
+            ),
+            PrintedTable(("moved most", "distance"), moved, Sheet("moved keys", self.moved)),
+            PrintedTable(
+                ("changed most", "kept", "lost", "gained"),
+                rows,
+                Sheet("changed keys", self.changed),
+            ),
         )
         return [table for table in tables if table.rows]
 
@@ -173,7 +207,14 @@ def _named(keys: list[Key]) -> str:
     return f"{names} and {len(keys) - _NAMED} more" if len(keys) > _NAMED else names
 
 
-def compare(a: VectorsLike, b: VectorsLike, *, metric: str = "cosine", k: int = 10) -> Comparison:
+def compare(
+    a: VectorsLike,
+    b: VectorsLike,
+    *,
+    metric: str = "cosine",
+    k: int = 10,
+    standardize: bool = False,
+) -> Comparison:
     """Compare two sets of vectors, key by key. Their widths may differ.
 
     Parameters
@@ -184,6 +225,9 @@ def compare(a: VectorsLike, b: VectorsLike, *, metric: str = "cosine", k: int = 
         Neighbours are found by this metric.
     k : int
         This many nearest neighbours of each key are compared.
+    standardize : bool
+        First centre each column and scale it to unit variance. If the two are of one width, the
+        first's means and deviations serve for both, so that equal rows stay equal.
 
     Returns
     -------
@@ -199,6 +243,9 @@ def compare(a: VectorsLike, b: VectorsLike, *, metric: str = "cosine", k: int = 
     k = whole_number("k", k, most=MAX_NEIGHBOURS)
     first = all_rows(as_vectors(a), "The first vectors")
     first, second = matched(first, all_rows(as_vectors(b), "The second vectors"))
+    if standardize:
+        like = first if first.width == second.width else second
+        first, second = standardised(first, first), standardised(second, like)
     joint = Joint(joint_moments(first, second), first.width)
     source, across, target = joint.scatters()
     for name, scatter, mean in zip(("first", "second"), (source, target), joint.means, strict=True):
@@ -212,9 +259,16 @@ def compare(a: VectorsLike, b: VectorsLike, *, metric: str = "cosine", k: int = 
     cosines = np.linalg.svd(whitener(source).T @ across @ whitener(target), compute_uv=False)
 
     sample = query_places(len(first))
-    asked = np.concatenate([sample, _suspects(first, second, joint, sample)])
+    movement = movement_between(first, second, joint)
+    suspects = np.argsort(-movement.distances, kind="stable")[:_SUSPECTS]
+    asked = np.concatenate([sample, np.setdiff1d(suspects, sample)])
     before, after = (neighbours(side, metric, asked, k) for side in (first, second))
     overlaps, (verdict, family) = _overlaps(before, after), _verdict(residuals, ways)
+    keys = (second if first.vectors.labels.keys is None else first).keys()
+    equal = int(movement.is_equal.sum())
+    if movement.is_in_place and equal < len(first):
+        verdict = f"equal in {equal:,} rows, and different in {len(first) - equal:,}"
+    is_listed = ~movement.is_equal[asked] | (not movement.is_in_place)
     fitting, kept = _KEPT_BY.get(family or "", metric), None
     if fitting != metric and overlaps.min() < 1:
         by_fitting = (neighbours(side, fitting, sample, k) for side in (first, second))
@@ -233,8 +287,13 @@ def compare(a: VectorsLike, b: VectorsLike, *, metric: str = "cosine", k: int = 
         before.truth.k,
         len(sample),
         float(overlaps[: len(sample)].mean()),
-        _most_changed(before, after, overlaps),
+        _most_changed(before, after, np.where(is_listed, overlaps, 1)),
         overlaps[: len(sample)],
+        equal,
+        movement.furthest(keys),
+        keys,
+        movement.distances,
+        swamping(first.vectors.origin.features, source.diagonal()),
         None if kept is None else fitting,
         kept,
     )
@@ -287,20 +346,6 @@ def _verdict(
         left = percent(known["affine"])
         return f"different: even a linear map leaves {left} of the variance unexplained", None
     return "different by more than a rotation", None
-
-
-def _suspects(first: Side, second: Side, joint: Joint, sample: np.ndarray) -> np.ndarray:
-    """Return the positions of the rows that the best affine map fits worst, except `sample`.
-
-    These rows' neighbours are the likeliest to differ between the two spaces.
-    """
-    if len(sample) == len(first):
-        return sample[:0]
-    matrix, shift = best_map(joint, "affine")
-    both = np.vstack([matrix, -np.eye(second.width)])
-    joined = blocks(first, second, label="Finding what moved")
-    errors = np.concatenate([((block @ both + shift) ** 2).sum(axis=1) for block in joined])
-    return np.setdiff1d(np.argpartition(errors, -_SUSPECTS)[-_SUSPECTS:], sample)
 
 
 def _most_changed(before: Neighbours, after: Neighbours, overlaps: np.ndarray) -> list[Change]:

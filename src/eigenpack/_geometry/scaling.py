@@ -1,4 +1,4 @@
-"""Detection of columns that were scaled before a reduction, as standardising does."""
+"""Scaling columns, and detecting that they were scaled before a reduction."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import numpy as np
 from .._core.vectors import Vectors
 from .._io.source import RowSink
 from .maps import Joint, best_map, unexplained
-from .pairs import Side, blocks
+from .pairs import Side, blocks, joint_moments
 
 _ROUNDING = 1e-3  # A map may be this far from exact, or from a rotation. Less misses rounded codes.
 
@@ -46,3 +46,15 @@ def scaled(side: Side, mean: np.ndarray, scales: np.ndarray) -> Side:
     for block in blocks(side):
         sink.append((block - mean) * scales)
     return Side(Vectors(sink.matrix()), np.arange(len(side)))
+
+
+def standardised(side: Side, like: Side) -> Side:
+    """Return the rows of `side` with their keys, centred and scaled as those of `like` would be."""
+    moments = joint_moments(like)
+    deviations = np.sqrt(moments.column_squares / max(len(like) - 1, 1))
+    varies = deviations > 1e-12 * np.abs(moments.mean)
+    matrix = scaled(side, moments.mean, 1 / np.where(varies, deviations, 1)).vectors.matrix
+    keys = (
+        None if side.vectors.labels.keys is None and len(side) == len(side.vectors) else side.keys()
+    )
+    return Side(Vectors(matrix, keys=keys), np.arange(len(side)))
