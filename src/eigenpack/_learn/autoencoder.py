@@ -157,7 +157,7 @@ class Reconstructor(ItemLearner):
         errors = errors_of(held, 0)
         pca_errors = DenseRows(held).squared_residuals(pca.frame, pca.directions)
         ours, linear = float(errors.sum() / held.size), float(pca_errors.sum() / held.size)
-        objective = "Held-out mean squared error"
+        objective = "Held-out mean squared error" if run.holds_out else "Mean squared error"
         return run.summary(self, objective, ours, "PCA at the same width", linear)
 
 

@@ -24,6 +24,8 @@ _LEAST_STEPS_AN_EPOCH = 8  # A small set's batches shrink to give this many. Mor
 _LEAST_BATCH = 32  # Batches do not shrink below this, because smaller ones are too noisy.
 _MOST_EPOCHS = 100  # This many epochs cap `least_steps`, since more would overfit a small set.
 
+FEWEST_HELD_OUT = 10  # Fewer held-out examples cannot show that one method is better.
+
 
 @dataclass(frozen=True)
 class Defaults:
@@ -52,12 +54,18 @@ class TrainingRun:
     training: np.ndarray
     validation: np.ndarray
 
+    @property
+    def holds_out(self) -> bool:
+        return self.validation is not self.training
+
     def summary(
         self, learner: object, objective: str, value: float, baseline: str, baseline_value: float
     ) -> Training:
         name, history = type(learner).__name__, self.history
         rounds = history.training, history.validation, history.stopped_early
-        return Training(name, objective, value, baseline, baseline_value, *rounds)
+        is_conclusive = not self.holds_out or len(self.validation) >= FEWEST_HELD_OUT
+        figures = objective, value, baseline, baseline_value
+        return Training(name, *figures, *rounds, is_conclusive=is_conclusive)
 
 
 class NetworkLayout(TypedDict, total=False):

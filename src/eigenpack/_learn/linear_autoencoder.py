@@ -19,7 +19,7 @@ from .._linear.pca import PCA, set_fit
 from .._linear.rows import DenseRows
 from .._linear.solvers import SolverRequest, signed, solve
 from .autoencoder import Reconstructor
-from .learner import Defaults
+from .learner import FEWEST_HELD_OUT, Defaults
 
 # `fit` divides the learning rate by the square root of the width. Weight decay and half precision
 # are off, because each would keep the error above PCA's bound.
@@ -102,6 +102,11 @@ class LinearAutoencoder(Reconstructor):
 
     def _build(self) -> nn.Module:
         return self._network(())
+
+    def _split(self, count: int, groups: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Hold out nothing if that would be few rows. The aim is PCA's error on all the rows."""
+        training, held = super()._split(count, groups)
+        return (training, held) if len(held) >= FEWEST_HELD_OUT else (np.arange(count),) * 2
 
     def fit(self, X: DataLike, y: object = None) -> Self:
         """Train on rows of shape (n, d), or on images, and return self. `y` is ignored.

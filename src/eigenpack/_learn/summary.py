@@ -25,6 +25,8 @@ class Training(Result):
         This says whether training stopped because the validation loss no longer fell.
     note : str
         This is any further remark, which is printed last.
+    is_conclusive : bool
+        This is False if too few examples were held out to say whether the learner is better.
     """
 
     learner: str
@@ -36,14 +38,20 @@ class Training(Result):
     validation_losses: list[float]
     stopped_early: bool = False
     note: str = ""
+    is_conclusive: bool = True
 
     def _parts(self) -> list[str | PrintedTable]:
         early = ", stopped early" if self.stopped_early else ""
         change = self.value / (self.baseline_value or 1) - 1
+        verdict = (
+            f"The learned model's figure is {abs(change):.1%} "
+            f"{'lower' if change < 0 else 'higher'}; lower is better."
+            if self.is_conclusive
+            else "Too few examples were held out to say which is better."
+        )
         return [
             f"{self.learner} trained for {len(self.training_losses)} rounds{early}.",
             f"{self.objective}: {self.value:.5g}.",
-            f"{self.baseline}: {self.baseline_value:.5g}. The learned model's figure is "
-            f"{abs(change):.1%} {'lower' if change < 0 else 'higher'}; lower is better.",
+            f"{self.baseline}: {self.baseline_value:.5g}. {verdict}",
             *([self.note] if self.note else []),
         ]
