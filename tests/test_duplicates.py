@@ -5,6 +5,8 @@ from scipy.sparse.csgraph import connected_components
 
 import eigenpack as ep
 
+pytestmark = pytest.mark.filterwarnings("ignore:Groups chain")
+
 
 def components(rows, metric, threshold):
     table = scores(rows, rows, metric)

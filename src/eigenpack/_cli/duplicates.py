@@ -27,6 +27,9 @@ def run(
             "-o", "--output", help="Write the rows to this file, keeping one of each group."
         ),
     ] = None,
+    chain: Annotated[
+        bool, typer.Option(help="Let a group hold rows that are linked only through others.")
+    ] = True,
     as_json: Json = False,
 ) -> None:
     """Find the groups of rows that are the same, or nearly.
@@ -41,7 +44,7 @@ def run(
         format_of(output, None, writing=True)
     given = load_if_saved(source) if is_saved(source) else reader(source)
     metric, vectors = metric_for(given, metric), as_vectors(given)
-    found = duplicates(vectors, threshold, metric=metric)
+    found = duplicates(vectors, threshold, metric=metric, chain=chain)
     if output:
         rows = vectors.labels.rows(as_keys(found.keep))
         matrix = Side(vectors, rows).gathered(source)

@@ -16,11 +16,12 @@ from .._core.errors import InputError, listing, notify
 from .._core.keys import Key
 from .._core.limits import MAX_INDEX_WIDTH, check_shape
 from .._core.matrix import check_values
-from .._core.results import PrintedTable, Result
+from .._core.results import PrintedTable, Result, Sheet
 from .._core.vectors import Vectors
 from .._io import as_vectors, load_if_saved
 from .._planning.copies import find_copies
 from .._search.searchable import metric_for
+from .chains import strays, unchained
 from .pairs import first_of_component
 
 _SHOWN = 10  # This many of the largest groups are printed. More make the table longer.
@@ -59,7 +60,12 @@ class Duplicates(Result):
         if not self.exact:
             parts.append("Only near rows were compared, so a few pairs may have been missed.")
         rows = [(f"{len(group):,}", listing(group)) for group in largest]
-        return [*parts, PrintedTable(("rows", "keys"), rows)] if rows else parts
+        whole = [{"group": n, "key": key} for n, group in enumerate(self.groups) for key in group]
+        return (
+            [*parts, PrintedTable(("rows", "keys"), rows, Sheet("duplicates", whole))]
+            if rows
+            else parts
+        )
 
 
 def duplicates(
@@ -68,6 +74,7 @@ def duplicates(
     *,
     metric: str | None = None,
     keys: KeysLike | None = None,
+    chain: bool = True,
 ) -> Duplicates:
     """Find the groups of duplicate and near-duplicate rows.
 
@@ -88,6 +95,9 @@ def duplicates(
         The default is an index's or a collection's own metric, and otherwise cosine.
     keys : n keys, optional
         These replace the keys that `vectors` has.
+    chain : bool
+        If False, a group holds only rows that are linked to its first. Every row that `keep` leaves
+        out is then near one that it keeps. If True, a notice says when that is not so.
 
     Raises
     ------
@@ -105,6 +115,13 @@ def duplicates(
             "should, and some will be missed. Give the originals."
         )
     firsts, exact = _firsts(rows, metric, float(threshold))
+    if not chain:
+        firsts = unchained(rows.matrix, firsts, metric, float(threshold))
+    elif far := len(strays(rows.matrix, firsts, metric, float(threshold))):
+        notify(
+            f"Groups chain: {far:,} row(s) are linked to their group's first row only through "
+            "others, and may be unlike it. With chain=False (--no-chain), each is near a kept row."
+        )
     grouped = np.flatnonzero(np.bincount(firsts)[firsts] > 1)
     grouped = grouped[np.argsort(firsts[grouped], kind="stable")]
     names = rows.keys[grouped].tolist()

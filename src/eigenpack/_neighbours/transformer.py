@@ -10,16 +10,10 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._core.accepted import DataLike
-from .._core.errors import InputError, one_of, quietly, whole_number
+from .._core.errors import InputError, one_of, whole_number
 from .._core.matrix import check_values, native_rows, refuse_masked
-from .._core.threads import thread_count
-from .._engines.found import best_of
-from .._index.pack import as_recall, pack, pack_quickly
-from .._kernels import native
-from .._planning.quick import SPARE_HITS
-
-_FEWEST_PACKED = 10_000  # With fewer rows, exact search is about as fast as planning an index.
-_ROWS_A_NEIGHBOUR = 100  # Exact search is also used with fewer rows than this for each neighbour.
+from .._index.pack import as_recall
+from .graph import NeighbourSearch
 
 
 class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -66,12 +60,9 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         one_of("mode", self.mode, ("distance", "connectivity"))
         metric = one_of("metric", self.metric, ("euclidean", "cosine"))
         refuse_masked(X, "The rows")
-        self._rows = rows = native_rows(validate_data(self, X))
+        rows = native_rows(validate_data(self, X))
         check_values(rows, "The rows")
-        worth_it = recall < 1 and len(rows) >= max(_FEWEST_PACKED, _ROWS_A_NEIGHBOUR * k)
-        with quietly():
-            quick = pack_quickly(rows, metric, k, recall) if worth_it else None
-            self._index = quick or pack(rows, metric=metric, exact=True)
+        self._search = NeighbourSearch(rows, metric, k, recall)
         self.n_samples_fit_ = self._n_features_out = len(rows)
         return self
 
@@ -89,14 +80,7 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
                 f"Each row needs {k} neighbours, but n_samples = {self.n_samples_fit_} were "
                 "fitted. Lower n_neighbors."
             )
-        contents, queries = self._index.state.contents, native_rows(rows)
-        hits = self._index.search(queries, k if contents.exact else k + SPARE_HITS)
-        near, scores = hits.keys, hits.scores
-        if not contents.exact:
-            space, scores = contents.space, np.empty(near.shape)
-            native.score_rows(space.handle, self._rows, queries, near, scores, thread_count())
-            near, scores = best_of(space, [(near, scores)], k)
-        values = scores if self.metric == "euclidean" else np.maximum(1 - scores, 0)
+        near, values = self._search.nearest(rows, k)
         values = values if self.mode == "distance" else np.ones(values.shape)
         starts = np.arange(len(rows) + 1) * k
         return csr_matrix((values.ravel(), near.ravel(), starts), (len(rows), self.n_samples_fit_))
