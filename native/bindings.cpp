@@ -15,6 +15,7 @@
 
 namespace eigenpack {
 
+void bind_communities(nb::module_& m);
 void bind_fast(nb::module_& m);
 void bind_glove(nb::module_& m);
 void bind_keywords(nb::module_& m);
@@ -223,4 +224,5 @@ NB_MODULE(_native, m) {
     bind_keywords(m);
     bind_locks(m);
     bind_sparse(m);
+    bind_communities(m);
 }
