@@ -51,3 +51,10 @@ def mixed_table(count=120):
     kind = np.array([*"xyz"])[np.digitize(a + 0.3 * rng.normal(size=count), [-0.5, 0.8])]
     b, side = 9 * a + 4 * rng.normal(size=count), np.where(a + rng.normal(size=count) > 0, "l", "r")
     return pd.DataFrame({"a": a, "kind": kind, "b": b, "c": rng.normal(size=count), "side": side})
+
+
+def blobs(count, kinds=6, width=24, apart=7.0, seed=0):
+    """Round clouds of unit variance, each along an axis of its own, and which each row is in."""
+    rng = np.random.default_rng(seed)
+    classes = rng.integers(kinds, size=count)
+    return (rng.normal(size=(count, width)) + apart * np.eye(kinds, width)[classes]), classes

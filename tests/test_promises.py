@@ -8,6 +8,7 @@ import pytest
 from document_samples import write
 from encoders import encoder
 from oracles import clustered
+from samples import blobs
 from surface import surface
 
 import eigenpack as ep
@@ -33,7 +34,7 @@ def fields(label, value):
     if isinstance(value, dict):
         for name, item in value.items():
             yield f"{label}.{name}"
-            if name != "main_features" and name != "varimax":  # keyed by the user's columns
+            if name not in ("main_features", "varimax", "gaps"):  # keyed by the user's columns
                 yield from fields(f"{label}.{name}", item)
     elif isinstance(value, list):
         for item in value:
@@ -51,6 +52,10 @@ def test_json_fields(cli, tmp_path):
     asked = ep.Vectors(golden.ROWS[:2], keys=["p", "q"], metadata={"text": ["2024", "2021"]})
     ep.write(asked, "asked.parquet")
     (tmp_path / "qrels.tsv").write_text("p\tclé 0\t1\nq\tclé 1\t1\n")
+    rows, classes = blobs(400, 2, 4)
+    rows[0], rows[1], classes[2:22] = 99, rows[2], 1 - classes[2:22]
+    ep.write(faulty := ep.Vectors(rows, metadata={"label": classes}), "faulty.parquet")
+    ep.write(faulty.take(classes > 0), "some.parquet")
     found = set()
     for command in (
         "pack a.parquet -o a.epk --bytes 8",
@@ -66,6 +71,10 @@ def test_json_fields(cli, tmp_path):
         "search a.epk --text 2021 --mode keywords --snippets",
         "judge a.epk --queries asked.parquet --judgements qrels.tsv --mode vectors,keywords",
         "duplicates a.parquet",
+        "topics a.parquet",
+        "audit faulty.parquet --labels label --against faulty.parquet",
+        "drift faulty.parquet some.parquet",
+        "coreset a.parquet --count 3",
         "sweep b.parquet --sizes 4",
         "convert b.parquet b.npy",
         "reduce b.npy -k 2 --varimax",

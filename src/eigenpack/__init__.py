@@ -44,6 +44,11 @@ _NAMES_BY_MODULE = {
     "._sweep": "Sweep sweep",
     "._text.embed": "embed",
     "._text.encoder": "Encoder",
+    "._understanding.audit": "audit",
+    "._understanding.coreset": "Coreset coreset",
+    "._understanding.drift": "Drift drift",
+    "._understanding.faults": "Audit",
+    "._understanding.topics": "Topics topics",
 }
 _HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names.split()}
 _NEURAL = {"Autoencoder", "Autoregressive", "Contrastive", "LinearAutoencoder"}

@@ -46,3 +46,11 @@ from ._sweep import Sweep as Sweep
 from ._sweep import sweep as sweep
 from ._text.embed import embed as embed
 from ._text.encoder import Encoder as Encoder
+from ._understanding.audit import audit as audit
+from ._understanding.coreset import Coreset as Coreset
+from ._understanding.coreset import coreset as coreset
+from ._understanding.drift import Drift as Drift
+from ._understanding.drift import drift as drift
+from ._understanding.faults import Audit as Audit
+from ._understanding.topics import Topics as Topics
+from ._understanding.topics import topics as topics
