@@ -19,6 +19,7 @@ from .._io.images import image_files
 from .._text.documents import text_batches
 from .._text.embed import USUAL_MODEL, embed_batches, join_parts
 from .._text.encoders import encoder_of, open_encoder, saved_model
+from .._text.images import embed_images, images_for, refuse_for_images
 from .._text.text_encoder import StandIn
 from .inputs import (
     Backend,
@@ -45,15 +46,15 @@ def run(
         str,
         typer.Argument(
             metavar="IN",
-            help="Read this text file, table or folder. A saved model takes the kind of data "
-            "that it was fitted on.",
+            help="Read this text file, table, or folder of documents or images. A saved model "
+            "takes the kind of data that it was fitted on.",
         ),
     ],
     output: Output,
     model: Annotated[
         str,
         typer.Option(
-            help="Use this sentence-transformers model, saved model or file of word vectors."
+            help="Use this sentence model, image model, saved model or file of word vectors."
         ),
     ] = USUAL_MODEL,
     as_queries: Annotated[
@@ -77,22 +78,26 @@ def run(
     if endpoint and model is USUAL_MODEL:
         raise InputError("--endpoint needs --model, the service's name for a model.")
     saved = saved_model(model, device) if is_saved(model) and not endpoint else None
-    if saved is None or takes_text(saved[0]) or isinstance(saved[0], StandIn):
-        prompts, size = (
-            given_prompts(query_prompt, document_prompt),
-            split if tokens is None else tokens,
+    asked, size = None if model is USUAL_MODEL else model, split if tokens is None else tokens
+    if saved is None and not endpoint and (images := images_for(source, asked)):
+        unused = {"query_prompt": query_prompt, "document_prompt": document_prompt}
+        refuse_for_images(
+            source, reader.options, backend, as_queries=as_queries, split=size, **unused
         )
+        parts, in_parts = embed_images(images, device), True
+    elif saved is None or takes_text(saved[0]) or isinstance(saved[0], StandIn):
+        prompts = given_prompts(query_prompt, document_prompt)
         batches = text_batches(source, reader.options, reader.format, bool(size))
         load = partial(open_encoder, chosen_model(model, endpoint), prompts, device, backend)
         if saved is not None and backend == "auto":
             load = partial(encoder_of, with_prompts(model, prompts), *saved)
-        parts, is_text = embed_batches(batches, load, as_queries, size), True
+        parts, in_parts = embed_batches(batches, load, as_queries, size), True
     else:
         vectors = saved[0].transform(
             source if isinstance(saved[0], ItemModel) and image_files(source) else reader(source)
         )
         vectors.model = vectors.model or saved[1]
-        parts, is_text = iter([vectors]), False
+        parts, in_parts = iter([vectors]), False
 
     count, width, maker = 0, 0, None
 
@@ -105,7 +110,7 @@ def run(
     if kind == "parquet":
         module_of(kind).write_parts(counted(), output)
     else:
-        whole = join_parts(counted()) if is_text else next(counted())
+        whole = join_parts(counted()) if in_parts else next(counted())
         if kind == "index":
             pack(whole, exact=count < FEWEST_PACKED).save(output)
         else:

@@ -31,6 +31,7 @@ from .._io.options import refuse_unused
 from .._io.source import Options, RowSink
 from .documents import Texts, batched, batches_of_vectors, table_batches, text_batches
 from .encoders import open_encoder
+from .images import embed_images, images_for, refuse_for_images
 from .text_encoder import TextEncoder
 from .unknown_tokens import notify_of_unknown, unknown_count
 
@@ -53,7 +54,7 @@ def embed(
     query_prompt: str | None = None,
     document_prompt: str | None = None,
 ) -> Vectors:
-    """Turn texts into vectors. A notice says how many were too long for the model, and cut short.
+    """Turn texts or images into vectors. A notice says how many texts were too long, and cut short.
 
     Parameters
     ----------
@@ -64,7 +65,9 @@ def embed(
         text. A folder's hidden files, and those that its ignore files name, are left out.
     model : str, path, Encoder, function or SentenceTransformer
         A name or a path leads to a sentence-transformers model, a model that eigenpack saved, or a
-        file of word vectors, which gives each text the mean of its words.
+        file of word vectors, which gives each text the mean of its words. With an image model of
+        transformers, a folder gives its images, and a notice names any that are damaged. The
+        default for a folder that holds only images is facebook/dinov2-small.
     keys, metadata : optional
         These go with strings, in any form that `Vectors` takes.
     as_queries : bool
@@ -87,8 +90,8 @@ def embed(
     Returns
     -------
     Vectors of shape (n, width)
-        They record the model, and have the texts as metadata. Large ones are mapped from
-        temporary files.
+        They record the model, and have the texts as metadata, or an image's `path` and `folder`.
+        Large ones are mapped from temporary files.
 
     Raises
     ------
@@ -102,6 +105,11 @@ def embed(
         texts = [texts]
     if isinstance(texts, Store):
         texts = as_vectors(texts)
+    if isinstance(texts, str | os.PathLike) and (found := images_for(texts, _asked(model))):
+        settings = {"keys": keys, "metadata": metadata, "as_queries": as_queries, "split": split}
+        unused = {"query_prompt": query_prompt, "document_prompt": document_prompt}
+        refuse_for_images(texts, options, backend, **settings, **unused)
+        return join_parts(embed_images(found, device))
     if not isinstance(texts, str | os.PathLike):
         refuse_unused("The texts", replace(options, columns=None), ())
     if not isinstance(texts, str | os.PathLike | DataFrame | Vectors):
@@ -120,6 +128,10 @@ def embed(
     prompts = given_prompts(query_prompt, document_prompt)
     load = partial(open_encoder, model, prompts, device, backend)
     return join_parts(embed_batches(batches, load, as_queries, split))
+
+
+def _asked(model: EncoderLike) -> EncoderLike | None:
+    return None if model is USUAL_MODEL else model
 
 
 def is_prose(text: str) -> bool:
