@@ -18,7 +18,7 @@ def run(
     standardize: Standardize = False,
     as_json: Json = False,
 ) -> None:
-    """Write a page where you turn a line through two columns, to see what PCA does."""
+    """Write a page where you turn a line and a plane through some points, to see what PCA does."""
     from .._report.lab import sample_cloud, write_lab
 
     check_page_output(output, source)
