@@ -5,6 +5,7 @@ const GREY = "#b9c1ca";
 const asText = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 const brief = (text) => (text.length > 60 ? text.slice(0, 39) + "…" + text.slice(-20) : text);
 const classOf = (by, point) => (by.values[point] < by.coloured ? by.values[point] : -1);
+const colourOf = (place) => (place < 0 ? GREY : COLOURS[place % COLOURS.length]);
 
 // Return the traces that colour the points. `dots(points, marker, settings)` makes one trace.
 function coloured(points, by, dots) {
@@ -17,11 +18,21 @@ function coloured(points, by, dots) {
   return ["other or none", ...by.classes.slice(0, by.coloured)].map((name, place) =>
     dots(
       points.filter((p) => classOf(by, p) === place - 1),
-      { ...marker, color: COLOURS[place - 1] ?? GREY },
-      { name: asText(name), showlegend: true },
+      { ...marker, color: colourOf(place - 1) },
+      { name: asText(name), showlegend: !by.named },
     ),
   );
 }
 
 // Going back to a page may restore its controls, after its scripts have drawn it.
 const onReturn = (draw) => addEventListener("pageshow", () => setTimeout(draw));
+
+// Draw again when the chart's width has changed, as when a phone is turned.
+function onNewWidth(chart, draw) {
+  let width = chart.clientWidth;
+  new ResizeObserver(() => {
+    if (width === chart.clientWidth) return;
+    width = chart.clientWidth;
+    Plotly.Plots.resize(chart).then(draw);
+  }).observe(chart);
+}
