@@ -80,7 +80,7 @@ def visit(browser):
         page.goto(path.as_uri())
         expect(page.locator(".chart .plot-container")).to_have_count(page.locator(".chart").count())
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert page.locator("main b, main i, main u, main img").count() == 0
+        assert page.locator("main b, main i, main u, main img:not(.thumbnail)").count() == 0
         return page
 
     yield open_page

@@ -44,6 +44,7 @@ def stand_ins(page, model):
         "matrix": rows[:2] if few else rows,
         "table": ep.read(table.assign(species=[*"xyz"] * 100)),
         "codes": np.array(table)[:, :2],
+        "test_rows": rows[:20],
         **{"questions": sentences(20), "answers": sentences(20, 1), "base": model},
         "embedding": DeterministicFakeEmbedding(size=4),
         **{each.__name__: each for each in (TSNE, make_pipeline, VectorStoreIndex)},

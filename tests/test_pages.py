@@ -90,6 +90,7 @@ def images(kind):
     ), pictures
 
 
+ENDS = "The ends of each component"
 THINGS = {
     "pca": (
         a_table,
@@ -103,7 +104,7 @@ THINGS = {
     ),
     "pca of images": (
         lambda: images(ep.PCA(4)),
-        ["Spectrum", "Worst-fitted rows", "Reconstructions", "Map"],
+        [ENDS, "Spectrum", "Worst-fitted rows", "Reconstructions", "Topics", "Map"],
         "4 component",
     ),
     "index": (

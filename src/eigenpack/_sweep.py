@@ -13,7 +13,7 @@ from ._core.blocks import sample_rows, take
 from ._core.errors import InputError, notify, quietly, whole_number
 from ._core.features import in_order_of
 from ._core.progress import track
-from ._core.results import PrintedTable, Result
+from ._core.results import PrintedTable, Result, Sheet
 from ._core.vectors import Vectors
 from ._index.index import Index
 from ._index.pack import pack
@@ -105,10 +105,11 @@ class Sweep(Result):
                 f" and an nDCG of {chosen.ndcg:.3f}, against exact search's "
                 f"{self.rows[-1].ndcg:.3f} on {self.judged_queries:,} judged queries"
             )
+        sheet = Sheet("sizes", [vars(row) for row in self.rows])
         answer = f"{self.enough:,} bytes a vector are enough: they keep {kept}."
         return [
             "None of the packed sizes is enough. Try larger ones." if chosen.exact else answer,
-            PrintedTable(header, [_cells(row) for row in self.rows]),
+            PrintedTable(header, [_cells(row) for row in self.rows], sheet),
             "Brackets hold 95% intervals.",
         ]
 

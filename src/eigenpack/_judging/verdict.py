@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .._core.results import PrintedTable, Result, printable
+from .._core.results import PrintedTable, Result, Sheet, printable
 from .measures import Interval
 
 MEASURES = {"ndcg": "nDCG", "mrr": "MRR", "recall": "recall"}
@@ -121,7 +121,7 @@ def figures_table(verdict: Verdict) -> PrintedTable:
             else:
                 cells[-1] += " ({:.3f} to {:.3f})".format(*vars(row)[f"{name}_interval"])
         rows.append(cells)
-    return PrintedTable(header, rows)
+    return PrintedTable(header, rows, Sheet("searches", [vars(row) for row in verdict.rows]))
 
 
 def changes_table(verdict: Verdict, name: str, changed: list[ChangedQuery]) -> PrintedTable:
@@ -129,4 +129,5 @@ def changes_table(verdict: Verdict, name: str, changed: list[ChangedQuery]) -> P
     header = ["query", f"nDCG of {verdict.rows[0].name}", f"of {name}", "text"]
     rows = [(each.query, f"{each.before:.3f}", f"{each.after:.3f}", each.text) for each in changed]
     width = 4 if any(each.text for each in changed) else 3
-    return PrintedTable(header[:width], [row[:width] for row in rows])
+    sheet = Sheet(f"changed queries of {name}", [vars(each) for each in changed])
+    return PrintedTable(header[:width], [row[:width] for row in rows], sheet)

@@ -43,8 +43,8 @@ def comparison_sections(found: Comparison) -> list[Section]:
         Section(
             "Neighbours",
             [],
-            "“Lost” are a key's neighbours in the first space only, and “gained” those in the "
-            "second only.",
+            "A distance of 1 is that of a usual row from the mean. “Lost” are a key's neighbours "
+            "in the first space only, and “gained” those in the second only.",
             [kept],
             changed,
         ),

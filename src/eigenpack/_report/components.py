@@ -8,23 +8,24 @@ import numpy as np
 
 from .._core.accepted import Json
 from .._core.blocks import sample_rows, take
-from .._core.results import PrintedTable, percent, short
+from .._core.results import PrintedTable, Sheet, percent, short
 from .._core.vectors import Vectors
 from .._geometry.pairs import Side
 from .._linear.estimator import fitted_names, transformed
 from .._linear.fitted import correlations
+from .._linear.moments import swamping
 from .._linear.pca import PCA
 from .._linear.summary import signed_names
 from .charts import numbers
 from .map import POINTS, colour_columns, colourings
-from .page import Excerpt, Section
+from .page import Section
 from .spectrum import loadings, spectrum
 
 _AXES = 10  # The biplot offers this many components. More make the page larger.
 _ARROWS = 20  # The biplot draws this many columns. More could not be read.
 _ROWS_SHOWN = 20  # A table shows this many of the model's columns. More make the page longer.
 _COMPONENTS_SHOWN = 3  # A table shows this many components. More make it wider.
-_SAVED_CELLS = 100_000  # A table's CSV has about this many cells at most. More swell the page.
+_SAVED_CELLS = 200_000  # A table's CSV has about this many cells at most. More swell the page.
 _WIDEST_ADVISED = 2000  # Advice on more columns would take longer than the rest of the report.
 
 
@@ -34,6 +35,7 @@ def model_sections(pca: PCA, rows: Vectors | None) -> list[Section]:
     findings = [f"On the rows that it was fitted to, {shown.lines[0]}", *shown.lines[1:]]
     if rows is not None:
         findings[1:1] = _on_given_rows(pca, rows)
+    findings += _on_scaling(pca)
     if fitted_names(pca) and summary.main_features:
         main = {short(name): value for name, value in summary.main_features[0].items()}
         findings.append(f"The first component is mostly {signed_names(main)}.")
@@ -57,6 +59,16 @@ def model_sections(pca: PCA, rows: Vectors | None) -> list[Section]:
     return sections
 
 
+def _on_scaling(pca: PCA) -> list[str]:
+    if not pca.center:
+        return ["The rows were not centred, so each variance here is a mean square about zero."]
+    if pca.standardize or pca.decomposition_.coding:
+        return ["The numeric columns were standardised first, so that each counts alike."]
+    if found := swamping(fitted_names(pca), pca.decomposition_.solution.column_squares):
+        return [f"{found} If the units differ, fit with standardize=True (--standardize)."]
+    return []
+
+
 def _on_given_rows(pca: PCA, rows: Vectors) -> list[str]:
     """Return sentences on how much of `rows` the PCA explains, and how many components to keep.
 
@@ -68,9 +80,10 @@ def _on_given_rows(pca: PCA, rows: Vectors) -> list[str]:
     lost = float(np.asarray(pca.reconstruction_error(rows)).sum())
     findings = [
         f"On the {len(rows):,} rows given, it keeps {percent(held / (held + lost or 1))} of their "
-        "spread about the fitted mean."
+        f"spread about {'the fitted mean' if pca.center else 'zero'}."
     ]
-    if len(pca.mean_) <= _WIDEST_ADVISED and len(rows) > 2 and not rows.origin.item_shape:
+    is_table = pca.center and not rows.origin.item_shape
+    if is_table and len(pca.mean_) <= _WIDEST_ADVISED and len(rows) > 2:
         findings.append(str(pca.advice(rows)))
     return findings
 
@@ -78,9 +91,11 @@ def _on_given_rows(pca: PCA, rows: Vectors) -> list[str]:
 def _variances(pca: PCA, shown: PrintedTable) -> PrintedTable:
     summary = pca.summary_
     rows = zip(summary.variances, summary.shares, np.cumsum(summary.shares).tolist(), strict=True)
-    whole = [(f"pc{number}", *row) for number, row in enumerate(rows, 1)]
-    header = ("component", "variance", "share", "so_far")
-    return Excerpt(shown.header, shown.rows, PrintedTable(header, whole))
+    whole = [
+        {"component": f"pc{number}", "variance": variance, "share": share, "so_far": so_far}
+        for number, (variance, share, so_far) in enumerate(rows, 1)
+    ]
+    return PrintedTable(shown.header, shown.rows, Sheet("variances", whole))
 
 
 def _columns(pca: PCA) -> list[PrintedTable]:
@@ -95,15 +110,17 @@ def _columns(pca: PCA) -> list[PrintedTable]:
     saved = np.sort(order[: max(_ROWS_SHOWN, _SAVED_CELLS // pca.n_components_)]).tolist()
     axes = [f"pc{number + 1}" for number in range(pca.n_components_)]
     more = [(f"and {len(names) - len(listed):,} more", *[""] * len(axes[:_COMPONENTS_SHOWN]))]
-    for title, values, spell in (
-        ("loading", pca.loadings_, "{:+.3g}".format),
-        ("contribution", pca.contributions_, "{:.1%}".format),
-        ("cos²", pca.cos2_, "{:.2f}".format),
+    for title, file, values, spell in (
+        ("loading", "loadings", pca.loadings_, "{:+.3g}".format),
+        ("contribution", "contributions", pca.contributions_, "{:.1%}".format),
+        ("cos²", "cos2", pca.cos2_, "{:.2f}".format),
     ):
         rows = [(names[i], *map(spell, values[i, :_COMPONENTS_SHOWN])) for i in listed]
-        whole = PrintedTable(("column", *axes), [(names[i], *values[i].tolist()) for i in saved])
+        whole = [
+            {"column": names[i], **dict(zip(axes, values[i].tolist(), strict=True))} for i in saved
+        ]
         shown = rows + more if len(names) > len(listed) else rows
-        tables.append(Excerpt((title, *axes[:_COMPONENTS_SHOWN]), shown, whole))
+        tables.append(PrintedTable((title, *axes[:_COMPONENTS_SHOWN]), shown, Sheet(file, whole)))
     return tables
 
 

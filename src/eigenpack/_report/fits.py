@@ -9,15 +9,15 @@ import numpy as np
 from .._core.accepted import Json
 from .._core.blocks import sample_rows, take
 from .._core.kinds import Rebuilder
-from .._core.results import PrintedTable, percent, short
+from .._core.results import PrintedTable, Sheet, percent, short
 from .._core.vectors import Vectors
 from .._learn.summary import Training
 from .._linear.estimator import transformed
 from .charts import chart, integer_axis, line
-from .page import Excerpt, Section
+from .page import Section
 
 _WORST = 10  # This many of the worst-fitted rows are shown. More make the table longer.
-_SAVED = 1000  # This many of them are in the table's CSV. More make the page larger.
+_SAVED = 50_000  # This many of them are in the table's CSV. More make the page larger.
 _IMAGES = 8  # Each group has this many pictures. More make the page larger.
 _LONGEST_SIDE = 96  # Pictures shrink to this many pixels. More keep detail, and swell the page.
 _SPREAD_SAMPLE = 256  # This many rows give the variance, which need only be rough.
@@ -58,7 +58,8 @@ def reconstructions(
         )
         for row in worst
     ]
-    saved = list(zip(keys[order].tolist(), errors[order].tolist(), strict=True))
+    pairs = zip(keys[order].tolist(), errors[order].tolist(), strict=True)
+    saved = Sheet("worst-fitted rows", [{"key": key, "squared_error": e} for key, e in pairs])
     times = f", {errors[worst[0]] / median:,.1f} times the median row's" if median else ""
     finding = (
         f"The worst-fitted row is “{short(keys[worst[0]])}”, with a squared error of "
@@ -69,7 +70,7 @@ def reconstructions(
         "or rare kinds."
     )
     header = ("key", "squared error", "times the median", "of all the error")
-    excerpt = Excerpt(header, table, PrintedTable(("key", "squared_error"), saved))
+    excerpt = PrintedTable(header, table, saved)
     section = Section("Worst-fitted rows", [finding], text, tables=[excerpt])
     return [section] if shape is None else [section, _gallery(model, rows, worst, shape)]
 

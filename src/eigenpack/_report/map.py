@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from scipy.spatial.distance import cdist
 
 from .._core.accepted import Json
 from .._core.errors import InputError
@@ -14,13 +16,20 @@ from .._core.vectors import Vectors
 from .._geometry.neighbours import Neighbours, neighbours
 from .._geometry.pairs import Side
 from .._io.naming import find_column
+from .cards import Faces, opening
 from .charts import numbers
 from .layouts import MapLayout, isolated, neighbours_kept
 from .page import NEIGHBOURS, Section
+from .subject import Regions
 
 POINTS = 3000  # The map draws this many rows. More make the page larger and slower.
 _COLUMNS = 20  # This many columns are tried as colours. More make the page larger.
-_ALL_ROWS = 5  # Up to this many times POINTS, the page holds every row. More make it larger.
+PICTURED_POINTS = 1000  # With images it draws this many, so that their neighbours have pictures.
+MOST_PICTURES = 12_000  # The page holds this many pictures. More make it larger.
+_ALL_ROWS = 18  # Up to this many times POINTS, the page holds every row. More make it larger.
+_LONGEST_CAPTION = 90  # A row's text is cut to this many characters. More make the page larger.
+_REGIONS = 60  # This many topics may be named on the map. More would not fit.
+_FEWEST_NAMED = 3  # A topic is named if this many of its rows are drawn.
 _CLASSES = 9  # The commonest classes get a colour each. More colours are hard to tell apart.
 _ALL_CLASSES = 12  # Even so, all classes are coloured if there are no more than this.
 _LONGEST_KEY = 2000  # Keys are cut to this many characters. Longer ones would swell the page.
@@ -39,16 +48,24 @@ def colour_columns(vectors: Vectors, first: str | None) -> list[str]:
     return list(dict.fromkeys([find_column("The metadata", first, names), *names]))
 
 
-def map_section(
-    near: Neighbours, layout: MapLayout, columns: list[str], chosen: bool, space: str
-) -> Section:
+class Dress(NamedTuple):
+    """All that the map shows of its rows, other than their places."""
+
+    columns: list[str]  # the metadata that may colour the points
+    is_chosen: bool  # whether the first of those was asked for
+    space: str  # what the caption calls the vectors, such as "the model's codes"
+    faces: Faces
+    regions: Regions | None
+    linked: np.ndarray  # the rows to which other sections lead
+
+
+def map_section(near: Neighbours, layout: MapLayout, dress: Dress) -> Section:
     """Return the section that plots the query rows of `near` in two dimensions.
 
     The page lists the drawn points first, and then rows that are not drawn. The neighbours of an
-    undrawn row are found among the page's rows, so that every link leads somewhere. `columns` names
-    the metadata that may colour the points, and `chosen` is True if the user asked for the first of
-    them. `space` is what the caption calls the vectors, such as "the model's codes".
+    undrawn row are found among the page's rows, so that every link leads somewhere.
     """
+    space, regions = dress.space, dress.regions
     side, metric, drawn = near.side, near.truth.space.metric, len(near.asked)
     whole = len(side) <= _ALL_ROWS * POINTS
     others = np.setdiff1d(np.arange(len(side)) if whole else near.places, near.asked)
@@ -62,7 +79,18 @@ def map_section(
         places, scores = places + further.places.tolist(), scores + list(further.scores)
     points = layout.place(side[shown])
     kept, k = neighbours_kept(side[near.asked], points[:drawn], metric)
-    colours, captions = colourings(side[shown], columns, chosen, drawn)
+    colours, captions = colourings(side[shown], dress.columns, dress.is_chosen, drawn)
+    if regions:
+        topics = regions.labels[shown].tolist()
+        by_topic = {"name": "topic", "classes": regions.names, "values": topics, "named": True}
+        is_first = regions.colour_first and not dress.is_chosen
+        colours.insert(0 if is_first else len(colours), by_topic | {"coloured": len(regions.names)})
+    pictures = None
+    if dress.faces.pictures:
+        around = near.places[number[dress.linked]].ravel()
+        wanted = dict.fromkeys(np.concatenate([dress.linked, around, shown]).tolist())
+        rows = np.array(list(wanted)[:MOST_PICTURES])
+        pictures = dict(zip(number[rows].tolist(), dress.faces.pictures.of(rows), strict=True))
     some = f"All {drawn:,} rows" if drawn == len(side) else f"{drawn:,} of the {len(side):,} rows"
     return Section(
         "Map",
@@ -72,7 +100,10 @@ def map_section(
         "space.",
         map={
             "keys": [key[:_LONGEST_KEY] for key in map(str, side[shown].keys().tolist())],
-            "captions": captions,
+            "captions": dress.faces.texts(shown, _LONGEST_CAPTION) or captions,
+            "pictures": pictures,
+            "points": {row: int(number[row]) for row in dress.linked.tolist()},
+            "regions": _named_places(regions, near.asked, points[:drawn]) if regions else [],
             "drawn": drawn,
             "whole": len(shown) == len(side),
             "x": numbers(points[:, 0], 4),
@@ -84,6 +115,17 @@ def map_section(
             "colours": colours,
         },
     )
+
+
+def _named_places(regions: Regions, rows: np.ndarray, points: np.ndarray) -> list[dict[str, Json]]:
+    """Return each topic's name with the place where its points are densest, largest topic first."""
+    places = []
+    for topic, name in enumerate(regions.names[:_REGIONS]):
+        if len(own := points[regions.labels[rows] == topic]) >= _FEWEST_NAMED:
+            radii = np.median(cdist(own, own), axis=1)
+            x, y = numbers(own[radii.argmin()], 4)
+            places.append({"name": name, "x": x, "y": y})
+    return places
 
 
 def colourings(
@@ -101,7 +143,7 @@ def colourings(
         if colour := _colouring(name, values, drawn, forced=chosen and name == columns[0]):
             colours.append(colour)
         elif isinstance(values[0], str) and not texts and side[:1].keys().dtype != object:
-            texts = [short(value or "") for value in values]
+            texts = [opening(value or "", _LONGEST_CAPTION) for value in values]
     return sorted(colours, key=lambda each: not chosen and "classes" not in each), texts or None
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from .._core.blocks import sample_rows, take
 from .._core.errors import quietly
 from .._core.progress import track
-from .._core.results import PrintedTable, byte_size, percent
+from .._core.results import PrintedTable, Sheet, byte_size, percent
 from .._core.vectors import Vectors
 from .._index.pack import pack
 from .._planning.quality import Quality, copies_text, loses_nothing, not_known_text
@@ -42,7 +42,10 @@ def index_findings(quality: Quality) -> list[str]:
     asked = "real queries" if quality.queries == "user" else stand_ins
     if quality.stale:
         rest.insert(0, "That figure is stale: a few rows were added or removed since.")
+    error = f", and {percent(quality.squared_error)} of the variance"
     return [
+        f"What is lost: {percent(1 - quality.recall)} of the true {quality.k} nearest neighbours"
+        f"{'' if quality.exact else error}.",
         size,
         f"Search finds {percent(quality.recall)} of the true {quality.k} nearest by "
         f"{quality.metric} (95% interval {percent(low)} to {percent(high)}), measured on "
@@ -91,7 +94,8 @@ def recall_against_bytes(
         xaxis={"rangemode": "tozero"},
     )
     cells = [(f"{t.bytes_per_vector:,}", f"{t.recall:.3f}") for t in trials]
-    table = PrintedTable(("bytes", "recall"), cells)
+    whole = [{"bytes": t.bytes_per_vector, "recall": t.recall} for t in trials]
+    table = PrintedTable(("bytes", "recall"), cells, Sheet("packing", whole))
     return [Section("Packing", findings, text + caveat, [figure], [table])]
 
 

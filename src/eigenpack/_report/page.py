@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import csv
 import io
+import re
 from dataclasses import dataclass, field
 
 import jinja2
@@ -14,6 +15,7 @@ from .._core.errors import InputError
 from .._core.files import destination, replacing
 from .._core.results import PrintedTable
 from .._core.version import __version__
+from .cards import Card
 from .charts import Chart
 
 NEIGHBOURS = 10  # The map and an export list this many for each point. More swell both files.
@@ -23,8 +25,8 @@ NEIGHBOURS = 10  # The map and an export list this many for each point. More swe
 class Section:
     """A Section is one part of a report.
 
-    Its `findings` are sentences that are listed at the top of the page. The other fields are shown
-    in the order listed here.
+    Its `findings` are sentences that are listed at the top of the page. The tables in `downloads`
+    are offered as CSV, and are not shown.
     """
 
     title: str
@@ -35,23 +37,29 @@ class Section:
     images: dict[str, Json] | None = None
     map: dict[str, Json] | None = None
     biplot: dict[str, Json] | None = None
+    cards: list[Card] = field(default_factory=list)
+    downloads: list[PrintedTable] = field(default_factory=list)
+
+    @property
+    def is_shown(self) -> bool:
+        return any((self.charts, self.tables, self.images, self.map, self.biplot, self.cards))
 
 
-@dataclass(frozen=True)
-class Excerpt(PrintedTable):
-    """An Excerpt is the shown part of a table. `whole` is the unrounded table for the CSV link."""
-
-    whole: PrintedTable
+def csv_name(table: PrintedTable, title: str) -> str:
+    return "-".join(re.findall(r"\w+", table.sheet.name if table.sheet else title)).lower() + ".csv"
 
 
 def csv_link(table: PrintedTable) -> str:
     from .._io.tables.cells import defuse
 
-    table, text = table.whole if isinstance(table, Excerpt) else table, io.StringIO()
-    csv.writer(text).writerows(
-        [defuse(cell) if isinstance(cell, str) else cell for cell in row]
-        for row in (table.header, *table.rows)
-    )
+    def cell(value: object) -> object:
+        value = "; ".join(map(str, value)) if isinstance(value, list | tuple) else value
+        return defuse(value) if isinstance(value, str) else value
+
+    lines, text = [table.header, *table.rows], io.StringIO()
+    if table.sheet:
+        lines = [list(table.sheet.rows[0]), *(list(row.values()) for row in table.sheet.rows)]
+    csv.writer(text).writerows(map(cell, line) for line in lines)
     data = base64.b64encode(text.getvalue().encode("utf-8-sig", "replace"))
     return f"data:text/csv;base64,{data.decode()}"
 
@@ -73,7 +81,7 @@ def write_page(path: PathLike, template: str, **values: object) -> None:
         "separators": (",", ":"),
         "allow_nan": False,
     }
-    pages.filters["csv_link"] = csv_link
+    pages.filters |= {"csv_link": csv_link, "csv_name": csv_name}
     text = pages.get_template(template).render(version=__version__, **values)
     with replacing(path) as stream:
         stream.write(text.encode(errors="replace"))

@@ -22,7 +22,7 @@ from .._geometry.neighbours import Neighbours, neighbours
 from .._geometry.pairs import Side, all_rows, joint_moments
 from .._io import as_vectors, load_if_saved, read
 from .._io.images import image_files
-from .._io.naming import plain_name, with_column
+from .._io.naming import LABEL_NAMES, plain_name, usual_column, with_column
 from .._io.source import Options
 from .._judging.verdict import Verdict
 from .._linear.estimator import Estimator, fitted_names, transformed
@@ -31,35 +31,33 @@ from .._linear.pca import PCA
 from .._search.searchable import Searchable
 from .._sweep import Sweep
 from .._text.documents import Texts, read_texts
+from .._understanding.finding import Finding
+from .._understanding.given import Given
+from .cards import Faces
 from .comparison import comparison_sections
 from .components import biplot, model_sections
+from .ends import ends_section
 from .export import export_map
 from .fits import losses, reconstructions
 from .judging import verdict_sections
 from .layouts import LAYOUTS, Plane, lay_out
-from .map import POINTS, colour_columns, map_section
+from .map import MOST_PICTURES, PICTURED_POINTS, POINTS, Dress, colour_columns, map_section
 from .originals import originals_of
 from .packing import index_findings, recall_against_bytes
 from .page import NEIGHBOURS, Section, check_suffix, write_page
 from .parallelogram import parallelogram
 from .spectrum import spectrum
+from .subject import Subject
 from .sweeping import sweep_sections
+from .topics import sought_topics
+from .understanding import finding_subject
 
 _NARROW_CONE = 0.3  # A mean cosine above this is a finding. Less also reports harmless ones.
 _HUB = 10  # A hub is a neighbour this many times as often as usual. Less reports more rows.
 
 
-@dataclasses.dataclass(frozen=True)
-class Subject:
-    """A Subject holds the sections for one kind of input, and any vectors to draw on the map."""
-
-    title: str
-    sections: list[Section]
-    vectors: Vectors | None = None
-    metric: str = "cosine"
-    described: bool = False  # whether to add the spectrum and findings of those vectors
-    space: str = "the given vectors"  # the phrase by which the map's text names those vectors
-    plane: Plane | None = None  # the map's axes, if the vectors have their own
+class _Default(str):
+    """An argument's default, which can be told from the same value when a user gives it."""
 
 
 def report(
@@ -73,7 +71,7 @@ def report(
     metric: str | None = None,
     title: str | None = None,
     export: PathLike | None = None,
-    layout: str = "pca",
+    layout: str = _Default("pca"),
 ) -> list[str]:
     """Write one HTML file that works offline, and return its opening sentences (findings).
 
@@ -101,6 +99,7 @@ def report(
         Also write Parquet with every row's key, x, y, neighbors and metadata.
     layout : "pca" or "neighbors"
         "pca" draws the two leading principal directions. "neighbors" uses t-SNE, to show clusters.
+        It is the default for the result of `topics`, `audit`, `drift` or `coreset`.
 
     Raises
     ------
@@ -122,20 +121,15 @@ def report(
     )
     sections = subject.sections
     if subject.vectors is not None and len(subject.vectors) > 1:
-        side, metric = all_rows(subject.vectors), metric or subject.metric
-        columns = colour_columns(side.vectors, color)
-        named, drawn = side.vectors.labels.rows(as_keys(include)), []
-        if analogy is not None:
-            section, words = parallelogram(side, analogy, metric)
-            named, drawn = np.append(named, words), [section]
-        asked = np.union1d(sample_rows(len(side), POINTS), named)
-        near = neighbours(side, metric, asked, NEIGHBOURS)
-        places = lay_out(layout, subject.plane or Plane.of(side, metric), side[asked], metric)
-        described = _description(side, near) if subject.described else []
-        mapped = map_section(near, places, columns, color is not None, subject.space)
-        sections = [sections[0], *described, *sections[1:], mapped, *drawn]
-        if export is not None:
-            export_map(side, places, metric, export)
+        side = all_rows(subject.vectors)
+        subject = dataclasses.replace(
+            subject,
+            metric=metric or subject.metric,
+            colour=color or subject.colour,
+            layout=subject.layout if isinstance(layout, _Default) else layout,
+        )
+        named = side.vectors.labels.rows(as_keys(include))
+        sections = _with_map(subject, side, named, analogy, export)
     elif color or analogy or len(include) or export:
         raise InputError(
             "color, analogy, include and export are for a map, and there are no vectors to draw. "
@@ -143,10 +137,44 @@ def report(
         )
 
     findings = [finding for section in sections for finding in section.findings]
-    shown = [s for s in sections if s.charts or s.tables or s.images or s.map or s.biplot]
+    shown = [section for section in sections if section.is_shown]
     title, plotly = title or subject.title + name, get_plotlyjs()
     write_page(path, "report.html", title=title, findings=findings, sections=shown, plotly=plotly)
     return findings
+
+
+def _with_map(
+    subject: Subject,
+    side: Side,
+    named: np.ndarray,
+    analogy: Sequence[str | int] | None,
+    export: PathLike | None,
+) -> list[Section]:
+    """Return the subject's sections, with those that need its rows. The rows `named` are drawn."""
+    metric, faces, regions = subject.metric, subject.faces or Faces(side.vectors), subject.regions
+    columns, (opening, *own), after = (
+        colour_columns(side.vectors, subject.colour),
+        subject.sections,
+        [],
+    )
+    if analogy is not None:
+        section, words = parallelogram(side, analogy, metric)
+        named, after = np.append(named, words), [section]
+    is_heavy = faces.pictures and len(side) > MOST_PICTURES
+    asked = np.union1d(sample_rows(len(side), PICTURED_POINTS if is_heavy else POINTS), named)
+    topics = Section("")
+    if regions is None and (subject.described or subject.faces):
+        given = Given(side.vectors, "euclidean" if metric == "euclidean" else "cosine")
+        topics, regions = sought_topics(given, faces, asked)
+    items = (item for part in (topics, *own) for card in part.cards for item in card.items)
+    linked = np.array(list({item.row: 0 for item in items if item.row is not None}), np.int64)
+    near = neighbours(side, metric, asked := np.union1d(asked, linked), NEIGHBOURS)
+    places = lay_out(subject.layout, subject.plane or Plane.of(side, metric), side[asked], metric)
+    dress = Dress(columns, subject.colour is not None, subject.space, faces, regions, linked)
+    middle = [topics, *_description(side, near), *own] if subject.described else [*own, topics]
+    if export is not None:
+        export_map(side, places, metric, export)
+    return [opening, *middle, map_section(near, places, dress), *after]
 
 
 def _subject(
@@ -166,6 +194,8 @@ def _subject(
         return Subject("Sizes", sweep_sections(thing))
     if isinstance(thing, Verdict):
         return Subject("Judged searches", verdict_sections(thing))
+    if isinstance(thing, Finding):
+        return finding_subject(thing)
     if isinstance(thing, Result):
         shown = thing.__eigenpack_shown__()
         return Subject(type(thing).__name__, [Section("Figures", shown.lines, tables=shown.tables)])
@@ -210,8 +240,14 @@ def _pca(pca: PCA, data: DataLike | None, color: str | None) -> Subject:
     codes, shape = transformed(pca, rows), rows.origin.item_shape
     sections = [*model_sections(pca, rows), *reconstructions(pca, rows, shape or None)]
     sections[2:2] = [] if shape else biplot(pca, codes, color)
-    space, plane = "the model's codes", Plane.of_codes(pca.n_components_)
-    return Subject(title, sections, codes, "euclidean", space=space, plane=plane)
+    ends = ends_section(pca, codes, faces := Faces(rows))
+    sections[1:1] = ends
+    space, plane, known = (
+        "the model's codes",
+        Plane.of_codes(pca.n_components_),
+        faces if ends else None,
+    )
+    return Subject(title, sections, codes, "euclidean", space=space, plane=plane, faces=known)
 
 
 def _with_colour(model: Estimator, rows: Vectors, color: str | None) -> Vectors:
@@ -284,5 +320,7 @@ def _description(side: Side, near: Neighbours) -> list[Section]:
             f"{about}{percent(found['duplicate_share'])} of the rows have a near-duplicate, such "
             f"as “{first}” and “{second}”."
         )
+    if name := usual_column(side.vectors, LABEL_NAMES):
+        findings.append(f"To look for wrong labels, run audit with labels={name!r} (--labels).")
     tails = np.append(np.cumsum(squares[::-1])[::-1], 0)
     return [spectrum(squares, tails, len(side), side.width), Section("", findings)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._core.results import PrintedTable, percent
+from .._core.results import PrintedTable, Sheet, percent
 from .charts import bars, chart, integer_axis, label, line, numbers
 from .page import Section
 
@@ -39,6 +39,9 @@ def spectrum(
     if rank is not None:
         costs.append(line("this model", [rank], [tails[rank] / total], marker={"size": 11}))
     rows = [(f"{kept:.0%}", f"{least:,}", percent(stored[least])) for kept, least in needed.items()]
+    whole = [
+        {"to_keep": kept, "rank": r, "numbers_stored": stored[r]} for kept, r in needed.items()
+    ]
     return Section(
         "Spectrum",
         findings,
@@ -62,7 +65,9 @@ def spectrum(
                 yaxis={"tickformat": ".0%"},
             ),
         ],
-        [PrintedTable(("to keep", "rank", "numbers stored"), rows)] if rows else [],
+        [PrintedTable(("to keep", "rank", "numbers stored"), rows, Sheet("ranks", whole))]
+        if rows
+        else [],
     )
 
 

@@ -30,3 +30,7 @@ for (const canvas of document.querySelectorAll("canvas[data-pixels]")) {
   const bytes = Uint8ClampedArray.from(atob(canvas.dataset.pixels), (c) => c.charCodeAt(0));
   canvas.getContext("2d").putImageData(new ImageData(bytes, canvas.width), 0, 0);
 }
+
+for (const card of document.querySelectorAll(".card[data-colour]")) {
+  card.style.borderTopColor = COLOURS[card.dataset.colour % COLOURS.length];
+}
