@@ -32,6 +32,7 @@ _LEAST_SIZE = 0.05  # A certain difference is drift from this size.
 # It is also drift if a topic's change, squared, is this share of its mean share. A topic of a tenth
 # of the rows must then change by a sixth, and a new topic must hold 0.15% of them.
 _LEAST_CHANGE = 0.003
+_FEWEST_DESCRIBED = 50  # A topic's words come from its best third, or from this many rows.
 _FLOOD = 0.05  # Copies that make up this share of the rows always count one by one.
 
 
@@ -48,7 +49,7 @@ class TopicChange:
     words : list of str
         These set its texts apart from the others'. It is empty without texts.
     examples : list of keys
-        These rows lie at its centre. They are of the new set if it grew, and else of the old.
+        These rows show the change best. They are of the new set if it grew, and else of the old.
     """
 
     topic: int
@@ -174,10 +175,12 @@ def drift(
     found = difference(study, study.point_of[counted], is_new[counted])
     is_certain = found.p_value <= _CERTAIN
     regions, groups = found.regions if is_certain else [], np.full(len(study.points), -1)
+    hearts = groups.copy()
     for number, region in enumerate(regions):
         groups[region.points] = number
+        hearts[region.points[: max(len(region.points) // 3, _FEWEST_DESCRIBED)]] = number
     labels, changes = groups[study.point_of], []
-    words = telling_words(given.vectors, labels + 1, texts)[1:]
+    words = telling_words(given.vectors, hearts[study.point_of] + 1, texts)[1:]
     keys = np.concatenate([each.keys.astype(object) for each in sets])
     for number, (points, has_grown) in enumerate(regions):
         before, after = (float((labels[side] == number).mean()) for side in (~is_new, is_new))

@@ -17,13 +17,14 @@ _COMPONENTS = 64  # The means are compared along this many principal directions.
 _FOLDS = 5  # A classifier is tested on each of this many parts, after learning from the rest.
 _REGION_LEVEL = 0.05  # Chance alone gives a changed region this often.
 _LEAST_FREE = 0.7  # A region is listed if this share of it is in no surer one. Less lists variants.
+_SHIFT_WEIGHT = 0.5  # In choosing its examples, the shift counts this much beside the regions.
 _FLOOD = 20  # A point with this many rows counts in the size by itself,
 _SURE_FLOOD = 3  # if its share has changed by this many standard errors.
 _SURE = 2  # A measured size is lessened by this many standard errors, so that noise gives none.
 
 
 class ChangedRegion(NamedTuple):
-    points: np.ndarray  # those that belong most come first
+    points: np.ndarray  # those that show the change best come first
     has_grown: bool
 
 
@@ -70,9 +71,8 @@ def difference(study: Study, points: np.ndarray, is_new: np.ndarray) -> Differen
     extremes = ((found - found.mean(axis=1, keepdims=True)) / spreads[:, None]).max(axis=0)
     weights = gather @ signs
     variances = unit**2 * shares * (1 - shares)
-    changed = _changed(
-        regions, weights, variances, float(np.quantile(found[0], 1 - _REGION_LEVEL)) + 0.01
-    )
+    bar = float(np.quantile(found[0], 1 - _REGION_LEVEL)) + 0.01
+    changed = _changed(regions, weights, variances, bar, axes @ (weights @ axes))
     moves = np.array([weights[each.points].sum() for each in changed])
     is_flood = np.abs(weights) > _SURE_FLOOD * np.sqrt(variances)
     size = max(
@@ -88,24 +88,28 @@ def difference(study: Study, points: np.ndarray, is_new: np.ndarray) -> Differen
 
 
 def _changed(
-    regions: np.ndarray, weights: np.ndarray, variances: np.ndarray, bar: float
+    regions: np.ndarray, weights: np.ndarray, variances: np.ndarray, bar: float, shift: np.ndarray
 ) -> list[ChangedRegion]:
     """Return the cores of the regions whose change is past `bar`, the surest first.
 
     `regions` are scaled so that their products with `weights` are changes in standard errors.
-    `variances` are those of each point's weight.
+    `variances` are those of each point's weight, and `shift` is how far along the mean's shift it
+    lies. Within a core, all the regions and that shift say which points show the change best.
     """
     changes, is_free, found = regions.T @ weights, np.ones(len(regions), bool), []
     for number in np.argsort(-np.abs(changes), kind="stable")[
         : np.count_nonzero(np.abs(changes) > bar)
     ]:
-        core = core_of(region := regions[:, number])
+        core = core_of(regions[:, number])
         (own,) = (core & is_free).nonzero()
         move = weights[own].sum() * np.sign(changes[number])
         if len(own) > _LEAST_FREE * core.sum() and move > _SURE * np.sqrt(variances[own].sum()):
             is_free[own] = False
+            way = np.sign(changes[number])
+            leaning = regions @ np.maximum(way * changes, 0) ** 3
+            leaning = leaning / leaning.std() + _SHIFT_WEIGHT * way * shift / (shift.std() or 1)
             found.append(
-                ChangedRegion(own[np.argsort(-region[own], kind="stable")], changes[number] > 0)
+                ChangedRegion(own[np.argsort(-leaning[own], kind="stable")], bool(way > 0))
             )
     return found
 
