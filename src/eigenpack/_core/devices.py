@@ -1,7 +1,9 @@
-"""Choosing a PyTorch device by name."""
+"""Choosing a PyTorch device by name, and saying when its memory is full."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from .accepted import DeviceLike
@@ -31,3 +33,17 @@ def torch_device(name: DeviceLike) -> torch.device:
     if device.type == "mps" and not torch.backends.mps.is_available():
         raise InputError(f"device is {name!r}, but PyTorch sees no Apple GPU. Use 'cpu'.")
     return device
+
+
+@contextmanager
+def naming_a_full_device(device: DeviceLike) -> Iterator[None]:
+    """Turn PyTorch's error for a device without memory into a MemoryError that has the remedy."""
+    import torch
+
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise MemoryError(
+            f"The device {str(device)!r} ran out of memory. Free what other programs or indexes "
+            "hold there, or use the device 'cpu'."
+        ) from None
