@@ -11,6 +11,7 @@ import numpy as np
 
 from .._core.blocks import map_blocks, spans
 from .._core.matrix import check_values
+from .._core.offloading import offloadable
 from .._core.results import percent
 from .._core.threads import thread_count
 from .pool import parallel_map
@@ -62,10 +63,22 @@ class Moments:
 
         Each column of the data is first divided by `scale`.
         """
-        values, vectors = np.linalg.eigh(self.scatter / np.outer(scale, scale))
-        return np.maximum(values[::-1], 0), vectors.T[::-1]
+        return eigenpairs(self.scatter / np.outer(scale, scale))
 
 
+@offloadable
+def eigenpairs(matrix: np.ndarray, count: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Return a scatter or Gram matrix's `count` largest eigenvalues, and their vectors as rows."""
+    if count is None:
+        values, vectors = np.linalg.eigh(matrix)
+    else:
+        from scipy.linalg import eigh  # Searching imports this module, and need not load SciPy.
+
+        values, vectors = eigh(matrix, subset_by_index=(len(matrix) - count, len(matrix) - 1))
+    return np.maximum(values[::-1], 0), vectors.T[::-1]
+
+
+@offloadable
 def block_moments(block: np.ndarray, first_row: int = 0, precise: bool = False) -> Moments:
     """Return the count, mean and scatter matrix of a block of rows.
 

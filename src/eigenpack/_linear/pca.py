@@ -19,6 +19,7 @@ from .._core.container import Arrays
 from .._core.errors import InputError, listing, notify
 from .._core.keys import Key
 from .._core.matrix import check_values, is_instance, working_type
+from .._core.offloading import using
 from .._core.vectors import Vectors, same_rows
 from . import fitted
 from .advice import Advice, advise
@@ -189,7 +190,8 @@ class PCA(Estimator):
             check_values(np.nan_to_num(matrix, nan=0, posinf=np.inf, neginf=-np.inf), "The rows")
             imputer = fit_imputer(matrix, groups, request.seed)
             matrix = imputer.filled(matrix)
-        solution = solve(rows_of(matrix, self.device), request)
+        with using(self.device):
+            solution = solve(rows_of(matrix, self.device), request)
         set_fit(self, Decomposition(solution, matrix.dtype, coding, imputer, dropped, gaps))
         _notify_degenerate(self)
         if vectors is not None and (ends := texts_at_ends(vectors, matrix, solution)):
@@ -222,13 +224,14 @@ class PCA(Estimator):
         earlier = None if first else _state_of(self)
         rows = rows_of(matrix, self.device)
         needs_factor = self.svd_solver == "full" or rows.shape[1] > WIDEST_DIRECT
-        if needs_factor or isinstance(earlier, Factor):
-            state: Statistics = rows.factor()
-        else:
-            state = rows.moments(precise=True)
-        if earlier is not None:
-            state = merged(earlier, state)
-        _fit_from_state(self, state, request, matrix.dtype, dropped)
+        with using(self.device):
+            if needs_factor or isinstance(earlier, Factor):
+                state: Statistics = rows.factor()
+            else:
+                state = rows.moments(precise=True)
+            if earlier is not None:
+                state = merged(earlier, state)
+            _fit_from_state(self, state, request, matrix.dtype, dropped)
         return self
 
     def merge(self, *others: PCA) -> PCA:

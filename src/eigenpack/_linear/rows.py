@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
@@ -16,6 +15,7 @@ from .._core.blocks import map_blocks, map_rows
 from .._core.errors import InputError
 from .._core.limits import MAX_VALUE
 from .._core.matrix import check_values, is_dask, working_type
+from .._core.offloading import device_named, offloadable, using_if_given
 from .._core.threads import thread_count
 from .._kernels import native
 from .factor import Factor, factor_of
@@ -45,8 +45,8 @@ class Frame:
 class DenseRows:
     """DenseRows gives the solvers a matrix that is in memory, memory-mapped or in Dask.
 
-    If there is a `device`, moments and projections run on it through PyTorch. `by_columns` says
-    whether blocks of columns can be read cheaply.
+    If there is a `device`, projections run on it. `by_columns` says whether blocks of columns can
+    be read cheaply.
     """
 
     krylov_panel = 32  # The iteration takes this many vectors a pass. More cost little extra.
@@ -55,14 +55,11 @@ class DenseRows:
         self.matrix, self.device = matrix, device
         self.shape, self.dtype = matrix.shape, matrix.dtype
         self.by_columns = not is_dask(matrix)
+        self._values = _PASS_VALUES if device is None else _DEVICE_VALUES
 
     def moments(self, precise: bool) -> Moments:
-        work: Callable[..., Moments] = block_moments
-        if self.device is not None:
-            from . import on_device
-
-            work = functools.partial(on_device.block_moments, device=self.device)
-        return moments_of(self.matrix, functools.partial(work, precise=precise), "Taking moments")
+        work = functools.partial(block_moments.bound(), precise=precise)
+        return moments_of(self.matrix, work, "Taking moments")
 
     def factor(self) -> Factor:
         return factor_of(self.matrix)
@@ -70,7 +67,7 @@ class DenseRows:
     def columns(self) -> tuple[np.ndarray, np.ndarray]:
         """Return each column's mean, and its sum of squared differences from that mean."""
         count, mean, squares = 0, np.zeros(self.shape[1]), np.zeros(self.shape[1])
-        blocks = map_blocks(self.matrix, _block_columns, "Centring", _PASS_VALUES)
+        blocks = map_blocks(self.matrix, block_columns.bound(), "Centring", self._values)
         for size, block_mean, block_squares in blocks:
             gap, count = block_mean - mean, count + size
             mean += gap * (size / count)
@@ -86,7 +83,7 @@ class DenseRows:
 
         The scatter matrix `A.T @ A` is never formed.
         """
-        work = functools.partial(_block_scatter_times, frame.mean, vectors / frame.scale)
+        work = functools.partial(block_scatter_times.bound(), frame.mean, vectors / frame.scale)
         return np.asarray(sum(map_blocks(self.matrix, work, None, _PRODUCT_VALUES)) / frame.scale)
 
     def project(self, frame: Frame, directions: np.ndarray) -> np.ndarray:
@@ -95,13 +92,9 @@ class DenseRows:
         # Subtracting the mean first, and not its projection afterwards, keeps float32's digits.
         centre, weights = frame.mean.astype(dtype), (directions / frame.scale).T
         parts = (centre, weights.astype(dtype), ((frame.mean - centre) @ weights).astype(dtype))
-        work: Callable[..., np.ndarray] = functools.partial(_project, *parts)
-        if self.device is not None:
-            from . import on_device
-
-            work = functools.partial(on_device.project, *parts, device=self.device)
-        values = _PASS_VALUES if self.device is None else _DEVICE_VALUES
-        return map_rows(self.matrix, work, len(directions), dtype, values)
+        with using_if_given(self.device):
+            work = functools.partial(project_block.bound(), *parts)
+        return map_rows(self.matrix, work, len(directions), dtype, self._values)
 
     def squared_residuals(self, frame: Frame, directions: np.ndarray) -> np.ndarray:
         """Return each row's squared distance from the span of the orthonormal `directions`.
@@ -112,7 +105,8 @@ class DenseRows:
         return map_rows(self.matrix, work, 1, np.float64, _PASS_VALUES)[:, 0]
 
 
-def _block_columns(block: np.ndarray, first_row: int) -> tuple[int, np.ndarray, np.ndarray]:
+@offloadable
+def block_columns(block: np.ndarray, first_row: int) -> tuple[int, np.ndarray, np.ndarray]:
     moved = block - block[0].astype(working_type(block.dtype))
     with np.errstate(all="ignore"):
         offset = moved.mean(axis=0, dtype=np.float64)
@@ -122,14 +116,16 @@ def _block_columns(block: np.ndarray, first_row: int) -> tuple[int, np.ndarray, 
     return len(block), block[0] + offset, np.maximum(squares, 0)
 
 
-def _block_scatter_times(
+@offloadable
+def block_scatter_times(
     mean: np.ndarray, vectors: np.ndarray, block: np.ndarray, first_row: int
 ) -> np.ndarray:
     centred = block - mean
     return np.asarray((vectors @ centred.T) @ centred)
 
 
-def _project(
+@offloadable
+def project_block(
     centre: np.ndarray, weights: np.ndarray, rest: np.ndarray, block: np.ndarray, first_row: int
 ) -> np.ndarray:
     with np.errstate(all="ignore"):
@@ -257,15 +253,9 @@ Rows = DenseRows | SparseRows
 
 
 def rows_of(matrix: Matrix, device: DeviceLike = "cpu") -> Rows:
-    on_numpy = isinstance(device, str) and device == "cpu"
-    if sparse.issparse(matrix):
-        if not on_numpy:
-            raise InputError(f"device is {device!r}; sparse rows are analysed on 'cpu' only.")
-        return SparseRows(matrix)
-    if on_numpy:
-        return DenseRows(matrix)
-    if str(device).startswith("mps"):
-        raise InputError(f"device is {device!r}, which has no float64; a PCA needs it. Use 'cpu'.")
-    from .._core.devices import torch_device
-
-    return DenseRows(matrix, torch_device(device))
+    found = device_named(device)
+    if not sparse.issparse(matrix):
+        return DenseRows(matrix, found)
+    if found is not None:
+        raise InputError(f"device is {device!r}; sparse rows are analysed on 'cpu' only.")
+    return SparseRows(matrix)

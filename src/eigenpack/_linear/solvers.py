@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
 
-from .._core.blocks import spans
 from .._core.errors import InputError, notify
-from .._core.progress import track
 from .factor import Factor, Statistics
+from .gram import combined_rows, gram_matrix
 from .krylov import orthonormal, top_eigenpairs
-from .moments import CONSTANT, NEAR_ORIGIN
+from .moments import CONSTANT, NEAR_ORIGIN, eigenpairs
 from .rank import Wanted, rank_for
 from .rows import DenseRows, Frame, Rows, SparseRows
 
@@ -29,8 +27,6 @@ _NARROW = 1000  # Up to this width, the covariance is quicker than iterating, at
 _FEW = 8  # A rank under 1 / this of the shorter side is quicker to find alone than with the rest.
 _WHOLE_GRAM = 500  # Up to this many rows, finding only some eigenpairs saves nothing.
 _FLOAT32_FROM = 1e9  # Under this many products, float32 saves too little to risk a second pass.
-_GRAM_VALUES = 2**21  # "gram" centres this many values at once. More is faster, and takes memory.
-_LEAST_COLUMNS = 2048  # "gram" takes at least this many columns at once, or BLAS would be slow.
 _FIRST_RANK = 16  # A share of the variance tries this rank first. More saves restarts, at a cost.
 _ROUNDING_STEPS = 0.75  # A column that spreads over fewer steps of its type counts as constant.
 _NEGLIGIBLE = 1e-12  # A smaller variance counts for nothing beside standardised columns.
@@ -209,30 +205,16 @@ def _gram(rows: Rows, request: SolverRequest) -> Solution:
         )
     count, width = rows.shape
     frame, columns = _frame(request, count, *rows.columns())
-
-    def centred(dtype: type[np.floating]) -> Iterator[np.ndarray]:
-        parts = spans(width, 1, max(_LEAST_COLUMNS, _GRAM_VALUES // count))
-        for span in track(parts, "Multiplying", len(parts)):
-            near = frame.mean[span].astype(dtype)
-            block = np.subtract(rows.matrix[:, span], near, dtype=dtype)
-            block -= (frame.mean[span] - near).astype(dtype)
-            if request.standardize:
-                block /= frame.scale[span].astype(dtype)
-            yield block
-
     quick = _try_float32(rows, request.wanted) and 1e-20 < columns.max() < 1e30
     for dtype in (np.float32, np.float64) if quick else (np.float64,):
-        gram = np.zeros((count, count))
-        for block in centred(dtype):
-            gram += block @ block.T
+        gram = gram_matrix(rows.matrix, frame, dtype)
         few = _is_small_count(request.wanted, count) and count > _WHOLE_GRAM
-        subset = (count - int(request.wanted or 0), count - 1) if few else None
-        squares, left = linalg.eigh(gram, subset_by_index=subset)
-        squares = np.maximum(squares[::-1], 0)[:width]
-        left = left.T[::-1][: rank_for(request.wanted, squares, float(columns.sum()), count)]
+        squares, left = eigenpairs(gram, int(request.wanted or 0) if few else None)
+        squares = squares[:width]
+        left = left[: rank_for(request.wanted, squares, float(columns.sum()), count)]
         if _float32_sufficed(squares, left, gram.diagonal()):
             break
-    right = np.hstack([left.astype(dtype) @ block for block in centred(dtype)])
+    right = combined_rows(left, rows.matrix, frame, dtype)
     return Solution("gram", count, frame, columns, squares, _directions_from(right))
 
 
