@@ -8,6 +8,7 @@ from .._core.model import given_model
 from .._index.pack import pack
 from .._keywords.settings import as_keyword_settings
 from .inputs import (
+    Device,
     Input,
     Keywords,
     Language,
@@ -54,6 +55,7 @@ def run(
         int | None,
         typer.Option(help="Write a folder of this many shards, for a cluster to search."),
     ] = None,
+    device: Device = "cpu",
     scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
@@ -62,8 +64,8 @@ def run(
     if shards is not None:
         from .._shards.build import ShardsRequest, build
 
-        if optimize != "size" or reader.keys:
-            raise InputError("--shards takes neither --optimize nor --keys.")
+        if optimize != "size" or reader.keys or device != "cpu":
+            raise InputError("--shards takes neither --optimize nor --keys, nor --device.")
         request = ShardsRequest(
             shards, metric, recall, budget, exact, queries, k, seed, given_model(model)
         )
@@ -85,6 +87,7 @@ def run(
             queries=queries,
             k=k,
             random_state=seed,
+            device=device,
         )
     index.save(output)
     show(index.quality, as_json)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._core.blocks import spans
+from .._core.offloading import offloadable
 from .._core.threads import thread_count
 from .._kernels import native
 
@@ -39,7 +40,7 @@ class Cells:
 
     def label(self, points: np.ndarray) -> np.ndarray:
         """Return the number of the cell to which each point is assigned."""
-        return _run_kmeans(self.centres.copy(), points, [1], self.by_direction)
+        return run_kmeans(self.centres.copy(), points, [1], self.by_direction)
 
 
 def most_cells(budget: int | None = None) -> int:
@@ -66,9 +67,7 @@ def fit_cells(
     """
     centres = points[rng.choice(len(points), min(count, len(points)), replace=False)]
     rough_step = max(1, len(points) // (_ROUGH_ROWS_A_CELL * count))
-    labels = _run_kmeans(
-        centres, points, [rough_step] * _ROUGH_ROUNDS + [1] * _ROUNDS, by_direction
-    )
+    labels = run_kmeans(centres, points, [rough_step] * _ROUGH_ROUNDS + [1] * _ROUNDS, by_direction)
     used, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     centres, squares = centres[used], np.empty(len(points))
     for span in spans(len(points), points.shape[1], 2**16):
@@ -78,7 +77,8 @@ def fit_cells(
     return Cells(centres, labels, np.sqrt(sums / (sizes - 1 + _PRIOR)), by_direction)
 
 
-def _run_kmeans(
+@offloadable
+def run_kmeans(
     centres: np.ndarray, points: np.ndarray, steps: list[int], by_direction: bool
 ) -> np.ndarray:
     """Move the centres in place by a round of k-means for each step, and return the last labels.

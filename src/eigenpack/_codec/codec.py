@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from .._core.offloading import offloadable
 from .._core.threads import thread_count
 from .._kernels import BASIS_UNIT, native
 from .space import Space, WithHandle, unit_rows
@@ -58,7 +59,7 @@ class Codec(WithHandle):
         return native.Codec(self.space.handle, self.arrays)
 
     @cached_property
-    def _encoder(self) -> native.Encoder:
+    def encoder(self) -> native.Encoder:
         return native.Encoder(self.handle, self.snaps)
 
     @property
@@ -86,11 +87,7 @@ class Codec(WithHandle):
         return -(-(tags - 1).bit_length() // 8)
 
     def encode(self, block: np.ndarray, first_row: int = 0) -> Encoded:
-        cells = np.empty(len(block), np.uint32)
-        codes = np.empty((len(block), self.code_bytes), np.uint8)
-        fits = np.empty((len(block), 3), np.float32)
-        self._encoder.encode(block, cells, codes, fits, thread_count())
-        return Encoded(cells, codes, *fits.T)
+        return encode_block(self, block)
 
     def with_gains_for(self, gains: np.ndarray) -> Codec:
         """Return a copy of the codec whose table of gains is fitted to the sample `gains`.
@@ -127,3 +124,12 @@ class Codec(WithHandle):
         basis = self.arrays["basis"][:, : self.space.width].astype(np.float32)
         rows = (points @ basis) * np.float64(self.space.scale / BASIS_UNIT) + self.space.mean
         return unit_rows(np.nan_to_num(rows, copy=False)) if self.space.metric == "cosine" else rows
+
+
+@offloadable
+def encode_block(codec: Codec, block: np.ndarray) -> Encoded:
+    cells = np.empty(len(block), np.uint32)
+    codes = np.empty((len(block), codec.code_bytes), np.uint8)
+    fits = np.empty((len(block), 3), np.float32)
+    codec.encoder.encode(block, cells, codes, fits, thread_count())
+    return Encoded(cells, codes, *fits.T)

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from .._core.blocks import spans
+from .._core.offloading import offloadable
 from .._core.threads import thread_count
 from .._kernels import TILE, aligned, native, padded
 from .._linear.moments import second_moment_axes
@@ -93,7 +94,7 @@ class FastCodec(WithHandle):
 
     def encode(self, block: np.ndarray, first_row: int = 0) -> Bodies:
         """Assign each row to its nearest cell, and encode its residual as a body."""
-        return self._encoded(block, np.empty(len(block), np.uint16), assigned=False)
+        return encode_block_as_bodies(self, block)
 
     def encode_added(self, block: np.ndarray, first_row: int = 0) -> Bodies:
         """Encode rows added after fitting, each in the cell that a search for it would rank first.
@@ -104,13 +105,7 @@ class FastCodec(WithHandle):
         """
         if self.space.metric == "dot":
             return self.encode(block)
-        return self._encoded(block, self.best_cells(block), assigned=True)
-
-    def _encoded(self, block: np.ndarray, cells: np.ndarray, assigned: bool) -> Bodies:
-        errors = np.empty(len(block), np.float32)
-        values = np.empty((len(block), padded(self.space.width) + _STEP_BYTES), np.int8)
-        self.handle.encode(block, cells, values, errors, thread_count(), assigned)
-        return Bodies(cells, values, errors)
+        return _encoded(self, block, self.best_cells(block), assigned=True)
 
     def heads(self, cells: np.ndarray, bodies: np.ndarray) -> np.ndarray:
         """Compute the rows' heads from their bodies, and return them in tiles, grouped by cell."""
@@ -132,6 +127,18 @@ class FastCodec(WithHandle):
         points = (points + (bodies[:, :-_STEP_BYTES] + roundings) * steps) * arrays["spread"]
         rows = points[:, : space.width] * np.float64(space.scale) + space.mean
         return unit_rows(rows * (steps >= 0)) if space.metric == "cosine" else rows
+
+
+@offloadable
+def encode_block_as_bodies(codec: FastCodec, block: np.ndarray) -> Bodies:
+    return _encoded(codec, block, np.empty(len(block), np.uint16), assigned=False)
+
+
+def _encoded(codec: FastCodec, block: np.ndarray, cells: np.ndarray, assigned: bool) -> Bodies:
+    errors = np.empty(len(block), np.float32)
+    values = np.empty((len(block), padded(codec.space.width) + _STEP_BYTES), np.int8)
+    codec.handle.encode(block, cells, values, errors, thread_count(), assigned)
+    return Bodies(cells, values, errors)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import numpy as np
 from .._codec.space import Space, WithHandle, locating
 from .._core.blocks import Matrix, reduce_blocks, spans, take
 from .._core.container import Arrays
+from .._core.offloading import offloadable
 from .._core.threads import thread_count
 from .._kernels import PANEL, TERMS, native, padded
 from .exclusions import Exclusions
@@ -96,7 +97,7 @@ def true_neighbours(
     Only rows that are true in `allowed` are returned, so a list may be shorter than k. `label` is
     the caption of the progress display.
     """
-    work = functools.partial(_search_block, Sketcher(space, NO_BASIS), queries, k, allowed)
+    work = functools.partial(search_block.bound(), space, queries, k, allowed)
     join = functools.partial(_better, space, k)
     return reduce_blocks(matrix, work, join, empty_found(len(queries), 0), label, _BLOCK_VALUES)
 
@@ -105,15 +106,16 @@ def _better(space: Space, k: int, *founds: Found) -> Found:
     return best_of(space, founds, k)
 
 
-def _search_block(
-    sketcher: Sketcher,
+@offloadable
+def search_block(
+    space: Space,
     queries: np.ndarray,
     k: int,
     allowed: RowFlags | None,
     block: np.ndarray,
     first_row: int,
 ) -> Found:
-    numbers = np.arange(len(block))
+    sketcher, numbers = Sketcher(space, NO_BASIS), np.arange(len(block))
     if allowed is not None:
         numbers = np.flatnonzero(allowed[first_row : first_row + len(block)])
         block = block[numbers]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import cast
 
@@ -14,6 +14,7 @@ from .._codec.space import Space
 from .._core.accepted import Json
 from .._core.blocks import Matrix, map_blocks, spans
 from .._core.container import Arrays
+from .._core.offloading import offloadable
 from .._io.source import RowSink
 from .._kernels import native
 from .engine import Misfit, PickedRows, Rows, Search, misfit_of, notify_of_misfit
@@ -179,16 +180,7 @@ class FastEngine:
         `stand_ins` marks the rows that will be hidden to measure recall. Such a row never causes a
         link to another row to be pruned, so the graph works as it would without that row.
         """
-        depth = min(NEAR + 1, len(stored))
-        engine = replace(
-            self, listed=1, list_tolerance=0, reach=replace(self.reach, k=depth, effort=1)
-        )
-        search = engine.searcher([PickedRows(stored)])
-
-        def nearest(sources: np.ndarray) -> np.ndarray:
-            queries = decoded_queries(stored, sources)
-            return search_decoded(search, queries, depth, _LINKING_EFFORT)[0]
-
+        nearest = link_candidates(self, stored, min(NEAR + 1, len(stored)))
         link(stored.handle, links, stored.by_cell(rows), nearest, self.space.width, stand_ins)
 
     def mended(
@@ -245,6 +237,20 @@ class FastEngine:
             "list_tolerance": self.list_tolerance * widening,
             "walk_tolerance": self.walk_tolerance * widening,
         }
+
+
+@offloadable
+def link_candidates(
+    engine: FastEngine, stored: FastRows, depth: int
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Return a function that gives about the `depth` nearest rows to each of some stored rows."""
+    reach = replace(engine.reach, k=depth, effort=1)
+    search = replace(engine, listed=1, list_tolerance=0, reach=reach).searcher([PickedRows(stored)])
+
+    def nearest(sources: np.ndarray) -> np.ndarray:
+        return search_decoded(search, decoded_queries(stored, sources), depth, _LINKING_EFFORT)[0]
+
+    return nearest
 
 
 def encode_bodies(codec: FastCodec, matrix: Matrix) -> Bodies:

@@ -7,13 +7,14 @@ import numbers
 import numpy as np
 
 from .._codec.space import METRICS, check_vectors, metric_of, sampled_space
-from .._core.accepted import FieldsLike, KeysLike, MetadataLike, VectorsLike
+from .._core.accepted import DeviceLike, FieldsLike, KeysLike, MetadataLike, VectorsLike
 from .._core.blocks import sample_rows, take
 from .._core.errors import InputError, notify, one_of, whole_number
 from .._core.features import in_order_of
 from .._core.limits import MAX_INDEX_WIDTH, MAX_MEASURED_K, check_shape
 from .._core.matrix import check_values
 from .._core.model import check_same_model
+from .._core.offloading import device_named, using_if_given
 from .._core.results import byte_size
 from .._core.vectors import Vectors
 from .._io import as_query_vectors, as_vectors
@@ -51,6 +52,7 @@ def pack(
     queries: VectorsLike | None = None,
     k: int = 10,
     random_state: int | None = 0,
+    device: DeviceLike = "cpu",
 ) -> Index:
     """Pack vectors into a searchable index, and measure its recall.
 
@@ -86,6 +88,9 @@ def pack(
         Recall is the share of the true k nearest neighbours among the k returned.
     random_state : int or None
         This seeds the samples that packing draws.
+    device : str or torch.device
+        With "cuda", the heaviest steps run on a GPU. The index is of the same kind, and is searched
+        on the CPU until `Index.to` moves it.
 
     Raises
     ------
@@ -101,6 +106,7 @@ def pack(
     fastest = one_of("optimize", optimize, OPTIMIZE) == "speed"
     target, budget = size_asked(recall, bytes_per_vector, exact, fastest)
     settings = as_keyword_settings(keywords, language)
+    place = device_named(device)
     source = as_vectors(vectors, keys=keys, metadata=metadata)
     count, width = source.matrix.shape
     check_shape(count, width, "The vectors", MAX_INDEX_WIDTH)
@@ -119,7 +125,8 @@ def pack(
 
     rng = np.random.default_rng(random_state)
     job = LocalJob(sampled_space(source.matrix, metric, rng), source.matrix, asked, k, rng)
-    plan = planned(job, target, budget, fastest)
+    with using_if_given(place):
+        plan = planned(job, target, budget, fastest)
     contents = Contents(
         plan.engine, (Segment(plan.engine, plan.stored, table, labels, None, words),)
     )
