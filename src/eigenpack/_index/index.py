@@ -11,6 +11,7 @@ import numpy as np
 
 from .._codec.space import check_vectors
 from .._core.accepted import (
+    DeviceLike,
     EncoderLike,
     FieldsLike,
     KeysLike,
@@ -25,6 +26,7 @@ from .._core.errors import InputError, whole_number
 from .._core.files import destination, locked
 from .._core.keys import as_keys, check_distinct
 from .._core.limits import MAX_MEASURED_K
+from .._core.offloading import using
 from .._core.vectors import Vectors
 from .._keywords.settings import as_keyword_settings
 from .._planning.calibration import notify_of_shortfall
@@ -36,7 +38,7 @@ from .._search.searchable import Searchable
 from .._text.outdated_passages import document_prefixes, outdated_passages
 from . import changes
 from .measuring import check_originals
-from .state import IndexState
+from .state import IndexState, Viewer, viewer
 from .storage import KIND, from_file, to_file
 from .updating import as_exact_table, is_snapshot, updated
 
@@ -55,10 +57,26 @@ class Index(Searchable):
     def __init__(self, state: IndexState, checksums: dict[Path, str] | None = None) -> None:
         self.state = state
         self._writing = threading.Lock()
+        self._viewer: Viewer | None = None
         self._checksums = checksums or {}  # one for each file that it was loaded from or saved to
 
     def __eigenpack_view__(self) -> IndexState:
-        return self.state
+        return self.state if (view_of := self._viewer) is None else view_of(self.state)
+
+    def to(self, device: DeviceLike) -> Index:
+        """Run later searches on a device, such as "cuda" or "cpu", and return this index.
+
+        On a GPU every row is scanned, so a packed index finds at least its stated recall. Queries
+        may be tensors that are there already. A saved or pickled index is on the CPU.
+
+        Raises InputError if there is no such device, and MemoryError if it has too little memory.
+        """
+        with using(device):
+            view_of = viewer()
+        if view_of is not None:
+            view_of(self.state)
+        self._viewer = view_of
+        return self
 
     @property
     def quality(self) -> Quality:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from .._core.container import size_of
 from .._core.model import Model
+from .._core.offloading import offloadable
 from .._core.tensors import PAGE
 from .._planning.history import ChangeHistory
 from .._planning.measurement import Measurement
@@ -90,3 +92,12 @@ class IndexState:
             fixed_bytes=fixed,
             file_bytes=fixed + row_bytes * self.contents.count + labels,
         )
+
+
+Viewer = Callable[[IndexState], IndexState]
+
+
+@offloadable
+def viewer() -> Viewer | None:
+    """Return what turns a state into its read view. On the CPU, a state is its own view."""
+    return None

@@ -15,7 +15,7 @@ from .._core.matrix import as_array, native_rows
 from .._core.model import Model, check_same_documents, check_same_model
 from .._core.vectors import Vectors
 from .._io import as_query_vectors, as_vectors
-from .store import ReadView
+from .store import OnDevice, ReadView
 
 
 class Queries(NamedTuple):
@@ -26,10 +26,17 @@ class Queries(NamedTuple):
     keys: np.ndarray | None = None
 
 
-def as_queries(view: ReadView, queries: Unchecked) -> Queries:
-    """Convert a user's queries to a matrix, and check their width and model."""
+def as_queries(view: ReadView, queries: Unchecked, may_stay: bool = False) -> Queries:
+    """Convert a user's queries to a matrix, and check their width and model.
+
+    If `may_stay`, only the engines will read them, so a tensor on the store's GPU is left there.
+    """
     keys, is_single = None, False
     if type(queries) is not np.ndarray:
+        is_held = isinstance(view.vectors, OnDevice) and view.vectors.holds(queries)
+        if may_stay and is_held and queries.ndim in (1, 2) and queries.is_floating_point():
+            _check_width(view, queries.shape[-1], "The queries")
+            return Queries(queries.detach().reshape(-1, queries.shape[-1]), queries.ndim == 1)
         if holds_texts(queries) or (isinstance(queries, str) and _is_no_path(queries)):
             raise InputError(
                 f"The queries are {queries!r:.60}; expected vectors, or the path of a file of "

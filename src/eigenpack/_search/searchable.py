@@ -249,7 +249,8 @@ class Searchable:
                     asked = Queries(np.empty((len(question.texts), 0)), question.is_single)
                     question = question._replace(mode="keywords")
                 else:
-                    asked = as_queries(view, queries)
+                    may_stay = question is None and rerank is None and type(diversity) is float
+                    asked = as_queries(view, queries, may_stay and not diversity)
                 question = question and question.for_store(view, is_given, choice is not None)
                 request = request_for(view, asked.matrix, options, question)
                 ranking = ranked(view, request, whole_number("k", k))

@@ -152,6 +152,14 @@ class StoredVectors(Protocol):
         """Return the vectors of those rows, of shape (rows, width)."""
 
 
+@runtime_checkable
+class OnDevice(Protocol):
+    """Stored vectors that are searched on a GPU."""
+
+    def holds(self, queries: object) -> bool:
+        """Return whether the queries are a tensor on that GPU, which a search takes as it is."""
+
+
 class KeywordCandidates(Protocol):
     """Some of a store's rows, which can be searched by their words."""
 

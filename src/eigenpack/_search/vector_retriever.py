@@ -6,7 +6,7 @@ import numpy as np
 
 from .._core.blocks import spans
 from .._core.errors import FormatError, positive
-from .._core.matrix import check_values
+from .._core.matrix import as_array, check_values
 from .._engines.engine import NOT_FINITE
 from .._engines.exclusions import Exclusions
 from .._engines.found import Found, empty_found, first_of
@@ -117,7 +117,7 @@ def nearest(
     effort = effort if type(effort) is float and effort > 0 else positive("effort", effort)
     search, k = among.search, min(k, among.size)
     if not k or not len(queries):
-        check_values(queries, "The queries")
+        check_values(as_array(queries, "The queries"), "The queries")
         return empty_found(len(queries), k)
     try:
         if len(queries) <= QUERIES_AT_ONCE:
