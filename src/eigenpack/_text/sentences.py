@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._core.accepted import DeviceLike
+from .._core.accepted import Array, DeviceLike, Json
 from .._core.blocks import spans
+from .._core.devices import naming_a_full_device
 from .._core.errors import notify, require_extra
 from .._core.model import Model, check_same_model
 from .._io.source import RowSink
@@ -162,16 +163,17 @@ def encode(
     method = by_role.get(role, network.encode)
     scale = 1 if network.device.type == "cpu" else _GPU_FACTOR
 
-    def run(some: Sequence[str], batch: np.ndarray) -> np.ndarray:
-        listed = [some[row] for row in batch]
-        rows: np.ndarray = method(
-            listed, prompt=prompt, batch_size=len(batch), show_progress_bar=False
+    def run(some: Sequence[str], batch: np.ndarray) -> Array:
+        options: Json = {"show_progress_bar": False, "convert_to_tensor": True}
+        rows: Array = method(
+            [some[row] for row in batch], prompt=prompt, batch_size=len(batch), **options
         )
         return rows
 
-    for span in spans(len(texts), 1, _TEXTS_AT_ONCE):
+    for span in spans(len(texts), 1, _TEXTS_AT_ONCE * scale):
         some = texts[span]
         counts = token_counts(network, some, prompt)
         cut += int(np.count_nonzero(counts > (token_limit(network) or np.inf)))
-        sink.append(in_batches_by_length(counts, functools.partial(run, some), scale))
+        with naming_a_full_device(network.device):
+            sink.append(in_batches_by_length(counts, functools.partial(run, some), scale))
     return sink.matrix(), cut

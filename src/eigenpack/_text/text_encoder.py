@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
+from .._core.accepted import Array
+from .._core.matrix import as_array
 from .._core.model import Model
 
 if TYPE_CHECKING:
@@ -62,16 +64,19 @@ class StandIn(Protocol):
 
 
 def in_batches_by_length(
-    counts: np.ndarray, run: Callable[[np.ndarray], np.ndarray], scale: int = 1
+    counts: np.ndarray, run: Callable[[np.ndarray], Array], scale: int = 1
 ) -> np.ndarray:
     """Return a row for each text, in order. `run` makes the rows of the texts at some places.
 
     Texts of similar length go together, since padding costs as much as tokens do. `counts` has each
-    text's number of tokens, and `scale` multiplies the size of a batch.
+    text's number of tokens, and `scale` multiplies the size of a batch. No result is read until all
+    batches have been started, so a GPU works on one while the next is tokenised.
     """
     order, done, parts = np.argsort(-counts, kind="stable"), 0, []
     while done < len(order):
         size = min(max(1, _BATCH_TOKENS // max(1, counts[order[done]])), _BATCH_TEXTS) * scale
         parts.append(run(order[done : done + size]))
         done += size
-    return np.asarray(np.concatenate(parts)[order.argsort()])
+    return np.asarray(
+        np.concatenate([as_array(part, "The vectors") for part in parts])[order.argsort()]
+    )
