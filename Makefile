@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BUILT_FROM := pyproject.toml CMakeLists.txt $(wildcard native/*.* native/*/*.*)
 
-.PHONY: install demo test test-oldest test-qemu test-asan bench docs wheel format
+.PHONY: install demo test test-gpu test-oldest test-qemu test-asan bench docs wheel format
 
 install: .venv/installed
 
@@ -34,6 +34,10 @@ test: .venv/with-test .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports --cache-dir build/imports
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# This uses the Python that is on the path, since a GPU needs a build of PyTorch of its own.
+test-gpu:
+	EIGENPACK_TEST_DEVICE=cuda $(PYTHON) -m pytest tests/test_devices.py
 
 test-oldest:
 	PYTHON=$(PYTHON) bash tests/foreign/oldest.sh

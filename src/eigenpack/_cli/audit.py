@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from .analysing import Distance, Report, conclude, read_sets
-from .inputs import Input, LabelsOption, Reader, Standardize, reads_input
+from .inputs import Device, Input, LabelsOption, Reader, Standardize, reads_input
 from .output import Json
 
 
@@ -22,6 +22,7 @@ def run(
     ] = None,
     metric: Distance = None,
     standardize: Standardize = False,
+    device: Device = "cpu",
     report: Report = None,
     as_json: Json = False,
 ) -> None:
@@ -41,5 +42,6 @@ def run(
         threshold=threshold,
         metric=metric,
         standardize=standardize,
+        device=device,
     )
     conclude(found, report, f"An audit of {Path(source).name}", as_json)

@@ -9,7 +9,7 @@ from .._core.vectors import Vectors
 from .._io import as_vectors, load_if_saved, write
 from .._io.formats import format_of
 from .._search.searchable import metric_for
-from .inputs import Input, OptionalMetric, Reader, check_output, reads_input
+from .inputs import Device, Input, OptionalMetric, Reader, check_output, reads_input
 from .output import Json, show
 
 
@@ -30,6 +30,7 @@ def run(
     chain: Annotated[
         bool, typer.Option(help="Let a group hold rows that are linked only through others.")
     ] = True,
+    device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """Find the groups of rows that are the same, or nearly.
@@ -44,7 +45,7 @@ def run(
         format_of(output, None, writing=True)
     given = load_if_saved(source) if is_saved(source) else reader(source)
     metric, vectors = metric_for(given, metric), as_vectors(given)
-    found = duplicates(vectors, threshold, metric=metric, chain=chain)
+    found = duplicates(vectors, threshold, metric=metric, chain=chain, device=device)
     if output:
         rows = vectors.labels.rows(as_keys(found.keep))
         matrix = Side(vectors, rows).gathered(source)

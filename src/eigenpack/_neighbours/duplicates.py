@@ -10,12 +10,13 @@ from itertools import pairwise
 import numpy as np
 
 from .._codec.space import sampled_space
-from .._core.accepted import KeysLike, VectorsLike
+from .._core.accepted import DeviceLike, KeysLike, VectorsLike
 from .._core.blocks import map_blocks
 from .._core.errors import InputError, listing, notify
 from .._core.keys import Key
 from .._core.limits import MAX_INDEX_WIDTH, check_shape
 from .._core.matrix import check_values
+from .._core.offloading import using
 from .._core.results import PrintedTable, Result, Sheet
 from .._core.vectors import Vectors
 from .._io import as_vectors, load_if_saved
@@ -75,6 +76,7 @@ def duplicates(
     metric: str | None = None,
     keys: KeysLike | None = None,
     chain: bool = True,
+    device: DeviceLike = "cpu",
 ) -> Duplicates:
     """Find the groups of duplicate and near-duplicate rows.
 
@@ -98,6 +100,8 @@ def duplicates(
     chain : bool
         If False, a group holds only rows that are linked to its first. Every row that `keep` leaves
         out is then near one that it keeps. If True, a notice says when that is not so.
+    device : str or torch.device
+        With "cuda", every pair is compared, on a GPU.
 
     Raises
     ------
@@ -114,7 +118,8 @@ def duplicates(
             "These rows were decoded from a packed index, so near copies score lower than they "
             "should, and some will be missed. Give the originals."
         )
-    firsts, exact = _firsts(rows, metric, float(threshold))
+    with using(device):
+        firsts, exact = _firsts(rows, metric, float(threshold))
     if not chain:
         firsts = unchained(rows.matrix, firsts, metric, float(threshold))
     elif far := len(strays(rows.matrix, firsts, metric, float(threshold))):

@@ -17,6 +17,7 @@ from scipy.sparse.csgraph import connected_components
 from .._codec.cells import fit_cells
 from .._codec.space import Space, sampled_space
 from .._core.blocks import sample_rows, spans, take
+from .._core.offloading import offloadable
 from .._core.progress import track
 from .._engines.brute import true_scores
 from .._io.source import RowSink
@@ -118,6 +119,7 @@ class _Pairing:
         self.components.join(left[sure], right[sure])
 
 
+@offloadable
 def first_of_component(
     matrix: np.ndarray, rows: np.ndarray, metric: str, threshold: float
 ) -> tuple[np.ndarray, bool]:

@@ -9,9 +9,10 @@ from scipy.sparse import csr_matrix
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._core.accepted import DataLike
+from .._core.accepted import DataLike, DeviceLike
 from .._core.errors import InputError, one_of, whole_number
 from .._core.matrix import check_values, native_rows, refuse_masked
+from .._core.offloading import using
 from .._index.pack import as_recall
 from .graph import NeighbourSearch
 
@@ -34,6 +35,8 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
     recall : float
         Find this share of the fitted rows' true neighbours. The search is exact if this is 1, or if
         there are under 10,000 rows. The distances are always exact.
+    device : str or torch.device
+        With "cuda", the search runs on a GPU, and is exact.
 
     Attributes
     ----------
@@ -48,8 +51,10 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         mode: str = "distance",
         metric: str = "euclidean",
         recall: float = 0.99,
+        device: DeviceLike = "cpu",
     ) -> None:
         self.n_neighbors, self.mode, self.metric, self.recall = n_neighbors, mode, metric, recall
+        self.device = device
 
     def fit(self, X: DataLike, y: object = None) -> Self:
         """Build an index of `X`, of shape (n, d), and return self. `y` is ignored.
@@ -62,7 +67,8 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         refuse_masked(X, "The rows")
         rows = native_rows(validate_data(self, X))
         check_values(rows, "The rows")
-        self._search = NeighbourSearch(rows, metric, k, recall)
+        with using(self.device):
+            self._search = NeighbourSearch(rows, metric, k, recall)
         self.n_samples_fit_ = self._n_features_out = len(rows)
         return self
 

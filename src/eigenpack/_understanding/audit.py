@@ -7,8 +7,9 @@ import numbers
 
 import numpy as np
 
-from .._core.accepted import LabelsLike, VectorsLike
+from .._core.accepted import DeviceLike, LabelsLike, VectorsLike
 from .._core.errors import InputError
+from .._core.offloading import device_named, using_if_given
 from .._geometry.classes import Classes, classes_of
 from .._geometry.pairs import Side
 from .doubts import Doubts, doubts
@@ -31,6 +32,7 @@ def audit(
     threshold: float | None = None,
     metric: str | None = None,
     standardize: bool = False,
+    device: DeviceLike = "cpu",
 ) -> Audit:
     """Find the outliers, the doubtful labels, the near duplicates, and the leaks into another set.
 
@@ -47,6 +49,8 @@ def audit(
         is chosen from the usual distance between neighbours.
     metric, standardize
         These are as `topics` takes them.
+    device : str or torch.device
+        With "cuda", the neighbours and the principal directions are found on a GPU.
 
     Raises
     ------
@@ -54,12 +58,19 @@ def audit(
         If there are no rows, a value is not finite, the labels are not one for each row or have
         only one class, or the other set is of another width or model.
     """
+    place = device_named(device)
     given = read_given(vectors, metric, standardize, labels, name="The vectors")
     other = None if against is None else given.alike(against, labels, name="The other rows")
     every = Side(given.vectors, np.arange(len(given.vectors)))
     classes = None if labels is None else classes_of(labels, every)
     distance = None if threshold is None else _as_distance(threshold, given.metric)
-    study = Study.of(given)
+    with using_if_given(place):
+        return _audit(Study.of(given), given, classes, other, distance)
+
+
+def _audit(
+    study: Study, given: Given, classes: Classes | None, other: Given | None, distance: float | None
+) -> Audit:
     if classes is not None and len(np.unique(study.point_of[classes.numbers >= 0])) < 2:
         raise InputError("The labelled rows are all equal, so no other row can judge a label.")
     radius = near_copy_radius(study.graph) if distance is None else study.between_points(distance)
