@@ -83,12 +83,16 @@ def plain_words(text: str) -> str:
     return " ".join(re.findall("[a-z]+", text.lower()))
 
 
+def gcide() -> str:
+    packed = installed(Path("/usr/share/dictd/gcide.dict.dz"), "dict-gcide").read_bytes()
+    return gzip.decompress(packed).decode("latin-1")
+
+
 def dictionary() -> Path:
     """GCIDE and WordNet's glosses: lower case, runs of a-z, 1,000 tokens a line."""
     path = CACHE / "dictionary.txt"
     if not path.exists():
-        packed = installed(Path("/usr/share/dictd/gcide.dict.dz"), "dict-gcide").read_bytes()
-        text = gzip.decompress(packed).decode("latin-1").replace("[1913 Webster]", "")
+        text = gcide().replace("[1913 Webster]", "")
         words = re.findall(
             "[a-z]+", " ".join([text, *(gloss for _, _, gloss in wordnet())]).lower()
         )
@@ -100,10 +104,9 @@ def dictionary() -> Path:
 
 
 def embed(texts: list[str], name: str = "all-MiniLM-L6-v2") -> np.ndarray:
-    from sentence_transformers import SentenceTransformer
+    import eigenpack as ep
 
-    model = SentenceTransformer(f"sentence-transformers/{name}", device="cpu")
-    return np.asarray(model.encode(texts, batch_size=128, normalize_embeddings=True))
+    return np.array(ep.embed(texts, model=name))
 
 
 @cached
@@ -124,8 +127,7 @@ def passage_texts() -> tuple[list[tuple[int, str]], list[str]]:
     First 15,000 that overlap by three quarters, in order, each with its place in its entry. Then
     10,000 that do not overlap, from other entries.
     """
-    packed = installed(Path("/usr/share/dictd/gcide.dict.dz"), "dict-gcide").read_bytes()
-    text = gzip.decompress(packed).decode("latin-1")
+    text = gcide()
     prose = (re.sub(r"\[.*?\]|\\.*?\\", " ", entry) for entry in re.split(r"\n\n(?=\S)", text))
     entries = [words for entry in prose if len(words := re.findall("[A-Za-z]{2,}", entry)) >= 150]
     order = iter(np.random.default_rng(0).permutation(len(entries)))
