@@ -71,7 +71,9 @@ def test_an_image_is_read_as_a_viewer_shows_it(dino, photos, tmp_path):
     Image.new("RGBA", (9, 9), (0, 0, 0, 0)).save(tmp_path / "photos/clear.png")
     Image.new("I;16", (9, 9), 65_535).save(tmp_path / "photos/deep.png")
     Image.new("1", (1, 9000), 1).save(tmp_path / "photos/thin.png")
+    Image.new("F", (9, 9), 1.0).save(tmp_path / "photos/float.tiff")
     found = ep.embed("photos", model=dino[0])
+    np.testing.assert_allclose(found["float.tiff"], found["deep.png"], atol=1e-5)
     np.testing.assert_allclose(found["dogs/turned.png"], found["dogs/c.png"], atol=1e-5)
     np.testing.assert_allclose(found[["clear.png", "deep.png"]], found[["thin.png"] * 2], atol=1e-5)
 

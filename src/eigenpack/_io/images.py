@@ -41,6 +41,13 @@ def upright(path: str | Path, least_side: int | None = None) -> Image.Image:
         raise OSError(str(error)) from None
     if turned.mode.startswith("I;16"):
         return Image.fromarray((np.asarray(turned) >> 8).astype(np.uint8))
+    if turned.mode in (
+        "F",
+        "I",
+    ):  # White is 1, 255 or the greatest value, whichever first holds all.
+        values = np.nan_to_num(np.asarray(turned, float)).clip(min=0)
+        white = 1 if values.max() <= 1 else max(255, values.max())
+        return Image.fromarray(np.rint(255 * values / white).astype(np.uint8))
     return turned
 
 
