@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import csv
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -11,15 +13,25 @@ import numpy as np
 import pyarrow as pa
 
 from .._core.accepted import Json, PathLike, Unchecked
-from .._core.errors import InputError, listing
+from .._core.errors import InputError, listing, notify
 from .._core.files import existing
+from .._core.matrix import is_instance
 from .._io.arrays import idx
 from .._io.formats import known_format
-from .._io.naming import find_column
+from .._io.naming import find_column, is_frame_index
 from .._io.source import Options, Source, reading
 from .pairs import Side
 
 _MOST_CLASSES = 1000  # More classes are refused, because a classifier's time grows with them.
+_MISSING = ("na", "n/a", "#n/a", "nan", "null", "?")
+
+
+class _Lines(list[Json]):
+    """The lines of a file, of which the first may be a header."""
+
+
+class _KeyedLines(dict[str, Json]):
+    """The labels of a file by key. The keys are text, even if they stand for integers."""
 
 
 class Classes(NamedTuple):
@@ -48,25 +60,15 @@ def classes_of(labels: Unchecked, *sides: Side) -> Classes:
         table, rows = next(each for each in tables if name in each[0].column_names)
         values = table[name].take(rows)
     else:
-        by_key = isinstance(labels, Mapping)
-        if not by_key and np.shape(labels) != (len(side.vectors),):
-            raise InputError(
-                f"The labels have the shape {np.shape(labels)}; expected one for each of the "
-                f"{len(side.vectors):,} vectors."
-            )
         try:
-            if by_key:
-                listed = list(map(labels.get, side.keys().tolist()))
-            else:
-                listed = np.ma.asarray(labels, object)[side.rows].tolist()
-            values = pa.array(listed, from_pandas=True)
+            values = pa.array(_listed(labels, side), from_pandas=True)
         except (pa.ArrowException, TypeError) as error:
             raise InputError(f"The labels are not all text or all numbers: {error}") from None
     if pa.types.is_nested(values.type):
         raise InputError(f"The labels have the type {values.type}; expected one value a row.")
     numbers: dict[object, int] = {}
     classes = np.full(len(values), -1)
-    for place, value in enumerate(values.to_pylist()):
+    for place, value in enumerate(_tidied(values.to_pylist())):
         if value not in (None, "") and value == value:  # NaN differs from itself.
             classes[place] = numbers.setdefault(value, len(numbers))
     known = int((classes >= 0).sum())
@@ -78,13 +80,61 @@ def classes_of(labels: Unchecked, *sides: Side) -> Classes:
     return Classes(classes, list(numbers))
 
 
+def _listed(labels: Unchecked, side: Side) -> list[Json]:
+    """Return the label of each of the side's rows."""
+    keys = side.keys().tolist()
+    if is_instance(labels, "pandas", "Series") and _is_by_key(labels, side):
+        labels = labels.to_dict()
+    if isinstance(labels, Mapping):
+        keys = list(map(str, keys)) if isinstance(labels, _KeyedLines) else keys
+        if not any(key in labels for key in keys):
+            raise InputError(
+                f"The labels are for keys such as {listing(labels, 3)}; the vectors have "
+                f"{listing(keys, 3)}."
+            )
+        return list(map(labels.get, keys))
+    if isinstance(labels, _Lines) and len(labels) == len(side.vectors) + 1:
+        labels = labels if labels[0] in labels[1:] else labels[1:]  # It has a header.
+    if np.shape(labels) != (len(side.vectors),):
+        raise InputError(
+            f"The labels have the shape {np.shape(labels)}; expected one for each of the "
+            f"{len(side.vectors):,} vectors."
+        )
+    return list(np.ma.asarray(labels, object)[side.rows].tolist())
+
+
+def _is_by_key(series: Unchecked, side: Side) -> bool:
+    """Return whether a series' index holds the keys, and not just the rows' numbers."""
+    index, vectors = series.index, side.vectors
+    if (
+        vectors.labels.keys is None
+        or not index.is_unique
+        or not {*index} >= {*side.keys().tolist()}
+    ):
+        return False
+    is_counting = np.array_equal(index, np.arange(len(index)))
+    return not is_counting or is_frame_index(vectors.origin.key_name or "")
+
+
+def _tidied(values: list[Json]) -> list[Json]:
+    """Return the labels without spaces around them, and with None for marks such as "NA"."""
+    values = [value.strip() if isinstance(value, str) else value for value in values]
+    texts = [value for value in dict.fromkeys(values) if isinstance(value, str)]
+    if marks := [text for text in texts if text.lower() in _MISSING]:
+        notify(f"The label(s) {listing(marks)} are taken as missing. Rename any that is a class.")
+    spellings = Counter(text.casefold() for text in texts if text not in marks)
+    if alike := sorted((t for t in texts if spellings[t.casefold()] > 1), key=str.casefold):
+        notify(f"The labels {listing(alike, 6)} differ only in letter case, and count as apart.")
+    return [None if value in marks else value for value in values] if marks else values
+
+
 def _is_column(name: object, sides: Sequence[Side]) -> bool:
     tables = (side.vectors.metadata for side in sides)
     return any(table is not None and name in table.column_names for table in tables)
 
 
-def read_labels(path: PathLike, encoding: str = "utf-8-sig") -> list[Json]:
-    """Read a label for each row from an IDX file, a .npy file, or a text file with one a line.
+def read_labels(path: PathLike, encoding: str = "utf-8-sig") -> list[Json] | dict[str, Json]:
+    """Read an IDX file, a .npy file, or a text file with a label, or a key and a label, a line.
 
     In a text file, a blank line before the last label stands for a missing one.
     """
@@ -96,4 +146,13 @@ def read_labels(path: PathLike, encoding: str = "utf-8-sig") -> list[Json]:
             with source.open() as stream:
                 return list(np.load(stream, allow_pickle=False).tolist())
         with source.open_text() as text:
-            return [line.strip() for line in text.read().rstrip().split("\n")]
+            lines = [line.strip("\r\n ") for line in text.read().rstrip().split("\n")]
+    for separator in "\t,;":
+        rows = [row for row in csv.reader(lines, delimiter=separator) if any(row)]
+        if {len(row) for row in rows} == {2}:
+            pairs = [(key.strip(), label) for key, label in rows]
+            if len(keyed := _KeyedLines(pairs)) == len(pairs):
+                return keyed
+    return _Lines(
+        line[1:-1] if len(line) > 1 and line[0] == line[-1] == '"' else line for line in lines
+    )

@@ -18,6 +18,7 @@ from .._geometry.pairs import MAX_WIDTH, Side
 from .._geometry.scaling import standardised
 from .._io import as_vectors, load_if_saved
 from .._io.naming import with_column
+from .._io.source import log
 from .._linear.moments import swamping
 from .._search.searchable import Searchable
 
@@ -78,7 +79,9 @@ def read_given(
 
 def _without(vectors: Vectors, columns: tuple[object, ...]) -> Vectors:
     for column in columns:
-        vectors = with_column(vectors, column, keep=False)
+        name, width = getattr(column, "name", column), vectors.shape[1]  # A series has a name.
+        if (vectors := with_column(vectors, name, keep=False)).shape[1] < width:
+            log.info("The column %r is left out of the vectors.", name)
     return vectors
 
 
