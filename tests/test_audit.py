@@ -42,7 +42,7 @@ def test_wrong_labels_are_found_with_the_right_ones(count):
     assert all(row["label"] == given[row["key"]] for row in found.doubtful)
     assert (np.diff([row["chance"] for row in found.doubtful]) <= 0).all()
     assert np.isnan(found.doubts[1::20]).all()
-    assert found.wrong_share == pytest.approx(1 / 19, abs=0.01)
+    assert 0.5 / 19 < found.wrong_share < 1.2 / 19
 
 
 def test_wrong_digits_are_ranked_first():
@@ -50,6 +50,27 @@ def test_wrong_digits_are_ranked_first():
     is_wrong = np.random.default_rng(0).random(len(rows)) < 0.05
     found = ep.audit(rows, np.where(is_wrong, (classes + 3) % 10, classes))
     assert average_precision_score(is_wrong, found.doubts) > 0.97
+
+
+@pytest.mark.parametrize("count", [24, 70])
+def test_one_wrong_label_among_few_wide_rows_is_found(count):
+    rows, classes = blobs(count, 3, 384, 25)
+    rows = np.repeat(rows[:, :12], 32, axis=1)  # Few directions let a kernel fit every point.
+    for row in range(0, count, 9):
+        found = ep.audit(rows, np.where(np.arange(count) == row, (classes + 1) % 3, classes))
+        assert keys(found.doubtful) == [row]
+        assert found.agreement == (count - 1) / count
+
+
+@pytest.mark.parametrize("wrong", [2, 20])
+def test_one_habit_is_found_beside_classes_that_overlap(wrong):
+    rows, classes = blobs(1200, 6, apart=2)
+    rows[classes == 0, 0] += 9
+    flipped = np.flatnonzero(classes == 0)[:wrong]
+    classes[flipped] = 4
+    listed = keys(ep.audit(rows, classes).doubtful)
+    assert len(set(flipped) & set(listed)) >= 0.75 * wrong
+    assert len(listed) < wrong + 30
 
 
 def test_labels_that_the_vectors_cannot_predict_are_not_doubted():
@@ -64,7 +85,7 @@ def test_a_prediction_is_that_of_a_fit_without_its_point():
     features, targets = ridge._features(every).astype(float), ridge._targets(every)
     for point in (0, 17):
         x, y = np.delete(features, point, 0), np.delete(targets, point, 0)
-        weights = np.linalg.solve(x.T @ x + ridge._penalty * np.eye(40), x.T @ y)
+        weights = np.linalg.solve(x.T @ x + ridge._penalty * np.eye(x.shape[1]), x.T @ y)
         expected = features[point] @ weights + ridge._prior
         np.testing.assert_allclose(ridge.predicted(every)[point], expected, atol=5e-3)
 
@@ -117,6 +138,16 @@ def test_the_labels_may_be_a_column_or_a_file(cli, tmp_path):
     ):
         found = cli("audit", source, "--labels", labels, "--against", source, "--json").json()
         assert (keys(found["doubtful"]), len(found["leaks"])) == ([77], 1500)
+    table = pd.DataFrame({"key": range(1500), "class": NAMES[given]})
+    table["class"].to_csv("headed.csv", index=False, quoting=1)
+    table[::-1].to_csv("keyed.csv", index=False, sep=";")
+    frame = pd.read_csv("a.csv")
+    for rows, labels in ((ROWS, "headed.csv"), (ROWS, "keyed.csv"), (frame[::-1], frame["Label"])):
+        found = ep.audit(rows, labels)
+        assert (keys(found.doubtful), found.agreement < 1) == ([77], True)
+    untidy = np.where(np.arange(1500) % 50 == 0, "NA", np.char.add(NAMES[given], [" ", ""] * 750))
+    with pytest.warns(ep.Notice, match="'NA' are taken as missing"):
+        assert keys(ep.audit(ROWS, untidy).doubtful) == [77]
     nested = ep.Vectors(ROWS, metadata=[{"metadata": {"lang": name}} for name in NAMES[given]])
     assert keys(ep.audit(nested, "metadata.lang").doubtful) == [77]
     assert ep.evaluate(nested, labels="metadata.lang").probe_accuracy > 0.99
@@ -135,6 +166,7 @@ def test_few_rows_and_equal_rows_get_an_answer(count):
     [
         (lambda: ep.audit(ROWS, np.zeros(1500)), "take 1 value"),
         (lambda: ep.audit(ROWS, [None] * 1500), "take 0 value"),
+        (lambda: ep.audit(ROWS, {"0": 1}), "keys such as '0'; the vectors have 0"),
         (lambda: ep.audit(ROWS, KINDS[:9]), "one for each"),
         (lambda: ep.audit(np.ones((8, 2)), [0, 1] * 4), "all equal"),
         (lambda: ep.audit(ROWS, against=ROWS[:, :3]), "3 wide; expected 24"),

@@ -1,7 +1,7 @@
 """A softmax model of the true classes, fitted to labels of which some share are wrong.
 
 A label is taken to be the true class, unless it has been flipped to another. The share of flips is
-fitted too, and comes out near zero for clean labels, even where the classes overlap.
+fitted too, and comes out small for clean labels, even where the classes overlap.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
+_LEAST_NOISE = 0.005  # This share is always suspected. Less lets a few glaring mistakes pass.
 _MOST_NOISE = 0.5  # The labels are at most this part of the way from right to random.
 # Where the classes lie far apart, low weights would explain wrong labels as well as noise does. So
 # each score's weight is drawn toward 1, with this strength.
@@ -20,9 +21,11 @@ _WEIGHT_PRIOR = 4
 _FEATURE_STEP = 0.1  # The optimiser moves the features' weights in these units, which suit it.
 _FEATURE_PRIOR = 50  # They are drawn toward 0 with this strength. Less fits more of the noise.
 _LEAST_RIGHT = 0.7  # Habits are sought in a class if this share of its surer rows have its label.
-_STEADY = 0.4  # Over all classes, the surest third must have this share of the next one's errors.
 _ERRORS = 2.5  # For one pair, the next third may have this many standard errors more of them.
-_BEYOND_EVEN = 1.5  # Habits count if they flip this many times as many labels as even noise does.
+_STEADY = 0.4  # Over all classes, the surest third must have this share of the next one's errors.
+_COMMON = 0.02  # Its errors must also be this share of its rows,
+_BEYOND_EVEN = 1.6  # and habits must flip this many times as many labels as even noise does.
+_MANY = 20  # With this many errors, one pair can be seen to be level.
 _STEPS = 30  # The optimiser takes at most this many steps. More gain little, and are slower.
 
 
@@ -57,10 +60,8 @@ class Beliefs:
 
 def plain_beliefs(scores: np.ndarray, labels: np.ndarray) -> Beliefs:
     """Fit the scores' weights and the flips. Features are left out, as they could hide flips."""
-    (kinds, rows, count), evidence = (
-        scores.shape,
-        Evidence(scores, np.empty((len(labels), 0), np.float32)),
-    )
+    (kinds, rows, count) = scores.shape
+    evidence = Evidence(scores, np.empty((rows, 0), np.float32))
 
     def model(values: np.ndarray) -> Beliefs:
         evenly = np.exp(values[-1]) / (count - 1) * (1 - np.eye(count))
@@ -71,11 +72,10 @@ def plain_beliefs(scores: np.ndarray, labels: np.ndarray) -> Beliefs:
         odds = 1 / np.expm1(-values[-1])
         return value, np.append(by_weights, ((odds * right - wrong) / (right + wrong)).mean())
 
-    bounds = [*[(0, np.inf)] * kinds, np.log([0.1 / rows, _MOST_NOISE * (1 - 1 / count)])]
+    bounds = [*[(0, np.inf)] * kinds, np.log([_LEAST_NOISE, _MOST_NOISE * (1 - 1 / count)])]
     even = model(_least(loss, np.append(np.ones(kinds), -3), bounds))
-    habits = _steady_flips(scores.sum(axis=0), labels)
-    has_habits = habits.sum() > _BEYOND_EVEN * even.flips.sum()
-    return replace(even, flips=np.maximum(even.flips, habits)) if has_habits else even
+    habits = _steady_flips(scores.sum(axis=0), labels, even.flips)
+    return replace(even, flips=np.maximum(even.flips, habits))
 
 
 def refined(start: Beliefs, evidence: Evidence, labels: np.ndarray) -> Beliefs:
@@ -118,7 +118,7 @@ def _least(
     return np.asarray(found.x)
 
 
-def _steady_flips(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _steady_flips(scores: np.ndarray, labels: np.ndarray, even: np.ndarray) -> np.ndarray:
     """Return the share of each class that is mistaken for each other one, wherever it lies.
 
     Where two classes only overlap, the other label grows rare toward a class's heart. A habit of
@@ -127,17 +127,22 @@ def _steady_flips(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     count, best = scores.shape[1], scores.argmax(axis=1)
     margins, thirds = (
         scores.max(axis=1) - special.logsumexp(scores, axis=1),
-        np.zeros((2, count, count)),
+        np.zeros((3, count, count)),
     )
     for kind in range(count):
         (own,) = (best == kind).nonzero()
-        for third, rows in enumerate(np.array_split(own[np.argsort(-margins[own])], 3)[:2]):
+        for third, rows in enumerate(np.array_split(own[np.argsort(-margins[own])], 3)):
             thirds[third, kind] = np.bincount(labels[rows], minlength=count)
-    sizes = np.maximum(thirds.sum(axis=(0, 2)), 1)[:, None]
-    is_known = thirds.sum(axis=0).diagonal()[:, None] >= _LEAST_RIGHT * sizes
-    surest, following = thirds * (1 - np.eye(count)) * is_known
-    if surest.sum() < _STEADY * following.sum():
-        return np.zeros((count, count))
+    sizes = np.maximum(thirds[:2].sum(axis=(0, 2)), 1)[:, None]
+    is_known = thirds[:2].sum(axis=0).diagonal()[:, None] >= _LEAST_RIGHT * sizes
+    surest, following, last = thirds * (1 - np.eye(count)) * is_known
     both = surest + following
     is_steady = following <= surest + _ERRORS * np.sqrt(both)
-    return np.asarray(np.maximum(both - np.sqrt(both), 0) * is_steady / sizes)
+    # An overlap also goes both ways. Where errors do, they must be level to the class's very edge.
+    is_one_way = both / 3 + 1.5 * even * sizes.T + 1 >= thirds.sum(axis=0).T
+    is_level = (both >= _MANY) & (last <= both / 2 + np.sqrt(_ERRORS * both))
+    habits = np.maximum(both - np.sqrt(both), 0) * (is_steady & (is_one_way | is_level)) / sizes
+    are_common = surest.sum() >= max(_STEADY * following.sum(), _COMMON * sizes.sum() / 2)
+    if are_common and habits.sum() > _BEYOND_EVEN * (even.sum() - count * _LEAST_NOISE):
+        return np.asarray(habits)
+    return np.asarray(habits * (both >= 2 * _ERRORS * (even * sizes + 1)))  # It must stand out.

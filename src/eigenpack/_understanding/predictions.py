@@ -12,6 +12,8 @@ from .study import Graph
 _LANDMARKS = 1200  # The kernel has this many centres. More follow finer borders, and are slower.
 _FITTED = 100_000  # It is fitted on this many points. More are steadier, and slower.
 _PENALTIES = 10.0 ** np.arange(-5, 1)  # These are tried, as shares of the mean eigenvalue.
+# Past this, a point's fit is nearly all its own label, and rounding would let that through.
+_MOST_LEVERAGE = 0.98
 _TRIED_ON = 3000  # This many points choose among them.
 _BLOCK_VALUES = 2**22  # This many features are held at once. More take more memory.
 
@@ -38,7 +40,9 @@ class KernelRidge:
         self._codes, self._shares = codes, shares
         fitted = sample_rows(len(codes), _FITTED)
         self._is_fitted = np.isin(np.arange(len(codes)), fitted)
-        self._landmarks = take(codes, fitted[sample_rows(len(fitted), _LANDMARKS, 1)])
+        self._landmarks = take(
+            codes, fitted[sample_rows(len(fitted), min(_LANDMARKS, len(fitted) // 2 + 1), 1)]
+        )
         lengths = np.linalg.norm(self._landmarks - np.median(self._landmarks, axis=0), axis=1)
         self._sharpness = np.float32(1 / (np.median(lengths) ** 2 or 1))
         self._mean = np.zeros(len(self._landmarks), np.float32)
@@ -84,5 +88,6 @@ class KernelRidge:
     def _left_out(self, points: np.ndarray, turned: np.ndarray, penalty: float) -> np.ndarray:
         weights = (1 / (self._values + penalty)).astype(np.float32)
         fitted = turned @ (weights[:, None] * self._sums).astype(np.float32)
-        leverage = np.minimum(turned**2 @ weights, 0.999)[:, None] * self._is_fitted[points, None]
-        return np.asarray((fitted - leverage * self._targets(points)) / (1 - leverage))
+        leverage = (turned**2 @ weights * self._is_fitted[points])[:, None]
+        left_out = (fitted - leverage * self._targets(points)) / np.maximum(1 - leverage, 1e-6)
+        return np.where(leverage < _MOST_LEVERAGE, left_out, 0)
