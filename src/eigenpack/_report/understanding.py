@@ -10,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from .._core.accepted import Json
+from .._core.blocks import sample_rows, take
+from .._core.keys import Key
 from .._core.results import percent, short
 from .._core.vectors import Vectors
 from .._io.naming import unused_name
@@ -25,6 +27,7 @@ from .subject import Regions, Subject
 from .topics import topic_section
 
 _CARDS = 48  # This many rows of each list get a card. More swell the page.
+_SAMPLE = 2000  # This many rows give a column's usual value.
 _LEADS_ON = "Choose a row to see it on the map, with its neighbours."
 
 
@@ -77,7 +80,8 @@ def _audit(found: Audit, subject: Subject, faces: Faces) -> Subject:
     def outlier(row: Mapping[str, Json]) -> Card:
         text = (
             f"It is {row['distance']:.2g} times as far from its neighbours as usual, and a PCA "
-            f"leaves {row['residual']:.2g} times as much of it. Its nearest rows follow."
+            f"leaves {row['residual']:.2g} times as much of it. {_odd_columns(faces, row['key'])}"
+            "Its nearest rows follow."
         )
         return card(f"Outlier “{short(row['key'], 40)}”", text, [row["key"], *row["neighbors"]])
 
@@ -116,6 +120,18 @@ def _audit(found: Audit, subject: Subject, faces: Faces) -> Subject:
         return subject
     values = pa.array(classes.names).take(pa.array(classes.numbers, mask=classes.numbers < 0))
     return _with_column(subject, shown.given.vectors, "label", values)
+
+
+def _odd_columns(faces: Faces, key: Key) -> str:
+    """Return a sentence on the cells of a table's row that are least usual, or "" for no table."""
+    if not (names := faces.vectors.origin.features):
+        return ""
+    sample = take(faces.vectors.matrix, sample_rows(len(faces.vectors), _SAMPLE)).astype(float)
+    own, usual = faces.vectors[key], np.median(sample, axis=0)
+    spreads = np.abs(sample - usual).mean(axis=0)
+    order = np.argsort(-np.abs(own - usual) / np.where(spreads > 0, spreads, np.inf))[:2]
+    cells = (f"{short(names[i], 30)} is {own[i]:.4g} (usually {usual[i]:.4g})" for i in order)
+    return f"Its {', and '.join(cells)}. "
 
 
 def _drift(found: Drift, subject: Subject, faces: Faces) -> Subject:

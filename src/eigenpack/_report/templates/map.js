@@ -173,6 +173,7 @@ function showMap(data) {
 
   for (const button of document.querySelectorAll("button[data-row]")) {
     button.onclick = () => {
+      history.pushState(null, ""); // The browser's Back then returns to the card too.
       walk.push(() => {
         button.scrollIntoView({ block: "center" });
         button.focus({ preventScroll: true });
