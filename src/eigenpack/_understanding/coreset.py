@@ -94,6 +94,10 @@ def coreset(
     given = read_given(vectors, metric, standardize, name="The vectors")
     if isinstance(count, numbers.Real) and 0 < float(count) < 1:
         count = max(1, round(float(count) * len(given.vectors)))
+    if not isinstance(count, numbers.Integral) or int(count) < 1:
+        raise InputError(
+            f"count is {count!r}; expected a whole number, or a share between 0 and 1."
+        )
     if (count := whole_number("count", count)) > len(given.vectors):
         raise InputError(f"count is {count:,}, but there are only {len(given.vectors):,} row(s).")
     study = Study.of(given)

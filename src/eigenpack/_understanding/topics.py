@@ -71,7 +71,7 @@ class Topics(Finding):
         count, has_words = len(self.labels), any(row.words for row in self.rows)
         opening = f"The {count:,} rows fall into {len(self.rows):,} topics, by {self.metric}."
         if len(self.rows) == 1:
-            opening = f"The {count:,} row(s) form one group: no gap divides them into topics."
+            opening = f"The {count:,} row(s) form one group."
         header = ["topic", "rows", "share", "words", "examples"]
         cells: list[list[Json]] = [
             [
@@ -161,7 +161,7 @@ def central(study: Study, groups: np.ndarray) -> list[np.ndarray]:
 
 
 def keys_text(keys: Sequence[Key]) -> str:
-    return ", ".join(short(key, 24) for key in keys[:3])
+    return ", ".join(short(key, 45) for key in keys[: 3 if len(str(keys[:3])) < 70 else 2])
 
 
 def topic_name(number: int, words: Sequence[str], examples: Sequence[Key]) -> str:

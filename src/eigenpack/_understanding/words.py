@@ -85,7 +85,10 @@ def _source(
             raise InputError(f"texts names the field {field!r}, and the vectors have no metadata.")
         return None, _terms
     if field is not None:
-        return table[find_column("The metadata", field, table.column_names)], _terms
+        column = table[found := find_column("The metadata", field, table.column_names)]
+        return column, functools.partial(_label, found) if pa.types.is_primitive(
+            column.type
+        ) else _terms
     if name := text_column(vectors):
         return table[name], _terms
     if name := usual_column(vectors, LABEL_NAMES):
