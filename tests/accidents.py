@@ -1,7 +1,6 @@
 """What befalls a Collection in ordinary use: Ctrl-C, copies of its folder, tasks beside threads."""
 
 import asyncio
-import fcntl
 import hashlib
 import itertools
 import os
@@ -13,12 +12,14 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from processes import WIDTH, batch, forked, succeeded
+from processes import WIDTH, batch, exit_codes, kill, started, together
 
 import eigenpack as ep
+from eigenpack._core import system
 
 
 class Undo(Exception):
@@ -34,10 +35,12 @@ def check_no_lock_is_held(folder):
     with closing(sqlite3.connect(folder / "collection.sqlite", 0, isolation_level=None)) as other:
         other.executescript("BEGIN IMMEDIATE; ROLLBACK")
         assert other.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0] == 0
-    for path in (folder, *folder.glob(".*.lock"), *folder.parent.glob(".*.lock")):
-        descriptor = os.open(path, os.O_RDONLY)
+    markers = (*folder.glob(".*.lock"), *folder.parent.glob(".*.lock"))
+    queue = system.open_queue(folder / "collection.sqlite")
+    for descriptor in (queue, *(os.open(path, os.O_RDONLY) for path in markers)):
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            assert system.lock(descriptor, wait=False)
+            system.unlock(descriptor)
         finally:
             os.close(descriptor)
 
@@ -305,8 +308,7 @@ def copy_while_two_write(scratch, steps, size):
                 docs.add(matrix, keys=keys)
                 touch_every_file(folder)
 
-    children = [forked(staying), forked(passing)]
-    assert [succeeded(child) for child in children] == [True, True]
+    assert exit_codes(*together([staying, passing])) == [0, 0]
     with ep.Collection(folder) as docs:
         assert check_whole_batches(docs, size) == list(range(2 * steps))
 
@@ -376,33 +378,34 @@ def mix_tasks_and_threads(scratch, steps):
 
 def maintain_under_four_writers(scratch, steps, size):
     """Back up and compact again and again. Returns how many backups were made."""
-    folder, (heard, said) = Path(scratch) / "docs", os.pipe()
+    folder, tallies = Path(scratch) / "docs", [Path(scratch, f"steps-{own}") for own in range(4)]
+    for tally in tallies:
+        tally.touch()
     ep.Collection(folder).close()
 
     def write(own):
-        with ep.Collection(folder) as docs:
+        with ep.Collection(folder) as docs, open(tallies[own], "wb", buffering=0) as said:
             for step in range(own, 4 * steps, 4):
                 matrix, keys = batch(step, size)
                 docs.add(matrix, keys=keys)
                 docs.add(matrix[:9], keys=keys[:9], replace=True)
-                os.write(said, np.int32(step).tobytes())
+                said.write(b".")
 
-    children, returned = [forked(lambda own=own: write(own)) for own in range(4)], set()
-    os.close(said)
+    workers, returned = together([partial(write, own) for own in range(4)]), set()
     with ep.Collection(folder) as docs:
         for count in itertools.count():
-            if not (news := os.read(heard, 4096)):
+            if not any(worker.is_alive() for worker in workers):
                 break
-            returned.update(np.frombuffer(news, np.int32).tolist())
+            for own, tally in enumerate(tallies):
+                returned.update(range(own, 4 * tally.stat().st_size, 4))
             docs.backup(copy := Path(scratch) / "copy")
             with ep.load(copy) as copied:
                 assert returned <= set(check_whole_batches(copied, size))
             shutil.rmtree(copy)
             if count % 2:
                 docs.compact()
-        assert [succeeded(child) for child in children] == [True] * 4
+        assert exit_codes(*workers) == [0] * 4
         assert check_whole_batches(docs, size) == list(range(4 * steps))
-    os.close(heard)
     return count
 
 
@@ -422,10 +425,9 @@ def kill_maintenance(scratch, kills, size):
 
     halves = 0
     for _ in range(kills):
-        child = forked(maintain)
+        worker = started(maintain)
         time.sleep(rng.uniform(0.01, 0.2))
-        os.kill(child, signal.SIGKILL)
-        assert os.waitpid(child, 0)[1] == signal.SIGKILL
+        kill(worker)
         halves += any(copies.glob(".*.partial"))
         for path in (folder, *(whole := list(copies.glob("[0-9]*")))):
             with ep.load(path) as docs:

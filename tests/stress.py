@@ -3,18 +3,17 @@
 import copy
 import datetime as dt
 import operator
-import os
-import signal
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import accidents
 import numpy as np
 from accidents import Undo
 from oracles import METRICS, clustered, neighbours
-from processes import WIDTH, batch, forked, succeeded
+from processes import WIDTH, batch, exit_codes, kill, started, together
 
 import eigenpack as ep
 
@@ -167,21 +166,18 @@ def kill_writers(folder, kills, size, kept, longest):
     """Returns how many of them were killed in their upkeep."""
     rng, done, in_upkeep = np.random.default_rng(0), 0, 0
     for _ in range(kills):
-        heard, said = os.pipe()
+        (tally := Path(f"{folder}.steps")).write_bytes(b"")
 
-        def write(first=done, said=said):
-            docs = ep.Collection(folder)
-            for step in range(first, sys.maxsize):
-                write_step(docs, step, size, kept)
-                os.write(said, b".")
+        def write(first=done, tally=tally):
+            with ep.Collection(folder) as docs, open(tally, "wb", buffering=0) as said:
+                for step in range(first, sys.maxsize):
+                    write_step(docs, step, size, kept)
+                    said.write(b".")
 
-        child = forked(write)
+        worker = started(write)
         time.sleep(rng.uniform(0, longest))
-        os.kill(child, signal.SIGKILL)
-        assert os.waitpid(child, 0)[1] == signal.SIGKILL
-        os.close(said)
-        with open(heard, "rb") as stream:
-            returned = done + len(stream.read())
+        kill(worker)
+        returned = done + tally.stat().st_size
         in_upkeep += (Path(folder) / ".index.lock").exists()
         with ep.Collection(folder) as docs:
             done = check_steps(docs, size, kept)
@@ -203,8 +199,7 @@ def write_at_once(folder, steps, size):
                     docs.add(POOL[0], keys=-1, metadata={"calls": calls + 1}, replace=True)
                 assert keys[0] in docs.search(matrix[0], 10, rerank=True).keys
 
-    children = [forked(lambda own=own: write(own)) for own in range(4)]
-    assert [succeeded(child) for child in children] == [True] * 4
+    assert exit_codes(*together([partial(write, own) for own in range(4)])) == [0] * 4
     with ep.Collection(folder) as docs:
         assert docs.records(-1) == [{"calls": 4 * steps}]
         assert sorted(docs.keys) == list(range(-1, 4 * steps * size))

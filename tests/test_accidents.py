@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import errno
 import os
-import resource
 import signal
 import sqlite3
 import subprocess
@@ -17,7 +16,7 @@ import accidents
 import numpy as np
 import pytest
 from accidents import Undo, check_no_lock_is_held, row_of
-from processes import batch, forked, succeeded
+from processes import batch, forked, resource, succeeded
 
 import eigenpack as ep
 

@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import time
@@ -10,7 +9,7 @@ import time
 import numpy as np
 import pytest
 from oracles import clustered, neighbours
-from processes import forked, succeeded
+from processes import CAN_FORK, KILLED_PROGRAM, forked, succeeded
 
 import eigenpack as ep
 from eigenpack._collection import background
@@ -36,9 +35,8 @@ def test_calls_return_while_upkeep_is_held_up_and_it_then_packs(tmp_path):
                 docs.search(ROWS[:5]).keys, neighbours(ROWS, ROWS[:5], "cosine", 10)[0]
             )
             process = until(lambda: docs._keeper._background._process)
-            assert succeeded(
-                forked(docs.close)
-            )  # A child's close leaves the parent's upkeep alone.
+            if CAN_FORK:  # A child's close leaves the parent's upkeep alone.
+                assert succeeded(forked(docs.close))
             assert process.poll() is None
         until(lambda: not docs.quality.exact)
         assert docs.quality.recall >= 0.95
@@ -49,7 +47,7 @@ def test_closing_stops_it_and_the_next_opening_does_the_work(tmp_path):
     with locked(tmp_path / "index"), ep.Collection(tmp_path, upkeep="background") as docs:
         docs.add(ROWS[:2000])
         process = until(lambda: docs._keeper._background._process)
-    assert (process.returncode, [*tmp_path.glob("*.epk")]) == (-signal.SIGKILL, [])
+    assert (process.returncode, [*tmp_path.glob("*.epk")]) == (KILLED_PROGRAM, [])
     with ep.Collection(tmp_path) as docs:
         assert (len(docs), len([*tmp_path.glob("*.epk")])) == (2000, 1)
 

@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import resource
 import shutil
 import signal
 import sqlite3
@@ -13,7 +12,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from processes import batch, forked, succeeded
+from processes import batch, forked, resource, succeeded
 from stress import (
     POOL,
     check_steps,

@@ -116,15 +116,14 @@ def test_a_header_that_claims_too_much_is_refused(saved):
 @pytest.mark.parametrize(
     ("fault", "code"),
     [
-        ("os.fsync = lambda file: os.kill(os.getpid(), 9)", -9),
-        ("resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))", 1),  # as a full disk does
+        ("os.fsync = lambda file: os.kill(os.getpid(), 9)", 9 if sys.platform == "win32" else -9),
+        ("import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))", 1),
     ],
+    ids=["killed", "full disk"],
 )
 def test_a_failed_save_leaves_the_old_file(saved, fault, code):
     before = saved.read_bytes()
-    script = (
-        f"import os, resource, sys; from eigenpack._cli import main; {fault}; main(sys.argv[1:])"
-    )
+    script = f"import os, sys; from eigenpack._cli import main; {fault}; main(sys.argv[1:])"
     ran = subprocess.run(
         [sys.executable, "-B", "-c", script, "remove", saved, "k1"], capture_output=True
     )

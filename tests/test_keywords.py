@@ -2,7 +2,6 @@
 
 import pickle
 import shutil
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 import pytest
 from keyword_oracle import bm25, check_hits, prose, word
 from oracles import clustered
+from processes import KILLED_PROGRAM
 
 import eigenpack as ep
 from eigenpack._collection import upkeep
@@ -375,7 +375,7 @@ def test_killed_writers_leave_keywords_and_vectors_in_agreement(tmp_path):
             for writer in writers:
                 writer.kill()
                 writer.communicate()
-                assert writer.returncode == -signal.SIGKILL
+                assert writer.returncode == KILLED_PROGRAM
             for each in (docs, ep.Collection(tmp_path)):
                 held = each.get()
                 texts = dict(

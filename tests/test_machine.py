@@ -1,6 +1,5 @@
 """What is assumed of containers and of macOS."""
 
-import fcntl
 import math
 
 import pytest
@@ -29,6 +28,8 @@ def test_a_containers_quota(tmp_path, files, cores):
 
 
 def test_a_full_sync_is_asked_for_where_there_is_one(tmp_path, monkeypatch):
+    import fcntl
+
     asked = []
     monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
     monkeypatch.setattr(fcntl, "fcntl", lambda _, command: asked.append(command))

@@ -1,13 +1,12 @@
 """Backing a Collection up, and compacting it."""
 
-import resource
 import signal
 
 import accidents
 import numpy as np
 import pytest
 from oracles import clustered
-from processes import forked, succeeded
+from processes import forked, resource, succeeded
 
 import eigenpack as ep
 

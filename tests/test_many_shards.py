@@ -2,7 +2,6 @@
 
 import gc
 import os
-import resource
 import shutil
 import sys
 from collections import Counter
@@ -13,6 +12,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from oracles import clustered, neighbours
+from processes import resource
 
 import eigenpack as ep
 

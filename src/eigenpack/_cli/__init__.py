@@ -16,6 +16,7 @@ from .._core.container import holds_shards
 from .._core.errors import FormatError, InputError, Notice
 from .._core.progress import display
 from .._core.results import printable
+from .._core.system import prepare_output
 from .._core.version import __version__
 from .output import error_message, progress_bar
 
@@ -86,6 +87,7 @@ def build(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run one command. An expected error prints one line, and exits with status 1."""
+    prepare_output()
     arguments = sys.argv[1:] if arguments is None else arguments
     app = build((arguments[0],) if arguments and arguments[0] in COMMANDS else COMMANDS)
     log, handler = logging.getLogger("eigenpack"), _Stderr()

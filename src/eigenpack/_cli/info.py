@@ -42,7 +42,7 @@ def run(
     For a file of vectors, say how each column is read, and why.
     """
     if not is_saved(path) and suffix_of(path) != ".epk" and not (measure or queries):
-        return _show_columns(reader(str(path).replace("hf:/", "hf://", 1)), as_json)
+        return _show_columns(reader(path.as_posix().replace("hf:/", "hf://", 1)), as_json)
     if holds_shards(path) and (measure or queries):
         raise InputError("Shards are measured when they are packed. Pack them again to renew that.")
     if path.is_dir() and (measure or queries):

@@ -16,6 +16,8 @@ import weakref
 from collections.abc import Callable
 from pathlib import Path
 
+from .._core import system
+
 _ERROR_BYTES = 2000  # This much of the end of a failed process's output is searched for its error.
 
 
@@ -71,14 +73,13 @@ def run_upkeep_process(database: Path, background: Background) -> None:
     command = [sys.executable, "-P", "-m", f"{__package__}.upkeep_process", str(database)]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     with tempfile.TemporaryFile() as output:
-        # In a process group of its own, it does not get the terminal's Ctrl-C.
         with subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
             env=environment,
-            process_group=0,
+            **system.DETACHED,
         ) as process:
             background.adopt(process)
             process.wait()
@@ -96,4 +97,4 @@ def _forget_parents_work() -> None:
         background.reset()
 
 
-os.register_at_fork(after_in_child=_forget_parents_work)
+system.on_fork(after_in_child=_forget_parents_work)

@@ -15,6 +15,7 @@ import apsw
 
 from .._core.container import COLLECTION_FILE
 from .._core.errors import InputError
+from .._core.system import on_fork
 from .._kernels import native
 
 # A writer waits this many seconds for another's transaction, and anyone as long for a process that
@@ -50,10 +51,11 @@ def _keep_locks() -> None:
     Closing any descriptor of a file drops the process's ordinary POSIX locks on it. See
     native/locks.cpp.
     """
-    system = apsw.VFS("eigenpack", "unix")  # It passes these calls on to SQLite's own.
-    for name, address in native.lock_keeping_calls(COLLECTION_FILE).items():
-        system.xSetSystemCall(name, address)
-    system.unregister()
+    if calls := native.lock_keeping_calls(COLLECTION_FILE):
+        system = apsw.VFS("eigenpack", "unix")  # It passes these calls on to SQLite's own.
+        for name, address in calls.items():
+            system.xSetSystemCall(name, address)
+        system.unregister()
 
 
 _keep_locks()
@@ -68,7 +70,7 @@ class Connection(apsw.Connection):
     borrower: object | None = None
     thread = 0  # the identifier of the borrower's thread
     is_set_up = False
-    queue: int | None = None  # the folder, open for the `flock` by which writers take turns
+    queue: int | None = None  # Writers take turns by locking this descriptor.
 
     def shut(self) -> None:
         """Close the connection, which undoes any transaction. This may be called again."""
@@ -244,4 +246,4 @@ def _in_child() -> None:
     _gate.release()
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=_gate.release, after_in_child=_in_child)
+on_fork(before=_before_fork, after_in_parent=_gate.release, after_in_child=_in_child)

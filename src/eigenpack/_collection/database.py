@@ -7,7 +7,6 @@ opened its innermost block, to that task alone. Nobody else joins it or sees it.
 
 from __future__ import annotations
 
-import fcntl
 import os
 import sys
 import threading
@@ -20,6 +19,7 @@ from pathlib import Path
 
 import apsw
 
+from .._core import system
 from .._core.errors import InputError
 from .._core.guard import Guard
 from .connections import LONGEST_LOG, POLL_SECONDS, SHORT_WAIT, Connection, Pool, patiently
@@ -328,19 +328,19 @@ class Writing(_Access):
 
 
 def _join_queue(connection: Connection, path: Path) -> None:
-    """Become the next writer, by locking the folder.
+    """Become the next writer, by taking a lock that is held only while waiting.
 
     SQLite's waiters poll, so a busy writer could keep the lock from them for good. With this queue,
     that writer has to wait behind the one that is already waiting.
     """
     if connection.queue is None:
-        connection.queue = os.open(path.parent, os.O_RDONLY)
-    fcntl.flock(connection.queue, fcntl.LOCK_EX)
+        connection.queue = system.open_queue(path)
+    system.lock(connection.queue)
 
 
 def _leave_queue(connection: Connection) -> None:
     if connection.queue is not None:
-        fcntl.flock(connection.queue, fcntl.LOCK_UN)
+        system.unlock(connection.queue)
 
 
 def _current_task() -> object | None:

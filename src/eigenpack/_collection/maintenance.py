@@ -13,7 +13,8 @@ import apsw
 from .._core.accepted import PathLike
 from .._core.container import COLLECTION_FILE, stated_checksum
 from .._core.errors import InputError
-from .._core.files import locked, replacing, sync
+from .._core.files import locked, replacing
+from .._core.system import open_replaceable, sync
 from . import large_records, upkeep
 from .database import Borrowing, Database, checkpoint
 from .failures import OUT_OF_ROOM
@@ -79,7 +80,7 @@ def _copy(database: Database, draft: Path, target: Path) -> None:
         # Upkeep may delete this file at any time, but it can still be read once it is open.
         index, source = index_path(database.path.parent, read_head(connection).generation), None
         with suppress(FileNotFoundError):
-            source = stack.enter_context(open(index, "rb"))
+            source = stack.enter_context(open_replaceable(index))
         connection.execute("VACUUM INTO ?", (str(copy),))
         if source is not None:
             with replacing(draft / index.name) as stream:

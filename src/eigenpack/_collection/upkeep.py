@@ -16,6 +16,7 @@ import numpy as np
 
 from .._core.errors import quietly
 from .._core.files import locked
+from .._core.system import discard
 from .._core.vectors import Vectors
 from .._index import changes
 from .._index.index import Index
@@ -222,7 +223,7 @@ def publish(
     folder, checksum = database.path.parent, None
     path = index_path(folder, seen.generation + 1)
     for stray in folder.glob(f".{INDEX_FILES}.*.partial"):  # A killed process has left it.
-        stray.unlink()
+        discard(stray)
     if file is not None:
         checksum = file.save(path)
     with database.writing() as connection:
@@ -239,4 +240,4 @@ def publish(
         connection.execute("DELETE FROM removals WHERE number <= ?", (seen.last_removal,))
     for old in folder.glob(INDEX_FILES):
         if old != path:
-            old.unlink()
+            discard(old)

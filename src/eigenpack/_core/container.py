@@ -15,6 +15,7 @@ import xxhash
 from .accepted import Json, PathLike
 from .errors import FormatError, InputError
 from .files import replacing
+from .system import open_replaceable
 from .tensors import LayoutError, lay_out, open_tensors
 
 # This many bytes are hashed and written at once. More saves calls, and less stays in the cache.
@@ -66,7 +67,7 @@ def save_file(
 
 def stated_checksum(path: PathLike) -> str | None:
     """Return the checksum in a file's header, unverified, or None if eigenpack did not save it."""
-    with open(path, "rb") as stream:
+    with open_replaceable(Path(path)) as stream:
         opening = stream.read(_CHECKSUM.stop)
     return opening[_CHECKSUM].decode("latin-1") if opening[8:].startswith(_OPENING) else None
 

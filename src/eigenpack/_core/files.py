@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import fcntl
 import os
 import threading
 from collections.abc import Generator
@@ -11,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from . import system
 from .accepted import PathLike
 from .guard import Guard, guarded
 
@@ -23,7 +23,7 @@ _MARKER_NAME_LENGTH = 200
 def existing(path: PathLike) -> Path:
     """Return `path` with `~` expanded. Raise FileNotFoundError if nothing is there."""
     found = Path(path).expanduser()
-    if not found.exists():
+    if not system.exists(found):
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
     return found
 
@@ -57,33 +57,22 @@ def replacing(path: PathLike) -> Generator[BinaryIO, None, None]:
                 os.chmod(draft, target.stat().st_mode)
             yield stream
             stream.flush()
-            _sync(stream.fileno())
-        os.replace(draft, target)
+            system.flush(stream.fileno())
+        system.replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
-    sync(target.parent)
+    system.sync(target.parent)
 
 
-def sync(path: Path) -> None:
-    """Wait until a file's bytes, or the names in a folder, are on disk."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        _sync(descriptor)
-    finally:
-        os.close(descriptor)
+def path_from(folder: PathLike, path: PathLike) -> str:
+    """Return the way from `folder` to `path`, with forward slashes.
 
-
-def _sync(descriptor: int) -> None:
-    """Flush an open file to disk.
-
-    On macOS, fsync leaves the data in the drive's cache, so F_FULLFSYNC is tried first. Not every
-    file system there supports it.
+    On another drive of Windows there is none, so that path is returned whole.
     """
-    if (command := vars(fcntl).get("F_FULLFSYNC")) is not None:
-        with suppress(OSError):
-            fcntl.fcntl(descriptor, command)
-            return
-    os.fsync(descriptor)
+    try:
+        return Path(os.path.relpath(path, folder)).as_posix()
+    except ValueError:
+        return Path(os.path.abspath(path)).as_posix()
 
 
 _held: dict[tuple[int, Path], Guard[bool]] = {}  # the held locks, by thread and path
@@ -98,7 +87,7 @@ def _forget_locks() -> None:
     _held.clear()
 
 
-os.register_at_fork(after_in_child=_forget_locks)
+system.on_fork(after_in_child=_forget_locks)
 
 
 def locked(path: PathLike, wait: bool = True) -> Guard[bool]:
@@ -112,22 +101,20 @@ def locked(path: PathLike, wait: bool = True) -> Guard[bool]:
 
 
 class _Lock(Guard[bool]):
-    """An `flock` on a hidden marker file beside the target. The holder removes the marker."""
+    """A lock on a hidden marker file beside the target. The holder removes the marker."""
 
     def __init__(self, target: Path, wait: bool) -> None:
         self._owner = threading.get_ident(), target
         self._marker = target.with_name(f".{target.name[:_MARKER_NAME_LENGTH]}.lock")
-        self._mode = fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB
+        self._wait = wait
         self._stream: BinaryIO | None = None
 
     def acquire(self) -> bool:
         while self._owner not in _held:
             self._close()
-            self._stream = stream = open(self._marker, "ab", buffering=0)  # noqa: SIM115
+            self._stream = stream = system.open_marker(self._marker)
             _markers.add(stream)
-            try:
-                fcntl.flock(stream, self._mode)
-            except BlockingIOError:
+            if not system.lock(stream.fileno(), self._wait):
                 return False
             if self._has_the_marker():  # A lock on a marker that was removed excludes nobody.
                 _held[self._owner] = self
@@ -135,9 +122,9 @@ class _Lock(Guard[bool]):
 
     def release(self) -> None:
         if _held.get(self._owner) is self:
-            if self._has_the_marker():
+            if self._stream is not None and self._has_the_marker():
                 with suppress(OSError):  # A marker that stays does no harm.
-                    self._marker.unlink()
+                    system.remove_marker(self._stream)
             del _held[self._owner]
         self._close()
 
@@ -147,11 +134,13 @@ class _Lock(Guard[bool]):
             found = self._marker.stat()
         except OSError:
             return False
-        return self._stream is not None and os.path.samestat(found, os.fstat(self._stream.fileno()))
+        if (stream := self._stream) is None or stream.closed:
+            return False
+        return os.path.samestat(found, os.fstat(stream.fileno()))
 
     def _close(self) -> None:
         if (stream := self._stream) is not None:
             if not stream.closed:  # Closing would not release it while a child shares the file.
-                fcntl.flock(stream, fcntl.LOCK_UN)
+                system.unlock(stream.fileno())
             stream.close()
             _markers.discard(stream)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from .accepted import Json
 from .errors import InputError
+from .files import path_from
 
 SENTENCE_MODELS = "sentence-transformers"  # A model named without an owner has this one.
 # This suffix on a model's name marks its token vectors, which cannot be compared with its texts'.
@@ -59,7 +60,8 @@ class Model(str):
         """Return the model as a file in `folder` records it, so that both can move together."""
         if self.external or not os.path.isabs(self):
             return self
-        return self.named(Path(os.path.relpath(self, folder)).as_posix(), is_relative=True)
+        way = path_from(folder, self)
+        return self.named(way, is_relative=not os.path.isabs(way))
 
     def seen_from(self, folder: Path) -> Model:
         """Undo `relative_to`, for a file that is now in `folder`."""

@@ -15,7 +15,7 @@ import numpy as np
 
 from .accepted import Json, PathLike
 from .files import existing
-from .mapping import mapped_bytes
+from .system import mapped_bytes, open_replaceable
 
 PAGE = 4096  # The arrays start on a page of this many bytes, so that they can be mapped.
 MAX_HEADER = 100_000_000  # The safetensors format allows a header of this many bytes.
@@ -58,7 +58,7 @@ class TensorFile:
 
 def open_tensors(path: PathLike) -> TensorFile:
     """Map a safetensors file, and check its header against its size. Raise LayoutError if wrong."""
-    with open(existing(path), "rb") as stream:
+    with open_replaceable(existing(path)) as stream:
         size = os.fstat(stream.fileno()).st_size
         opening = stream.read(9)
         length = int.from_bytes(opening[:8], "little")

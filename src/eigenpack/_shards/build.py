@@ -21,6 +21,7 @@ from .._core.errors import InputError, listing, notify, one_of, quietly, whole_n
 from .._core.files import locked
 from .._core.limits import MAX_INDEX_WIDTH, MAX_MEASURED_K, check_shape
 from .._core.model import Model, as_model, check_same_model
+from .._core.system import discard
 from .._core.vectors import Vectors
 from .._engines.engine import Engine
 from .._index.contents import Contents, Segment
@@ -182,7 +183,7 @@ def _tidy(place: Path) -> None:
     delete_unlisted(place, manifest.keywords)
     for path in [*place.glob("shard-*.epk"), *place.glob(".shard-*.partial")]:
         if path.name not in listed:
-            path.unlink()
+            discard(path)
     shutil.rmtree(place / SHARDS_WORK, ignore_errors=True)
 
 

@@ -16,6 +16,7 @@ import numpy as np
 
 from .._core.container import interpreting, open_file, save_file, stated_checksum
 from .._core.errors import FormatError, notify
+from .._core.system import discard
 from .._engines.exclusions import Exclusions
 from .._engines.found import NO_ROW, Found
 from .._filters.conditions import EVERY_ROW, Condition
@@ -71,7 +72,7 @@ def delete_unlisted(folder: Path, listed: KeywordFiles | None) -> None:
     kept = {keywords_name(listed.tag, n) for n in range(len(listed.checksums))} if listed else ()
     for path in [*folder.glob("keywords-*.epk"), *folder.glob(".keywords-*.partial")]:
         if path.name not in kept:
-            path.unlink()
+            discard(path)
 
 
 @dataclass(frozen=True)

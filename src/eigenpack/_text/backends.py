@@ -15,12 +15,12 @@ from typing import Generic, TypeVar
 from .._core.accepted import DeviceLike
 from .._core.devices import torch_device
 from .._core.errors import InputError, one_of, require_extra
+from .._core.system import GPU_DRIVERS, on_fork
 from .model_files import NeedsPyTorch, settings_in
 
 T = TypeVar("T")
 BACKENDS = ("auto", "onnx", "torch")
 _ONNX_MODULES = ("onnxruntime", "onnx", "tokenizers")
-_GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")  # NVIDIA's, that under WSL, and AMD's
 
 
 def _has(*modules: str) -> bool:
@@ -39,7 +39,7 @@ def tries_onnx(backend: str, device: DeviceLike) -> bool:
     if backend == "torch" or not is_cpu or not _has(*_ONNX_MODULES):
         return False
     # Only a machine with a GPU's driver is worth the seconds that PyTorch takes to load.
-    return not any(map(os.path.exists, _GPU_DRIVERS)) or torch_device(device).type == "cpu"
+    return not any(map(os.path.exists, GPU_DRIVERS)) or torch_device(device).type == "cpu"
 
 
 def by_onnx(name: str, folder: Path, backend: str, load: Callable[[], T]) -> T | None:
@@ -73,7 +73,7 @@ class Loaded(Generic[T]):
     def __init__(self, most: int) -> None:
         self._most, self._lock = most, threading.Lock()
         self._held: dict[Hashable, T] = {}
-        os.register_at_fork(after_in_child=self._abandon)
+        on_fork(after_in_child=self._abandon)
 
     def get(self, key: Hashable, load: Callable[[], T]) -> T:
         if (found := self._held.get(key)) is not None:
@@ -102,7 +102,7 @@ def before_pytorch_runs() -> None:
 
 
 _locks = weakref.WeakKeyDictionary[object, threading.Lock]()
-os.register_at_fork(after_in_child=_locks.clear)
+on_fork(after_in_child=_locks.clear)
 
 
 def lock_of(network: object) -> threading.Lock:

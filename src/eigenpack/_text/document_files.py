@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from .._core.errors import InputError, listing, notify
+from .._core.files import path_from
 from .._documents.document import Unreadable
 from .._documents.kinds import bytes_of, document_in, kind_of, why_unreadable
 from .._documents.listing import Choice, list_folder
@@ -29,7 +29,7 @@ def files_named(name: str) -> Files:
         found = list_folder(place.resolve(), Choice(), follow_links=True, outer_rules=[])
         return Files({key: place / key for key in found.files}, found.faults)
     root = place.parent if place.is_file() else "."
-    return Files({os.path.relpath(path, root): path for path in files_of(name)}, {})
+    return Files({path_from(root, path): path for path in files_of(name)}, {})
 
 
 def texts_of(files: Files, encoding: str) -> Iterator[tuple[str, str]]:

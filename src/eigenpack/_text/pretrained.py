@@ -17,9 +17,10 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 import xxhash
 
+from .._core import system
 from .._core.accepted import DeviceLike
 from .._core.devices import torch_device
-from .._core.errors import InputError, notify
+from .._core.errors import InputError, notify, require_extra
 from .._core.model import SENTENCE_MODELS, Model
 from .._io.hub import fetching
 from .backends import before_pytorch_runs
@@ -80,6 +81,7 @@ def _by_content(folder: Path) -> Model:
 
 
 def _fetched(name: str, revision: str | None, wanted: Sequence[str], ignored: list[str]) -> Path:
+    require_extra("hub", "huggingface_hub")
     from huggingface_hub import snapshot_download, utils
 
     with fetching(name), nullcontext() if sys.stderr.isatty() else utils.disable_progress_bars():
@@ -118,7 +120,7 @@ def load_as(kind: Callable[..., Network], folder: Path, name: str, device: Devic
     try:
         for path in (path for pattern in _NEEDED for path in folder.rglob(pattern)):
             (link := shown / path.relative_to(folder)).parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(path.resolve())
+            system.link(path.resolve(), link)
         _refuse_remote_code(shown, name)
         network = kind(
             str(shown), device=place, local_files_only=True, model_kwargs={"use_safetensors": True}

@@ -11,6 +11,7 @@ import apsw
 
 from ..._core.accepted import PathLike
 from ..._core.errors import InputError, listing, notify
+from ..._core.files import path_from
 from . import ledger
 from .ledger import Folder, KnownFile
 
@@ -23,7 +24,7 @@ def identified(
     `home` is the collection's folder. A folder that has moved along with it is recognised.
     """
     identity = f"{(status := root.stat()).st_dev} {status.st_ino}"
-    now = Folder(None, root, os.path.relpath(root, home), prefix, identity)
+    now = Folder(None, root, path_from(home, root), prefix, identity)
     alike = [folder for folder in known if folder.prefix == prefix]
     same = [folder for folder in alike if folder.path == root]
     if moved_from is not None:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-import signal
 import subprocess
 import sys
 from pathlib import Path
+
+from ..._core.system import ran_out_of_time
 
 
 def run_apart(module: str, *arguments: Path) -> str | None:
@@ -19,7 +20,7 @@ def run_apart(module: str, *arguments: Path) -> str | None:
     ended = subprocess.run(command, capture_output=True, errors="replace", env=same_modules)
     if not ended.returncode:
         return None
-    if ended.returncode == -signal.SIGPROF:
+    if ran_out_of_time(ended):
         return "made no progress, and was stopped"
     said = ended.stderr.strip().rpartition("\n")[2]
     return f"stopped with the status {ended.returncode}" + (f" ({said})" if said else "")

@@ -6,6 +6,7 @@ faiss runs in a separate process, since it crashes on some damaged files and on 
 from __future__ import annotations
 
 import json
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -31,7 +32,11 @@ def read(source: Source) -> Vectors:
             raise _unreadable(source, report["fault"])
         if not len(ids := np.load(folder / IDS)):
             raise InputError(f"{source} holds no vectors.")
-        matrix = np.memmap(folder / ROWS, report["type"], "r", shape=(len(ids), report["width"]))
+        # Windows could not delete the folder while a file in it was mapped.
+        with open(folder / ROWS, "rb") as rows, tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(rows, copy)
+            copy.flush()
+            matrix = np.memmap(copy, report["type"], "r", shape=(len(ids), report["width"]))
     numbered = source.options.key is False or np.array_equal(ids, np.arange(len(ids)))
     if not numbered and len(again := repeated_keys(ids)):
         raise InputError(

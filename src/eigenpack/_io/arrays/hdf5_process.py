@@ -7,7 +7,6 @@ too much CPU time. Ordinary exceptions are ignored, since the reader will raise 
 
 from __future__ import annotations
 
-import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +14,7 @@ from pathlib import Path
 
 import h5py
 
+from ..._core.system import end_process_after
 from ..source import BATCH_ROWS, Options, Source
 from .hdf5 import checked, is_text
 
@@ -30,7 +30,7 @@ def main(path: Path) -> None:
 
     @contextmanager
     def step() -> Iterator[None]:
-        signal.setitimer(signal.ITIMER_PROF, limit)
+        end_process_after(limit)
         with suppress(Exception):
             yield
 
@@ -39,7 +39,6 @@ def main(path: Path) -> None:
             names.append(name)
             "pandas_type" in file[name].attrs  # noqa: B015
 
-    signal.signal(signal.SIGPROF, signal.SIG_DFL)
     with step(), h5py.File(path, "r", locking=False) as file:
         with step():
             file.attrs.get("distance")
@@ -49,7 +48,7 @@ def main(path: Path) -> None:
                 array = checked(source, file[name])
                 has_texts = array.ndim == 1 and is_text(array)
                 for start in range(0, len(array) if has_texts else 0, BATCH_ROWS):
-                    signal.setitimer(signal.ITIMER_PROF, limit)
+                    end_process_after(limit)
                     array[start : start + BATCH_ROWS]
 
 
