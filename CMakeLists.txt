@@ -1,4 +1,7 @@
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 3.26)
+if(CMAKE_HOST_WIN32 AND NOT DEFINED CMAKE_TOOLCHAIN_FILE)
+  set(CMAKE_TOOLCHAIN_FILE ${CMAKE_CURRENT_LIST_DIR}/native/windows.cmake)
+endif()
 project(eigenpack LANGUAGES CXX)
 
 option(EIGENPACK_SANITIZE "Build with AddressSanitizer" OFF)
@@ -12,12 +15,14 @@ if(EIGENPACK_SANITIZE)
   add_link_options(-fsanitize=address)
 endif()
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module
+  OPTIONAL_COMPONENTS Development.SABIModule)
 find_package(nanobind CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
 file(GLOB drivers CONFIGURE_DEPENDS native/*.cpp)
-nanobind_add_module(_native NOMINSIZE ${drivers})
+# From Python 3.12 on, one build serves every later version.
+nanobind_add_module(_native STABLE_ABI NOMINSIZE ${drivers})
 target_compile_options(_native PRIVATE -Wall -Wextra)
 target_link_libraries(_native PRIVATE Threads::Threads)
 

@@ -1,6 +1,6 @@
 #include "dispatch.h"
 
-#ifdef HAS_AVX_VNNI
+#ifdef __x86_64__
 #include <cpuid.h>
 #endif
 
@@ -16,20 +16,38 @@ extern const Kernels portable_kernels, avx2_kernels, avx2vnni_kernels, avx512_ke
 
 namespace {
 
+#if defined(__x86_64__)
+struct Leaf {
+    unsigned a = 0, b = 0, c = 0, d = 0;
+    Leaf(unsigned leaf, unsigned subleaf) { __get_cpuid_count(leaf, subleaf, &a, &b, &c, &d); }
+};
+
+bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+// Returns a bit for each set of registers that the operating system saves for a thread.
+unsigned saved_registers() {
+    unsigned low = 0, high;
+    if (has_all(Leaf(1, 0).c, bit_OSXSAVE)) __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+    return low;
+}
+#endif
+
+// CPUID is read here, because not every compiler for Windows has __builtin_cpu_supports.
 std::vector<const Kernels*> supported() {
     std::vector<const Kernels*> tables;
 #if defined(__x86_64__)
-    __builtin_cpu_init();
-    const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    const bool avx512 = avx2 && __builtin_cpu_supports("avx512bw") &&
-                        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-    if (avx512 && __builtin_cpu_supports("avx512vnni")) tables.push_back(&avx512vnni_kernels);
+    constexpr unsigned kAvxRegisters = 0x06, kAvx512Registers = 0xe6;
+    const Leaf basic(1, 0), extended(7, 0);
+    const bool avx2 = has_all(saved_registers(), kAvxRegisters) &&
+                      has_all(basic.c, bit_AVX | bit_FMA) && has_all(extended.b, bit_AVX2);
+    const bool avx512 =
+        avx2 && has_all(saved_registers(), kAvx512Registers) &&
+        has_all(extended.b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
+    if (avx512 && has_all(extended.c, bit_AVX512VNNI)) tables.push_back(&avx512vnni_kernels);
     if (avx512) tables.push_back(&avx512_kernels);
 #ifdef HAS_AVX_VNNI
-    // Older compilers have no name for this feature, so its bit is read from CPUID.
-    unsigned features = 0, unused;
-    __get_cpuid_count(7, 1, &features, &unused, &unused, &unused);
-    if (avx2 && features >> 4 & 1) tables.push_back(&avx2vnni_kernels);
+    constexpr unsigned kAvxVnni = 1 << 4;
+    if (avx2 && has_all(Leaf(7, 1).a, kAvxVnni)) tables.push_back(&avx2vnni_kernels);
 #endif
     if (avx2) tables.push_back(&avx2_kernels);
 #elif defined(__aarch64__)

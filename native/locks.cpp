@@ -7,13 +7,17 @@
 // another descriptor does not release them. They conflict with POSIX locks, so any other SQLite
 // still sees them.
 //
-// Calls on files that are not a collection's pass through unchanged.
-#include <fcntl.h>
+// Calls on files that are not a collection's pass through unchanged. Windows needs none of this,
+// since its locks belong to the handle that took them.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
+
+#ifndef _WIN32
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#endif
 
 #include <cerrno>
 #include <cstdarg>

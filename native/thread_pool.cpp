@@ -1,6 +1,8 @@
 #include "thread_pool.h"
 
+#ifndef _WIN32
 #include <pthread.h>
+#endif
 
 #include <chrono>
 #include <condition_variable>
@@ -104,7 +106,9 @@ private:
 // A pool is never destroyed, because its helpers may outlive the interpreter. A forked child has
 // none of the helpers, and one of them may have held the lock, so the child starts a new pool.
 Pool* pool = [] {
+#ifndef _WIN32
     pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
+#endif
     return new Pool;
 }();
 
