@@ -1,6 +1,7 @@
 """Pack embeddings into the fewest bytes that keep their nearest neighbours, and search them."""
 
 from importlib import import_module
+from importlib.util import find_spec as _find_spec
 from os import PathLike as _PathLike
 
 from ._core.hooks import hooks as _hooks
@@ -52,7 +53,16 @@ _NAMES_BY_MODULE = {
 }
 _HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names.split()}
 _NEURAL = {"Autoencoder", "Autoregressive", "Contrastive", "LinearAutoencoder"}
-__all__ = sorted(_HOMES.keys() - _NEURAL)  # `import *` needs no extra.
+# These names need an extra. Each has the extra's name, and then the modules that it needs of it.
+_NEEDS = {
+    **dict.fromkeys(_NEURAL, ("neural", "torch", "tokenizers", "sklearn")),
+    **dict.fromkeys(("GloVe", "NeighborsTransformer", "PCA"), ("analysis", "sklearn")),
+    "report": ("report", "plotly", "jinja2", "sklearn"),
+}
+# `import *` leaves out PyTorch, which is slow to load, and whatever is not installed.
+__all__ = sorted(
+    name for name in _HOMES.keys() - _NEURAL if all(map(_find_spec, _NEEDS.get(name, ())[1:]))
+)
 
 
 def _load_saved(path: str | _PathLike[str]) -> object:
@@ -66,8 +76,8 @@ _hooks.load = _load_saved
 
 def __getattr__(name: str) -> object:
     """Import a public name when it is first used."""
-    if name in _NEURAL:
-        import_module("._core.errors", __name__).require_extra("neural", "torch", "tokenizers")
+    if name in _NEEDS:
+        import_module("._core.errors", __name__).require_extra(*_NEEDS[name])
     elif name not in _HOMES:
         raise AttributeError(f"module 'eigenpack' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(_HOMES[name], __name__), name)

@@ -20,10 +20,10 @@ def run(
 ) -> None:
     """Write a model that was tuned on pairs as a folder that sentence-transformers can load."""
     from .._core.errors import require_extra
-    from .._linear.pca import PCA
 
     require_extra("neural", "torch", "sentence_transformers")
     from .._learn.contrastive import Contrastive
+    from .._linear.pca import PCA
 
     load_as(model, Contrastive).export(folder, pca=load_as(pca, PCA) if pca else None, base=base)
     show({"folder": str(folder)}, as_json, f"Wrote {folder}.")

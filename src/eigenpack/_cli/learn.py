@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from .._core.accepted import DataLike
-from .._core.errors import InputError
+from .._core.errors import InputError, require_extra
 from .._core.kinds import word_vectors_of
 from .._core.vectors import Vectors
 from .._io import write
@@ -160,6 +160,7 @@ def glove(
     as_json: Json = False,
 ) -> None:
     """Learn GloVe word vectors from text."""
+    require_extra("analysis", "sklearn")
     from .._learn.glove import GloVe
 
     check_output(output, *corpus)

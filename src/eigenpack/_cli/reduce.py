@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 import typer
 
-from .._core.errors import InputError, notify, one_of
+from .._core.errors import InputError, notify, one_of, require_extra
 from .._core.results import PrintedTable
 from .._core.vectors import Vectors
 from .._io import as_vectors, write
@@ -101,6 +101,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Find a table's principal components, and write each row's codes (its PCA scores)."""
+    require_extra("analysis", "sklearn")
     from .._linear.gaps import refuse_gaps
     from .._linear.pca import PCA
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._core.blocks import sample_rows
-from .._core.errors import listing
+from .._core.errors import listing, require_extra
 from .._core.results import percent
 from .._linear.summary import main_features
 from .maps import whitener
@@ -80,6 +80,7 @@ def _predicted(
 
     `freedom` is scikit-learn's C. If it is None, the rows are whitened and C follows from that.
     """
+    require_extra("analysis", "sklearn")
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 

@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
-from .._core.errors import InputError
+from .._core.errors import InputError, require_extra
 from .._core.model import TOKEN_TABLE, Model
 from .._core.tensors import open_tensors
 from .._core.vectors import Vectors
@@ -42,6 +42,7 @@ def read_folder(folder: str) -> Vectors:
 
 
 def read_hub(address: str) -> Vectors:
+    require_extra("hub", "huggingface_hub")
     from huggingface_hub import errors, hf_hub_download
 
     name, _, revision = address.removeprefix("hf://").strip("/").partition("@")

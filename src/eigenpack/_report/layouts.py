@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from .._core.blocks import sample_rows, spans, take
-from .._core.errors import quietly
+from .._core.errors import quietly, require_extra
 from .._core.results import percent
 from .._core.threads import thread_count
 from .._core.vectors import Vectors
@@ -93,6 +93,7 @@ class NeighbourMap:
 
     @classmethod
     def of(cls, sample: Side, metric: str, start: np.ndarray) -> NeighbourMap:
+        require_extra("report", "openTSNE")
         from openTSNE import TSNE
         from openTSNE.affinity import PerplexityBasedNN
         from openTSNE.nearest_neighbors import PrecomputedNeighbors
