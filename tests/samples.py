@@ -42,6 +42,16 @@ def sentence_model(folder, seed=0):
     return str(folder)
 
 
+def image_model(folder):
+    """An untrained one-layer DINOv2, for images of 16 by 16 pixels."""
+    from transformers import Dinov2Config, Dinov2Model, ViTImageProcessor
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    Dinov2Model(Dinov2Config(patch_size=8, image_size=16, **sizes)).save_pretrained(folder)
+    ViTImageProcessor(size={"height": 16, "width": 16}).save_pretrained(folder)
+    return str(folder)
+
+
 def mixed_table(count=120):
     """Three numbers and two categories, all but `c` related."""
     import pandas as pd

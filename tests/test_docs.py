@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = {
     page.name: blocks
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
-    if (blocks := re.findall(r"^```python\n(.*?)^```", page.read_text(), re.S | re.M))
+    if (blocks := re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.S | re.M))
 }
 
 
