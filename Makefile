@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BUILT_FROM := pyproject.toml CMakeLists.txt $(wildcard native/*.* native/*/*.*)
 
-.PHONY: install demo test test-gpu test-oldest test-qemu test-asan bench docs wheel format
+.PHONY: install demo test test-gpu test-oldest test-qemu test-wine test-asan bench docs wheel format
 
 install: .venv/installed
 
@@ -22,7 +22,7 @@ $(BIN)/python:
 .venv/with-test: PIP_FLAGS := --no-compile
 test: export PYTHONDONTWRITEBYTECODE :=
 
-demo: .venv/installed
+demo: .venv/with-hub .venv/installed
 	mkdir -p build
 	$(BIN)/eigenpack pack hf://sentence-transformers/all-MiniLM-L6-v2 -o build/tokens.epk
 	$(BIN)/eigenpack analogy build/tokens.epk man king woman -k 3
@@ -44,6 +44,9 @@ test-oldest:
 
 test-qemu: .venv/installed
 	bash tests/foreign/qemu.sh
+
+test-wine: .venv/with-test .venv/installed
+	bash tests/foreign/wine.sh
 
 test-asan: .venv/with-test .venv/installed
 	bash tests/foreign/asan.sh

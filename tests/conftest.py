@@ -1,11 +1,19 @@
 import json
 import shutil
+import sys
 from typing import NamedTuple
 
 import pytest
 import samples
+import windows
 
 from eigenpack._kernels import native
+
+
+def pytest_collection_modifyitems(items):
+    for item in items if sys.platform == "win32" else ():
+        if reason := windows.reason_to_skip(item.nodeid):
+            item.add_marker(pytest.mark.skip(reason=reason))
 
 
 @pytest.fixture(params=native.supported_kernels())

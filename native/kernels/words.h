@@ -90,8 +90,8 @@ void add_postings(eigenpack::TermSums& term, const uint32_t* documents, const ui
                 t.weight * times / (times + t.saturation.base + t.saturation.slope * words[i]);
             const bool stays = sum >= t.least;
             sums[i] = stays ? sum : 0;
-            is_new[i] = stays & (old == 0) ? 1.0f : 0.0f,
-            leads[i] = (sum > t.bar) & (old <= t.bar) ? 1.0f : 0.0f;
+            is_new[i] = (stays & (old == 0)) ? 1.0f : 0.0f,
+            leads[i] = ((sum > t.bar) & (old <= t.bar)) ? 1.0f : 0.0f;
         }
     }
     FOUR for (size_t i = 0; i < count; ++i) t.sums[one_at_a_time(documents[i]) - t.begin] = sums[i];

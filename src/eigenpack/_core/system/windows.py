@@ -41,6 +41,7 @@ _CLOCK_PER_WORK = 5  # A limit on processor time is taken as this many times as 
 # A lock stops others from reading its bytes, so it lies far past the end of any file.
 _LOCKED_BYTE = 2**62
 _NAME_LENGTH = 200  # A hidden name has this many characters of its file's name.
+_LOOKS = 3  # A file is missing if neither it nor its successor is found this many times.
 _ASIDE = ".eigenpack-old"
 
 _GENERIC_READ, _SHARE_ALL, _OPEN_EXISTING = 0x80000000, 7, 3
@@ -216,24 +217,22 @@ def replace(new: Path, target: Path) -> None:
 
 
 def exists(path: Path) -> bool:
-    if path.exists() or not path.name:
-        return path.exists()
-    while _successor(path).exists() and not path.exists():
-        try:
-            _patiently(lambda: _move(_successor(path), path))
-        except (FileNotFoundError, FileExistsError):
-            continue  # The writer or another reader came first.
-    return path.exists() or _successor(path).exists()
+    # A writer can take its last step between a look for the target and a look for its successor.
+    for _ in range(_LOOKS):
+        if path.exists():
+            return True
+        if path.name and _successor(path).exists():
+            with suppress(FileNotFoundError, FileExistsError):  # Someone else came first.
+                _patiently(lambda: _move(_successor(path), path))
+            return True
+    return False
 
 
 def discard(path: Path) -> None:
-    """Delete the file, or move it aside. If another program has it open, it stays for next time."""
-    try:
-        path.unlink(missing_ok=True)
-    except PermissionError:
-        with suppress(OSError):
-            _move_aside(path)
-        _delete_unused(*path.parent.glob(f".*{_ASIDE}"))
+    """Move the file aside, and try to delete it. If a program has it open, it stays for now."""
+    with suppress(OSError):
+        _move_aside(path)
+    _delete_unused(*path.parent.glob(f".*{_ASIDE}"))
 
 
 def link(target: Path, name: Path) -> None:
