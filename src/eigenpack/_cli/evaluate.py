@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from .._core.container import is_saved
-from .._geometry.classes import read_labels
 from .._geometry.evaluate import evaluate
 from .inputs import Input, LabelsOption, MeasuredK, OptionalMetric, Reader, reads_input
 from .output import Json, show

@@ -10,10 +10,7 @@ from typing import Annotated
 
 import typer
 
-from .._collection.collection import Collection
-from .._collection.sync.files import Recipe
 from .._collection.sync.result import Synced
-from .._collection.sync.run import SEE_LEFT_OUT, documents_folder
 from .._core.accepted import Json as JsonValue
 from .._core.container import is_saved
 from .._core.errors import InputError, positive, quietly, require_extra
@@ -74,6 +71,10 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Make a collection hold the passages of a folder's documents, as they are now."""
+    from .._collection.collection import Collection
+    from .._collection.sync.files import Recipe
+    from .._collection.sync.run import documents_folder
+
     require_extra("documents", "semantic_text_splitter", *(["watchfiles"] if watch else []))
     if rescan is not None and not watch:
         raise InputError("--rescan goes with --watch.")
@@ -114,6 +115,8 @@ def run(
 
 def _noting(sync: Callable[[], Synced]) -> Synced:
     """Run a sync, without its notice of the files that were left out, since those are printed."""
+    from .._collection.sync.run import SEE_LEFT_OUT
+
     with quietly() as notices:
         result = sync()
     for notice in notices:
