@@ -13,6 +13,7 @@ from keyword_oracle import prose
 import eigenpack as ep
 from eigenpack._collection import reembedding, upkeep
 
+PRELOADED = ["pytest", "pandas", "eigenpack._collection.collection", reembedding.__name__]
 TEXTS = [f"{n} {text}" for n, text in enumerate(prose(1500))]
 
 
@@ -196,7 +197,8 @@ def test_fifty_kills_beside_a_writer(docs, tmp_path):
         tmp_path / "docs",
         np.random.default_rng(0),
     )
-    context.set_forkserver_preload([__name__])
+    # The server cannot import this file, which is not on its path, so it loads what this one needs.
+    context.set_forkserver_preload(PRELOADED)
     writer = context.Process(target=write_and_read, args=(folder, stop := context.Event()))
     writer.start()
     kills, longest, widths = 0, 0.05, set()
