@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pytest
 import samples
 import windows
+from tabs import Tabs
 
 from eigenpack._kernels import native
 
@@ -22,6 +23,16 @@ def kernels(request):
     before = native.selected_kernels()
     native.select_kernels(request.param)
     yield request.param
+    native.select_kernels(before)
+
+
+@pytest.fixture
+def eight_bit_queries():
+    """AVX2 without VNNI rounds a query to seven bits, with which `pack` gives up the fast engine
+    for rows in very tight clumps. There, this runs the portable kernels."""
+    before = native.selected_kernels()
+    native.select_kernels("portable" if before == "avx2" else before)
+    yield
     native.select_kernels(before)
 
 
@@ -68,30 +79,24 @@ def browser():
         yield playwright.chromium.launch(executable_path=program)
 
 
+@pytest.fixture(scope="module")
+def tabs(browser, tmp_path_factory):
+    return Tabs(browser, tmp_path_factory.mktemp("pages"))
+
+
 @pytest.fixture
-def visit(browser):
+def visit(tabs):
     """Opens a page. By the end of the test it must have logged no error and asked for nothing.
     A narrow one is a phone's, and takes touches."""
     from playwright.sync_api import expect
 
-    faults, contexts = [], []
-
     def open_page(path, width=1200):
-        contexts.append(browser.new_context(offline=True, has_touch=width < 500))
-        page = contexts[-1].new_page()
-        page.set_viewport_size({"width": width, "height": 900})
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on(
-            "request", lambda request: request.url != path.as_uri() and faults.append(request.url)
-        )
-        page.goto(path.as_uri())
+        page = tabs.show(path, width)
         expect(page.locator(".chart .plot-container")).to_have_count(page.locator(".chart").count())
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert page.locator("main b, main i, main u, main img:not(.thumbnail)").count() == 0
         return page
 
+    tabs.faults.clear()
     yield open_page
-    for context in contexts:
-        context.close()
-    assert not faults
+    assert not tabs.faults

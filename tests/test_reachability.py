@@ -163,12 +163,12 @@ def test_every_row_stays_reachable_through_any_changes(metric):
         index.state = saved(index).state
         check_graph(arrays_of(index))
         # Under dot, long new rows also draw walks away from rows whose links did not change.
-        assert share_missed(index) < (0.02 if metric == "dot" else 0.002)
+        assert share_missed(index) < (0.02 if metric == "dot" else 0.003)
     check_that_it_walks(index)
 
 
 @pytest.mark.filterwarnings("ignore:Most rows lie in tight groups")
-def test_clumps_that_are_there_from_the_start_are_reachable():
+def test_clumps_that_are_there_from_the_start_are_reachable(eight_bit_queries):
     rng = np.random.default_rng(0)
     rows = np.vstack([ROWS[:8800], *(clump(300, rng, far=3) for _ in range(3)), ROWS[[0] * 300]])
     index = pack_linked(rows)

@@ -87,7 +87,7 @@ def test_the_stated_recall_holds_for_new_queries(kind):
         ("crowds", "scan"),
     ],
 )
-def test_it_holds_for_speed_too(kind, engine):
+def test_it_holds_for_speed_too(kind, engine, eight_bit_queries):
     rows = (PLAIN | NEAR)[kind](np.random.default_rng(0)).astype(np.float32)
     index = ep.pack(rows, optimize="speed")
     assert engine_of(index) == engine

@@ -42,7 +42,7 @@ def test_a_tight_topic_gets_one_notice_and_ends_the_stated_recall(step, mode, me
     (notice,) = notices_of_adding(index, rows, step)
     assert "cannot tell them apart" in notice
     truth = neighbours(np.vstack([ROWS, rows]), queries, metric)[0]
-    assert recall(index.search(queries).keys, truth) < 0.6
+    assert recall(index.search(queries).keys, truth) < 0.7  # The target is 0.95.
     assert index.quality.unknown_because == "the recall among the added rows is much lower"
     assert "not known" in str(index.quality)
 

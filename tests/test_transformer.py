@@ -61,7 +61,7 @@ def test_estimators_run_on_it_as_on_scikit_learns(user):
 def test_among_many_rows_it_keeps_its_recall_and_true_distances(metric):
     rows = clustered(10_000, 20)
     fitted = pickle.loads(pickle.dumps(ep.NeighborsTransformer(9, metric=metric).fit(rows)))
-    assert not fitted._index.quality.exact
+    assert not fitted._search._find.args[0].quality.exact
     graph, table = fitted.transform(rows[:300]), scores(rows, rows[:300], metric)
     near = graph.indices.reshape(300, 10)
     assert recall(near, neighbours(rows, rows[:300], metric)[0]) > 0.98
