@@ -13,7 +13,7 @@ import accidents
 import numpy as np
 from accidents import Undo
 from oracles import METRICS, clustered, neighbours
-from processes import WIDTH, batch, exit_codes, kill, started, together
+from processes import CAN_FORK, WIDTH, batch, exit_codes, kill, started, together
 
 import eigenpack as ep
 
@@ -175,6 +175,8 @@ def kill_writers(folder, kills, size, kept, longest):
                     said.write(b".")
 
         worker = started(write)
+        while not CAN_FORK and not tally.stat().st_size:  # A new process is slow to get going.
+            time.sleep(0.01)
         time.sleep(rng.uniform(0, longest))
         kill(worker)
         returned = done + tally.stat().st_size

@@ -10,15 +10,17 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import accidents
 import numpy as np
 import pytest
 from accidents import Undo, check_no_lock_is_held, row_of
-from processes import batch, forked, resource, succeeded
+from processes import batch, exit_codes, forked, resource, started, succeeded
 
 import eigenpack as ep
+from eigenpack._core import system
 
 # An interrupt that lands in a finalizer is reported, and cannot be raised.
 pytestmark = pytest.mark.filterwarnings(
@@ -79,12 +81,12 @@ def test_an_interrupt_as_a_block_starts_to_end(raises, docs, tmp_path):
 def test_an_index_saves_again_after_an_interrupted_save(tmp_path, monkeypatch):
     def rename_and_interrupt(*paths):
         monkeypatch.undo()
-        os.replace(*paths)
+        system.replace(*paths)
         raise KeyboardInterrupt
 
     (index := ep.pack(np.eye(3), exact=True)).save(path := tmp_path / "a.epk")
     index.remove(0)
-    monkeypatch.setattr(os, "replace", rename_and_interrupt)
+    monkeypatch.setattr(system, "replace", rename_and_interrupt)
     with pytest.raises(KeyboardInterrupt):
         index.save(path)
     index.remove(1)
@@ -130,20 +132,21 @@ def load_the_database(folder):
     "touch", [accidents.touch_every_file, open_with_another_sqlite, load_the_database]
 )
 def test_other_uses_of_the_files_drop_no_lock(touch, tmp_path):
-    folder, (heard, said) = tmp_path / "docs", os.pipe()
+    folder, go = tmp_path / "docs", tmp_path / "go"
 
     def come_and_go():
-        os.read(heard, 1)
+        while not go.exists():
+            time.sleep(0.01)
         for key in (1, 2):
             with ep.Collection(folder) as other:
                 other.add(row_of(key), keys=key)
 
-    child = forked(come_and_go)
+    worker = started(come_and_go)
     with ep.Collection(folder) as docs:
         docs.add(row_of(0), keys=0)
         touch(folder)
-        os.write(said, b".")
-        assert succeeded(child)
+        go.touch()
+        assert exit_codes(worker) == [0]
         assert (folder / "collection.sqlite-wal").exists()
         docs.add(row_of(3), keys=3)
     assert keys_on_disk(folder) == [0, 1, 2, 3]

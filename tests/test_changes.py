@@ -89,6 +89,7 @@ class IndexAsDictionary(RuleBasedStateMachine):
 
     def teardown(self):
         if hasattr(self, "folder"):
+            self.index = None  # Windows cannot delete a file that is mapped.
             self.folder.cleanup()
 
 

@@ -64,7 +64,8 @@ def test_a_damaged_global_heap_is_an_error_in_bounded_time(holder, tmp_path):
     data[first_object : first_object + 16] = bytes(16)
     path.write_bytes(data)
     # A reader that loops must fail this test, and not hang it.
-    program = "import signal, sys, eigenpack; signal.setitimer(signal.ITIMER_PROF, 10); "
+    program = "import sys, eigenpack; from eigenpack._core import system; "
+    program += "system.end_process_after(10); "
     program += "eigenpack.read(sys.argv[1])"
     ended = subprocess.run([sys.executable, "-c", program, path], capture_output=True, text=True)
     assert "InputError" in ended.stderr

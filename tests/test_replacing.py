@@ -79,3 +79,11 @@ def test_a_collection_renews_an_index_that_another_handle_maps_and_can_then_be_d
         assert other.search(ROWS[9000], 1).keys.tolist() == [9000]
         assert len([*(tmp_path / "docs").glob("index-*.epk")]) == 1
     shutil.rmtree(tmp_path / "docs")
+
+
+def test_shards_that_nobody_holds_can_be_deleted(tmp_path):
+    shards = ep.pack_shards(ROWS[:2000], tmp_path / "shards", shards=2, bytes_per_vector=6)
+    assert shards.search(ROWS[5], 20).keys.size == 20
+    assert not [*(tmp_path / "shards").glob(".*")]
+    del shards
+    shutil.rmtree(tmp_path / "shards")

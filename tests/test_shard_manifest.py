@@ -12,6 +12,7 @@ import pytest
 from oracles import clustered
 
 import eigenpack as ep
+from eigenpack._core.files import replacing
 
 ROWS = clustered(90, 6)
 
@@ -133,7 +134,8 @@ def test_opening_takes_no_checksum_and_blames_a_damaged_header_on_its_shard(fold
         patch.setattr("xxhash.xxh3_64_hexdigest", None)
         assert len(ep.load(folder)) == sum(entry["count"] for entry in read(folder)["shards"])
     path = folder / "shard-00000.epk"
-    path.write_bytes(path.read_bytes().replace(b"cosine", b"cosinE"))
+    with replacing(path) as stream:
+        stream.write(path.read_bytes().replace(b"cosine", b"cosinE"))
     with pytest.raises(ep.FormatError, match=r"shard-00000\.epk is damaged"):
         ep.load(folder)
 

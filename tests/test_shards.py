@@ -12,6 +12,7 @@ import pytest
 from oracles import clustered, neighbours
 
 import eigenpack as ep
+from eigenpack._core import system
 from eigenpack._shards import build, job, sources
 
 ALL = clustered(12_500, 24)
@@ -257,7 +258,7 @@ def test_a_lost_shard_is_named(harm):
     shards, path = ep.pack_shards(SMALL, "s", shards=3, exact=True), Path("s/shard-00001.epk")
     assert len(shards.search(FRESH[0], 300).keys) == 300
     data = path.read_bytes()
-    path.unlink()
+    system.discard(path.resolve())
     if harm == "flip":
         path.write_bytes(data[:-50] + bytes([data[-50] ^ 1]) + data[-49:])
     elif harm == "swap":

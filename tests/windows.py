@@ -16,8 +16,8 @@ replacing round_trips search_options shard_manifest shards speed sync tables thr
 words
 """
 _PACKAGES = """
-cloudpickle colorama faiss-cpu gensim h5py hypothesis openpyxl pandas polars pytest pytest-asyncio
-safetensors tzdata
+cloudpickle colorama dask[array,dataframe] faiss-cpu gensim h5py hypothesis openpyxl pandas polars
+pytest pytest-asyncio safetensors tzdata
 """
 SKIPPED = {}
 

@@ -17,6 +17,10 @@ if [ ! -e "$work/ready" ]; then
   # pip reads markers as this system's, so the packages that only Windows needs are named too.
   .venv/bin/python tests/windows.py packages | xargs -d '\n' "$tools/pip" install --quiet \
     --no-compile --target "$site" --platform win_amd64 --python-version 3.11 --only-binary :all:
+  # Every extension that is written in Rust asks this library for random bytes. Wine 8 lacks it.
+  echo 'char SystemFunction036(void*, unsigned);
+    __declspec(dllexport) int ProcessPrng(void* to, unsigned size) { return SystemFunction036(to, size); }' |
+    "$tools/python-zig" cc -target x86_64-windows-gnu -shared -x c - -ladvapi32 -o "$python/bcryptprimitives.dll"
   touch "$work/ready"
 fi
 
@@ -34,8 +38,8 @@ cp "$work"/cmake/_native.*.so "$site/eigenpack/_kernels/_native.pyd"  # It is na
 
 windows() {
   # NumPy aborts with Wine's own ucrtbase, and Python cannot start unless its streams are pipes.
-  true | WINEDLLOVERRIDES="$WINEDLLOVERRIDES;ucrtbase=n,b" WINEPATH="$python;$python/Library/bin" \
-    PYTHONPATH=$site OPENBLAS_NUM_THREADS=1 wine "$python/python.exe" "$@" 2>&1 | cat
+  true | WINEDLLOVERRIDES="$WINEDLLOVERRIDES;ucrtbase=n,b" WINEPATH="Z:$python;Z:$python/Library/bin" \
+    PYTHONPATH=Z:$site OPENBLAS_NUM_THREADS=1 wine "$python/python.exe" "$@" 2>&1 | cat
 }
 if [ $# -gt 0 ]; then
   windows -m pytest -p no:cacheprovider "$@"

@@ -153,7 +153,7 @@ class _Access(Guard[Connection]):
     def _explain(self, error: BaseException, connection: Connection | None) -> None:
         system_errno = 0
         with suppress(apsw.Error):  # The connection may be closed.
-            system_errno = connection.system_errno if connection else 0
+            system_errno = system.errno_of(connection.system_errno) if connection else 0
         if (better := explained(error, self.database.path, system_errno)) is not error:
             raise better from None
 

@@ -51,7 +51,9 @@ def plain_value(value: Json) -> Json:
         return plain_value(value.as_py())
     if any(is_instance(value, "pandas.api.typing", gap) for gap in ("NAType", "NaTType")):
         return None
-    if isinstance(value, PurePath | UUID):
+    if isinstance(value, PurePath):
+        return value.as_posix()
+    if isinstance(value, UUID):
         return str(value)
     if isinstance(value, Decimal):
         return Decimal("NaN") if value.is_nan() else Decimal(value)  # A signalling NaN raises.

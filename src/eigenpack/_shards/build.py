@@ -36,7 +36,7 @@ from .._planning.history import ChangeHistory
 from .._planning.measurement import Measurement
 from .._planning.planner import planned
 from .checks import checked_manifest
-from .files import ShardFile, done_before, forget, write_shard
+from .files import ShardFile, done_before, forget, release, write_shard
 from .job import ShardJob, digest_of
 from .keywords import delete_unlisted, with_keywords
 from .manifest import Entry, Manifest, shard_name
@@ -151,7 +151,7 @@ def build(
                 with_keywords(place, manifest, keywords).write(place)
             except InputError:
                 if not any(place.glob("shard-*.epk")):  # There is nothing to resume.
-                    shutil.rmtree(work)
+                    _delete_work(place)
                 raise
         if (place / SHARDS_WORK).exists():
             _tidy(place)
@@ -170,7 +170,7 @@ def _work_folder(place: Path, digest: str) -> Path:
     if others := [path.name for path in place.iterdir() if not re.fullmatch(ours, path.name)]:
         raise InputError(f"{place} holds {listing(others, 3)}. Name a new folder, or an empty one.")
     if not (work / digest).exists():
-        shutil.rmtree(work, ignore_errors=True)
+        _delete_work(place)
         work.mkdir()
         (work / digest).touch()
     return work
@@ -184,6 +184,11 @@ def _tidy(place: Path) -> None:
     for path in [*place.glob("shard-*.epk"), *place.glob(".shard-*.partial")]:
         if path.name not in listed:
             discard(path)
+    _delete_work(place)
+
+
+def _delete_work(place: Path) -> None:
+    release(place / SHARDS_WORK)
     shutil.rmtree(place / SHARDS_WORK, ignore_errors=True)
 
 

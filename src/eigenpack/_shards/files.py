@@ -101,7 +101,7 @@ def _release_folders() -> None:
     for folder, files in reversed(list(_folders.items())):
         first = next(iter(files), None)
         if first is None or kept >= _MOST_MAPPED or _stamp(first) != files[first].stamp:
-            del _folders[folder]
+            _folders.pop(folder, None)
         else:
             kept += len(files)
 
@@ -110,6 +110,13 @@ def forget(path: Path) -> None:
     """Drop one file from the cache of mapped shards."""
     with _opening:
         _folders.get(path.parent, {}).pop(path, None)
+
+
+def release(place: Path) -> None:
+    """Drop every file within a folder from that cache, since Windows cannot delete a mapped one."""
+    for folder in list(_folders):  # This takes no lock, because a finalizer may call it anywhere.
+        if folder.is_relative_to(place):
+            _folders.pop(folder, None)
 
 
 def write_shard(path: Path, state: IndexState, plan: str = "") -> ShardFile:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from .._core.accepted import FieldsLike, KeysLike, MetadataLike, PathLike, Vecto
 from .._core.container import SHARDS_FILE
 from .._core.files import existing, locked
 from .._core.limits import check_shape
+from .._core.system import MAPPING_PINS_FILE
 from .._index.changes import check_absent, keys_to_add
 from .._index.contents import Contents, Segment
 from .._index.key_tables import key_table
@@ -23,7 +25,7 @@ from .._planning.quality import Quality
 from .._search.arguments import as_added, as_rows
 from .._search.searchable import Searchable
 from .checks import checked_manifest
-from .files import write_shard
+from .files import release, write_shard
 from .keywords import delete_unlisted, with_keywords, write_keywords
 from .manifest import Entry, Manifest, shard_name
 from .view import ShardsView
@@ -40,6 +42,8 @@ class Shards(Searchable):
     def __init__(self, folder: PathLike) -> None:
         self._folder = existing(folder).resolve()
         self._view = ShardsView(self._folder, checked_manifest(self._folder))
+        if MAPPING_PINS_FILE:
+            weakref.finalize(self, release, self._folder)
 
     def __eigenpack_view__(self) -> AbstractContextManager[ShardsView]:
         return nullcontext(self._view)

@@ -24,6 +24,7 @@ assert sys.platform != "win32"
 GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
 # With these arguments of `Popen`, a process does not get the terminal's Ctrl-C.
 DETACHED: dict[str, Any] = {"process_group": 0}
+MAPPING_PINS_FILE = False  # This says whether a file cannot be deleted while it is mapped.
 _NICENESS = 10  # More spares other processes, and leaves this one's work undone for longer.
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -122,6 +123,11 @@ def discard(path: Path) -> None:
 def link(target: Path, name: Path) -> None:
     """Make the file `target` readable under another name too."""
     name.symlink_to(target)
+
+
+def errno_of(code: int) -> int:
+    """Return the errno for an error's code, as the system's own calls give it."""
+    return code
 
 
 def lower_priority() -> None:

@@ -33,6 +33,7 @@ GPU_DRIVERS = (os.path.expandvars(r"%SystemRoot%\System32\nvcuda.dll"),)
 DETACHED: dict[str, Any] = {
     "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
 }
+MAPPING_PINS_FILE = True
 _POLL_SECONDS = 0.001  # A waiter sleeps this long between tries, and Ctrl-C can stop it then.
 # A virus scanner or an indexer may hold any file for a moment, so a refusal is tried for this long.
 _PATIENCE = 2.0
@@ -241,6 +242,10 @@ def link(target: Path, name: Path) -> None:
         name.hardlink_to(target)
     except OSError:
         shutil.copyfile(target, name)
+
+
+def errno_of(code: int) -> int:
+    return code and (ctypes.WinError(code).errno or 0)
 
 
 def lower_priority() -> None:
