@@ -15,6 +15,7 @@ import xxhash
 from ..._core.accepted import Unchecked
 from ..._core.errors import InputError, listing, whole_number
 from ..._core.records import to_text
+from ..._core.system import changed_ns
 from ..._core.values import Record, plain_record
 from ..._documents.document import Unreadable
 from ..._documents.kinds import READERS_VERSION, bytes_of, document_in, kind_of
@@ -63,9 +64,9 @@ class Update(NamedTuple):
     passages: list[Record] | None
 
 
-def stamp_of(status: os.stat_result) -> str:
+def stamp_of(path: Path, status: os.stat_result) -> str:
     """Return what changes with a file's content. No program can set the last of its times back."""
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return f"{status.st_size} {status.st_mtime_ns} {changed_ns(path, status)}"
 
 
 def is_intact(known: KnownFile, recipe: Recipe) -> bool:
@@ -82,8 +83,9 @@ def read_file(
     """
     state = FileState("", "", recipe.digest, 0, None)
     try:
-        if abs(time.time() - (status := path.stat()).st_ctime) > _CLOCK_STEP:
-            state = state._replace(stamp=stamp_of(status))
+        stamp = stamp_of(path, status := path.stat())
+        if abs(time.time() - changed_ns(path, status) / 1e9) > _CLOCK_STEP:
+            state = state._replace(stamp=stamp)
         data = bytes_of(path, recipe.encoding)
         state = state._replace(digest=xxhash.xxh3_128_hexdigest(data))
         if known and known.state.digest == state.digest and is_intact(known, recipe):

@@ -83,10 +83,9 @@ class SyncRun:
         return self._result(found)
 
     def _is_due(self, name: str, status: os.stat_result) -> bool:
-        known = self._known.get(name)
-        return not (
-            known and known.state.stamp == stamp_of(status) and is_intact(known, self._recipe)
-        )
+        if (known := self._known.get(name)) is None or not is_intact(known, self._recipe):
+            return True
+        return known.state.stamp != stamp_of(self._folder.path / name, status)
 
     def _batches(self, names: list[str], found: Listing) -> Iterator[list[Update]]:
         batch, size = [], 0

@@ -120,6 +120,11 @@ def discard(path: Path) -> None:
     path.unlink(missing_ok=True)
 
 
+def changed_ns(path: Path, status: os.stat_result) -> int:
+    """Return the time of a file's last change, which copying or editing it cannot set back."""
+    return status.st_ctime_ns
+
+
 def link(target: Path, name: Path) -> None:
     """Make the file `target` readable under another name too."""
     name.symlink_to(target)

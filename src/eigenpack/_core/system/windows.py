@@ -48,6 +48,7 @@ _ASIDE = ".eigenpack-old"
 _GENERIC_READ, _SHARE_ALL, _OPEN_EXISTING = 0x80000000, 7, 3
 _PAGE_READONLY, _FILE_MAP_READ = 2, 4
 _REPLACE_EXISTING, _WRITE_THROUGH = 1, 8
+_BASIC_INFO, _TICKS_BEFORE_1970 = 0, 116_444_736_000_000_000
 _LOCK_VIOLATION = 33
 _BELOW_NORMAL_PRIORITY = 0x4000
 _THIS_PROCESS = _INVALID_HANDLE = HANDLE(-1).value
@@ -57,6 +58,7 @@ _kernel.CloseHandle.argtypes = (HANDLE,)
 _kernel.CreateFileW.argtypes = LPCWSTR, DWORD, DWORD, c_void_p, DWORD, DWORD, HANDLE
 _kernel.CreateFileMappingW.argtypes = HANDLE, c_void_p, DWORD, DWORD, DWORD, LPCWSTR
 _kernel.CreateFileW.restype = _kernel.CreateFileMappingW.restype = HANDLE
+_kernel.GetFileInformationByHandleEx.argtypes = HANDLE, DWORD, c_void_p, DWORD
 _kernel.LockFile.argtypes = _kernel.UnlockFile.argtypes = HANDLE, DWORD, DWORD, DWORD, DWORD
 _kernel.MapViewOfFile.argtypes = HANDLE, DWORD, DWORD, DWORD, c_size_t
 _kernel.MapViewOfFile.restype = c_void_p
@@ -234,6 +236,16 @@ def discard(path: Path) -> None:
     with suppress(OSError):
         _move_aside(path)
     _delete_unused(*path.parent.glob(f".*{_ASIDE}"))
+
+
+def changed_ns(path: Path, status: os.stat_result) -> int:
+    """Ask for the file's ChangeTime, since `st_ctime` is the time of its creation here."""
+    times = (ctypes.c_int64 * 5)()  # This is a FILE_BASIC_INFO, whose fourth field is wanted.
+    handle = _kernel.CreateFileW(str(path), 0, _SHARE_ALL, None, _OPEN_EXISTING, 0, None)
+    if handle != _INVALID_HANDLE:
+        _kernel.GetFileInformationByHandleEx(handle, _BASIC_INFO, times, ctypes.sizeof(times))
+        _kernel.CloseHandle(handle)
+    return 100 * (times[3] - _TICKS_BEFORE_1970) if times[3] else status.st_mtime_ns
 
 
 def link(target: Path, name: Path) -> None:
