@@ -43,6 +43,8 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Measure vectors: alone, against their originals, against labels, or on word tests."""
+    from .._geometry.classes import read_labels
+
     from_file = labels is not None and Path(labels).expanduser().is_file()
     names = [*([] if is_saved(source) else [source]), *([] if original is None else [original])]
     read = dict(zip(names, reader.each(names, other_text=from_file), strict=True))
