@@ -1,6 +1,7 @@
 """Adding, removing, filtering, and doing so from several threads and processes."""
 
 import datetime
+import gc
 import math
 import subprocess
 import sys
@@ -90,6 +91,8 @@ class IndexAsDictionary(RuleBasedStateMachine):
     def teardown(self):
         if hasattr(self, "folder"):
             self.index = None  # Windows cannot delete a file that is mapped.
+            if sys.platform == "win32":
+                gc.collect()
             self.folder.cleanup()
 
 

@@ -119,7 +119,7 @@ def test_a_header_that_claims_too_much_is_refused(saved):
         ("os.fsync = lambda file: os.kill(os.getpid(), 9)", 9 if sys.platform == "win32" else -9),
         ("import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))", 1),
     ],
-    ids=["killed", "full disk"],
+    ids=["killed", "full_disk"],
 )
 def test_a_failed_save_leaves_the_old_file(saved, fault, code):
     before = saved.read_bytes()

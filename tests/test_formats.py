@@ -59,6 +59,7 @@ def test_round_trip_with_keys_and_metadata(name):
     check(again := ep.read(name))
     assert again.metadata.to_pydict() == METADATA
     assert again.model == ("m" if name.split(".")[1] in ("npy", "parquet", "arrow") else None)
+    del again  # Windows cannot replace an array's file while its rows are in use.
     ep.write(ROWS, name)
     check(ep.read(name), range(6))
 

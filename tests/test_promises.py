@@ -51,7 +51,7 @@ def test_json_fields(cli, tmp_path):
     (tmp_path / "questions.txt").write_text(": sea\nwhale ship wave salt\n")
     asked = ep.Vectors(golden.ROWS[:2], keys=["p", "q"], metadata={"text": ["2024", "2021"]})
     ep.write(asked, "asked.parquet")
-    (tmp_path / "qrels.tsv").write_text("p\tclé 0\t1\nq\tclé 1\t1\n")
+    (tmp_path / "qrels.tsv").write_text("p\tclé 0\t1\nq\tclé 1\t1\n", "utf-8")
     rows, classes = blobs(400, 2, 4)
     rows[0], rows[1], classes[2:22] = 99, rows[2], 1 - classes[2:22]
     ep.write(faulty := ep.Vectors(rows, metadata={"label": classes}), "faulty.parquet")

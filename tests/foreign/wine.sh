@@ -13,10 +13,10 @@ if [ ! -e "$work/ready" ]; then
   wine winecfg -v win10
   micromamba create --quiet --yes --prefix "$python" --platform win-64 -c conda-forge python=3.11
   .venv/bin/python -m venv "$work/tools"
-  "$tools/pip" install --quiet cmake nanobind ninja ziglang
-  # pip reads markers as this system's, so the packages that only Windows needs are named too.
-  .venv/bin/python tests/windows.py packages | xargs -d '\n' "$tools/pip" install --quiet \
-    --no-compile --target "$site" --platform win_amd64 --python-version 3.11 --only-binary :all:
+  "$tools/pip" install --quiet cmake nanobind ninja uv ziglang
+  # Unlike pip, uv chooses the packages' dependencies as Windows would.
+  "$tools/uv" pip install --quiet --python "$tools/python" --target "$site" --only-binary :all: \
+    --python-platform windows --python-version 3.11 --requirement pyproject.toml --extra test
   # Every extension that is written in Rust asks this library for random bytes. Wine 8 lacks it.
   echo 'char SystemFunction036(void*, unsigned);
     __declspec(dllexport) int ProcessPrng(void* to, unsigned size) { return SystemFunction036(to, size); }' |
@@ -37,15 +37,17 @@ cp -r src/eigenpack "$site"
 cp "$work"/cmake/_native.*.so "$site/eigenpack/_kernels/_native.pyd"  # It is named as for this system.
 
 windows() {
-  # NumPy aborts with Wine's own ucrtbase, and Python cannot start unless its streams are pipes.
+  # NumPy aborts with Wine's own ucrtbase, PyTorch does if it asks for the cores' affinity, and
+  # Python cannot start unless its streams are pipes.
   true | WINEDLLOVERRIDES="$WINEDLLOVERRIDES;ucrtbase=n,b" WINEPATH="Z:$python;Z:$python/Library/bin" \
-    PYTHONPATH=Z:$site OPENBLAS_NUM_THREADS=1 wine "$python/python.exe" "$@" 2>&1 | cat
+    PYTHONPATH=Z:$site OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 KMP_AFFINITY=disabled \
+    wine "$python/python.exe" "$@" 2>&1 | cat
 }
 if [ $# -gt 0 ]; then
   windows -m pytest -p no:cacheprovider "$@"
   exit
 fi
-windows -m pytest -p no:cacheprovider $(.venv/bin/python tests/windows.py files)
+windows -m pytest -p no:cacheprovider $(.venv/bin/python tests/windows.py)
 rm -rf "$work/stores"
 windows tests/exchange.py write build/windows/stores/theirs
 .venv/bin/python tests/exchange.py check build/windows/stores/theirs
