@@ -1,6 +1,7 @@
 """For an analyst: reduce a table with missing values and a category, and write a biplot.
 
 Usage: python examples/analyst.py
+It needs the extra `report`.
 It uses the wine data that comes with scikit-learn, and writes wine.csv, codes.csv and wine.html.
 """
 

@@ -1,4 +1,7 @@
-"""Show the idea of PCA on four points, step by step. docs/pca-idea.md explains the steps."""
+"""Show the idea of PCA on four points, step by step. docs/pca-idea.md explains the steps.
+
+It needs the extra `analysis`.
+"""
 
 import numpy as np
 

@@ -1,6 +1,7 @@
 """For an NLP researcher: train word vectors, test them, and see what a second seed changes.
 
 Usage: python examples/researcher.py [CORPUS QUESTIONS]
+It needs the extra `report`.
 If no files are given, the script makes up a tiny language. It writes words.html.
 """
 

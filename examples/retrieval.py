@@ -1,6 +1,7 @@
 """For a retrieval engineer: pack to a recall target, search, update, and move to a new model.
 
 Usage: python examples/retrieval.py [VECTORS QUERIES]
+It needs the extra `report`.
 If no files are given, the script makes up 20,000 vectors. It writes chunks.epk and chunks.html.
 """
 

@@ -58,4 +58,9 @@ def test_a_pages_code_runs(page, sentence_model, tmp_path, monkeypatch):
     monkeypatch.setitem(ep.embed.__kwdefaults__, "model", sentence_model)
     names = stand_ins(page, sentence_model)
     for block in PAGES[page]:
-        exec(compile(block, page, "exec"), names)
+        try:
+            exec(compile(block, page, "exec"), names)
+        except FileNotFoundError as error:
+            if "No model could be fetched" not in str(error):
+                raise
+            pytest.skip("Its model cannot be fetched.")
