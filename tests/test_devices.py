@@ -309,3 +309,18 @@ def test_the_cpu_needs_no_pytorch(tmp_path):
         "ep.pack(index, exact=True); sys.exit('torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, tmp_path / "a.epk"], check=True)
+
+
+def test_cosines_of_whole_numbers_tie_as_on_the_cpu_and_none_is_over_one():
+    bits = np.random.default_rng(0).integers(2, size=(3000, 32)).astype(np.float32)
+    expected = (index := ep.pack(bits, exact=True)).search(bits[:50])
+    np.testing.assert_array_equal(index.to(DEVICE).search(bits[:50]).keys, expected.keys)
+    assert ep.pack(ROWS, exact=True).to(DEVICE).search(ROWS[:200], 1).scores.max() == 1
+
+
+def test_sparse_and_eight_bit_tensors_are_queries_too():
+    index, queries = ep.pack(ROWS, exact=True).to(DEVICE), torch.eye(24, device=DEVICE)
+    expected = index.search(np.eye(24), diversity=0.5).keys
+    for form in (queries.to_sparse(), queries.to(torch.float8_e4m3fn)):
+        np.testing.assert_array_equal(index.search(form, diversity=0.5).keys, expected)
+        np.testing.assert_array_equal(index.search(form).keys, index.search(np.eye(24)).keys)

@@ -24,7 +24,7 @@ def torch_device(name: DeviceLike) -> torch.device:
         device = torch.device(name)
     except (RuntimeError, TypeError):
         raise InputError(
-            f"device is {name!r}; expected 'cpu', 'cuda', 'cuda:N', 'mps' or 'auto'."
+            f"device is {name!r}; expected one such as 'cpu', 'cuda', 'cuda:1' or 'auto'."
         ) from None
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise InputError(

@@ -70,8 +70,9 @@ def as_array(values: Unchecked, what: str) -> np.ndarray:
     if type(values) is np.ndarray and values.dtype.kind in "biuf":
         return values
     if is_instance(values, "torch", "Tensor"):
-        values = values.detach().cpu()
-        values = (values.float() if "bfloat" in str(values.dtype) else values).numpy()
+        values = values.detach().cpu().to_dense()
+        is_unknown_to_numpy = any(name in str(values.dtype) for name in ("bfloat", "float8"))
+        values = (values.float() if is_unknown_to_numpy else values).numpy()
     if any(is_instance(values, "scipy.sparse", kind) for kind in ("sparray", "spmatrix")):
         raise InputError(f"{what} are sparse; expected dense ones. Reduce them with PCA first.")
     refuse_masked(values, what)

@@ -115,14 +115,15 @@ class Block:
     ) -> Found:
         """Return the best k of each query's `rows`. Of rows that tie, the earlier comes first."""
         rows, order = rows.sort(dim=1)
-        values = self._values(rows)
+        values, queries = self._raw[rows].double(), queries[:, None]
         # These sums add up each row in the same order, which a matrix product might not.
         if self._metric == "euclidean":
-            keys = (values - queries[:, None]).square_().sum(dim=2).sqrt_()
+            keys = (values - queries).square_().sum(dim=2).sqrt_()
         else:
-            keys = -(
-                values * (unit(queries) if self._metric == "cosine" else queries)[:, None]
-            ).sum(2)
+            keys = -(values * queries).sum(dim=2)
+        if self._metric == "cosine":  # Dividing last, as the CPU does, keeps whole numbers' ties.
+            lengths = values.square().sum(dim=2).sqrt_() * queries.square().sum(dim=2).sqrt_()
+            keys = (keys / torch.where(lengths > 0, lengths, 1)).clamp_(-1, 1)
         return best(Found(rows, torch.where(is_present.gather(1, order), keys, math.inf)), k)
 
 
