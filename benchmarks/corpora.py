@@ -170,9 +170,9 @@ def fashion_pixels() -> np.ndarray:
     return np.concatenate(parts).reshape(-1, 784).astype(np.float32)
 
 
-def fashion_classes() -> np.ndarray:
-    """Of the training images."""
-    path = installed(FASHION / "train-labels-idx1-ubyte.gz", "dataset-fashion-mnist")
+def fashion_classes(split: str = "train") -> np.ndarray:
+    """Of the training images, or with "t10k" of the test images."""
+    path = installed(FASHION / f"{split}-labels-idx1-ubyte.gz", "dataset-fashion-mnist")
     return np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=8)
 
 
