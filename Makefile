@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BUILT_FROM := pyproject.toml CMakeLists.txt $(wildcard native/*.* native/*/*.*)
 
-.PHONY: install demo test test-gpu test-oldest test-qemu test-wine test-asan bench docs wheel format
+.PHONY: install demo test test-gpu test-oldest test-qemu test-wine test-installs test-asan bench docs wheel format
 
 install: .venv/installed
 
@@ -47,6 +47,9 @@ test-qemu: .venv/installed
 
 test-wine: .venv/with-test .venv/installed
 	bash tests/foreign/wine.sh
+
+test-installs:
+	PYTHON=$(PYTHON) bash tests/foreign/installs.sh
 
 test-asan: .venv/with-test .venv/installed
 	bash tests/foreign/asan.sh
