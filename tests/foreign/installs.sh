@@ -13,7 +13,7 @@ PATH=$work/tools/bin:$PATH auditwheel repair --wheel-dir repaired built/*.whl
 mkdir -p "$repository/dist"
 cp built/*.tar.gz repaired/*.whl "$repository/dist"
 
-for source in "file://$(echo "$work"/repaired/*.whl)" "git+file://$repository"; do
+for source in "file://$(echo "$work"/repaired/*.whl)" "git+file://localhost$repository"; do
   cd "$(mktemp -d -p "$work")"
   "${PYTHON:-python3}" -m venv env
   env/bin/pip install --quiet "eigenpack @ $source"
