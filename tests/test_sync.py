@@ -377,3 +377,9 @@ def test_watching_follows_changes_and_outlasts_a_missing_folder(notes, sentence_
             deadline.cancel()
             watcher.send_signal(signal.SIGINT)
     assert watcher.returncode == 0
+
+
+def test_folders_within_folders_are_read_to_any_depth(tmp_path):
+    names = ["a/b/c/d/deep.md", "a/b/middle.md", "top.md"]
+    with ep.Collection(tmp_path / "docs", model=encoder(8)) as docs:
+        assert docs.sync(write(tmp_path / "tree", dict.fromkeys(names, "Tides."))).added == names

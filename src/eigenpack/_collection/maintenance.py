@@ -118,5 +118,5 @@ def _size(folder: Path) -> int:
     total = 0
     for entry in os.scandir(folder):
         with suppress(FileNotFoundError):  # Another process may be at work.
-            total += entry.stat().st_size
+            total += os.stat(entry).st_size
     return total

@@ -93,7 +93,8 @@ def list_folder(
                     listing.by_rule[name] = reason
                 elif not _is_unicode(name):
                     listing.faults[name] = "has a name that is not valid Unicode"
-                elif stat.S_ISREG((status := entry.stat()).st_mode):
+                # On Windows, `entry.stat()` has no inode, and may have an old size and time.
+                elif stat.S_ISREG((status := os.stat(entry)).st_mode):
                     listing.files[name] = status
                 elif not stat.S_ISDIR(status.st_mode):
                     listing.by_rule[name] = "is not a regular file"
