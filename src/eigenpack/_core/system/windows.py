@@ -7,7 +7,6 @@ moved aside, under a hidden name, and is deleted once nobody maps it.
 from __future__ import annotations
 
 import ctypes
-import faulthandler
 import io
 import msvcrt
 import os
@@ -67,6 +66,7 @@ _kernel.PeekNamedPipe.argtypes = HANDLE, c_void_p, DWORD, c_void_p, c_void_p, c_
 _kernel.SetPriorityClass.argtypes = HANDLE, DWORD
 _kernel.UnmapViewOfFile.argtypes = (c_void_p,)
 
+_timer = HANDLE()  # This is the timer of `end_process_after`.
 _set_aside: set[Path] = set()  # This process has moved these files aside.
 
 
@@ -271,11 +271,18 @@ def wait_for_end_of_input() -> None:
 
 
 def end_process_after(seconds: float) -> None:
-    faulthandler.dump_traceback_later(_CLOCK_PER_WORK * seconds, exit=True)
+    """Have a timer call TerminateProcess, with this process and the status 1 as its arguments.
+
+    A timer in Python would wait for the GIL, and an ordinary exit for the library that is stuck.
+    """
+    if _timer:
+        _kernel.DeleteTimerQueueTimer(None, _timer, None)
+    due, end = round(1000 * _CLOCK_PER_WORK * seconds), _kernel.TerminateProcess
+    _kernel.CreateTimerQueueTimer(ctypes.byref(_timer), None, end, HANDLE(-1), due, 0, 0)
 
 
 def ran_out_of_time(ended: subprocess.CompletedProcess[str]) -> bool:
-    return "Timeout (" in ended.stderr
+    return ended.returncode % 256 == 1 and not ended.stderr
 
 
 def prepare_output() -> None:
