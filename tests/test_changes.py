@@ -1,7 +1,6 @@
 """Adding, removing, filtering, and doing so from several threads and processes."""
 
 import datetime
-import gc
 import math
 import subprocess
 import sys
@@ -24,7 +23,7 @@ SIZES = [{"exact": True}, {"bytes_per_vector": 20}, {"optimize": "speed"}]
 class IndexAsDictionary(RuleBasedStateMachine):
     @initialize(size=st.sampled_from(SIZES), kind=st.sampled_from([str, int, None]))
     def pack(self, size, kind):
-        self.folder = tempfile.TemporaryDirectory()
+        self.folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)  # It may be mapped.
         self.kind, self.following = kind or int, None if kind else 500
         keys = [self.kind(i) for i in range(500)]
         self.index = ep.pack(
@@ -90,9 +89,6 @@ class IndexAsDictionary(RuleBasedStateMachine):
 
     def teardown(self):
         if hasattr(self, "folder"):
-            self.index = None  # Windows cannot delete a file that is mapped.
-            if sys.platform == "win32":
-                gc.collect()
             self.folder.cleanup()
 
 

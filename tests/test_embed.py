@@ -23,7 +23,9 @@ def network(sentence_model):
 @pytest.fixture
 def folder(tmp_path):
     (root := tmp_path / "notes" / "deep").mkdir(parents=True)
-    (root / "long.md").write_text("\n" + "é " * 3 + ". ".join(sentences(150)) + "\n\ncomet goat")
+    (root / "long.md").write_text(
+        "\n" + "é " * 3 + ". ".join(sentences(150)) + "\n\ncomet goat", "utf-8"
+    )
     (root.parent / "short.txt").write_text("whale ship")
     return root.parent
 
@@ -53,7 +55,7 @@ def test_it_says_how_many_were_cut_short(network, sentence_model):
 
 def test_passages_overlap_and_cover_their_source(network, sentence_model, folder):
     made = ep.embed(folder, model=sentence_model, split=50)
-    text, end = (folder / "deep" / "long.md").read_text(), 2
+    text, end = (folder / "deep" / "long.md").read_text("utf-8"), 2
     *long, short = made.metadata.to_pylist()
     assert short == {"source": "short.txt", "start": 0, "text": "whale ship"}
     for own in long[:-1]:

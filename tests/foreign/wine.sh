@@ -7,6 +7,8 @@ cd "$(dirname "$0")/../.."
 work=$PWD/build/windows
 python=$work/python tools=$work/tools/bin site=$work/site
 export WINEPREFIX=$work/prefix WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml='
+export HF_HUB_ETAG_TIMEOUT=600 HF_HUB_DOWNLOAD_TIMEOUT=600  # Windows' sockets take no huge timeout.
+export HF_HUB_DISABLE_SYMLINKS=1  # Wine 8 says that it has made a link, and makes none.
 
 if [ ! -e "$work/ready" ]; then
   mkdir -p "$work"
@@ -49,7 +51,9 @@ if [ $# -gt 0 ]; then
 fi
 windows -m pytest -p no:cacheprovider $(.venv/bin/python tests/windows.py)
 rm -rf "$work/stores"
-windows tests/exchange.py write build/windows/stores/theirs
+windows tests/exchange.py write build/windows/stores/new
+mv "$work/stores/new" "$work/stores/theirs"
 .venv/bin/python tests/exchange.py check build/windows/stores/theirs
-.venv/bin/python tests/exchange.py write build/windows/stores/ours
+.venv/bin/python tests/exchange.py write build/windows/stores/new
+mv "$work/stores/new" "$work/stores/ours"
 windows tests/exchange.py check build/windows/stores/ours
