@@ -18,8 +18,7 @@ _MOST_NOISE = 0.5  # The labels are at most this part of the way from right to r
 # Where the classes lie far apart, low weights would explain wrong labels as well as noise does. So
 # each score's weight is drawn toward 1, with this strength.
 _WEIGHT_PRIOR = 4
-_FEATURE_STEP = 0.1  # The optimiser moves the features' weights in these units, which suit it.
-_FEATURE_PRIOR = 50  # They are drawn toward 0 with this strength. Less fits more of the noise.
+_FEATURE_PRIOR = 50  # The features' weights are drawn toward 0 this strongly. Less fits more noise.
 _LEAST_RIGHT = 0.7  # Habits are sought in a class if this share of its surer rows have its label.
 _ERRORS = 2.5  # For one pair, the next third may have this many standard errors more of them.
 _STEADY = 0.4  # Over all classes, the surest third must have this share of the next one's errors.
@@ -83,11 +82,11 @@ def refined(start: Beliefs, evidence: Evidence, labels: np.ndarray) -> Beliefs:
     kinds, shape = len(start.weights), (evidence.features.shape[1], len(start.flips))
 
     def model(values: np.ndarray) -> Beliefs:
-        return Beliefs(values[:kinds], _FEATURE_STEP * values[kinds:].reshape(shape), start.flips)
+        return Beliefs(values[:kinds], values[kinds:].reshape(shape), start.flips)
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
         value, by_weights, by_matrix, _ = _loss(model(values), evidence, labels)
-        return value, np.append(by_weights, _FEATURE_STEP * by_matrix)
+        return value, np.append(by_weights, by_matrix)
 
     return model(_least(loss, np.append(start.weights, np.zeros(shape)), None))
 
