@@ -28,7 +28,7 @@ import chromadb, json, sys
 client = chromadb.PersistentClient("chroma", chromadb.Settings(anonymized_telemetry=False))
 """
 LANCE = """
-import lancedb, json, sys
+import lancedb, lancedb.index, json, sys
 database = lancedb.connect("lance")
 """
 # Each peer has a program that stores the rows, and one that searches them.
@@ -53,7 +53,7 @@ import numpy as np, pyarrow as pa
 rows = np.load("rows.npy")
 vectors = pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])
 docs = database.create_table("docs", pa.table({{"id": range(len(rows)), "vector": vectors}}))
-docs.create_index("cosine", index_type="IVF_SQ")
+docs.create_index("vector", config=lancedb.index.IvfSq(distance_type="cosine"))
 """,
         f"""{LANCE}
 asked = database.open_table("docs").search(json.loads(sys.argv[1])).metric("cosine")
