@@ -12,6 +12,7 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import average_precision_score
 
 import eigenpack as ep
+from eigenpack._geometry.classes import read_labels
 from eigenpack._understanding.predictions import KernelRidge
 
 ROWS, KINDS = blobs(1500)
@@ -223,3 +224,26 @@ def test_copies_neither_hide_drift_nor_are_missed():
     assert not ep.drift(old, old).drifted
     assert not ep.drift(np.ones((20, 2)), np.ones((30, 2))).drifted
     assert ep.drift(np.ones((20, 2)), np.zeros((30, 2))).size > 0.9
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "label,key\ncat,a\ndog,b\ncat,c",
+        "key,remark,Label\na,seen,cat\nb,seen,dog\nc,,cat",
+        "key,label,\na,cat,\nb,dog,\nc,cat,",
+        "# An export\nkey, label\na, cat\nb, dog\nc, cat",
+        "a;cat\rb;dog\rc;cat\r",
+    ],
+)
+def test_a_table_of_labels_is_read_as_people_save_it(text, tmp_path):
+    (path := tmp_path / "labels.csv").write_bytes(text.encode())
+    assert [read_labels(path)[key] for key in "abc"] == ["cat", "dog", "cat"]
+
+
+def test_labels_with_commas_stay_whole_and_an_unnamed_column_is_not_guessed(tmp_path):
+    (path := tmp_path / "labels.csv").write_text("cat, wild\ndog, tame\ncat, wild")
+    assert read_labels(path) == ["cat, wild", "dog, tame", "cat, wild"]
+    path.write_text("a,cat,red\nb,dog,red\nc,cat,tan")
+    with pytest.raises(ep.InputError, match="has 3 columns"):
+        read_labels(path)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import os
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -24,6 +25,7 @@ from .pairs import Side
 
 _MOST_CLASSES = 1000  # More classes are refused, because a classifier's time grows with them.
 _MISSING = ("na", "n/a", "#n/a", "nan", "null", "?")
+_LABEL_COLUMNS = ("label", "class", "category", "target")
 
 
 class _Lines(list[Json]):
@@ -146,13 +148,33 @@ def read_labels(path: PathLike, encoding: str = "utf-8-sig") -> list[Json] | dic
             with source.open() as stream:
                 return list(np.load(stream, allow_pickle=False).tolist())
         with source.open_text() as text:
-            lines = [line.strip("\r\n ") for line in text.read().rstrip().split("\n")]
+            lines = [line.strip(" ") for line in re.split(r"\r\n?|\n", text.read().rstrip())]
     for separator in "\t,;":
-        rows = [row for row in csv.reader(lines, delimiter=separator) if any(row)]
-        if {len(row) for row in rows} == {2}:
-            pairs = [(key.strip(), label) for key, label in rows]
-            if len(keyed := _KeyedLines(pairs)) == len(pairs):
-                return keyed
+        if (keyed := _keyed_labels(lines, separator, path)) is not None:
+            return keyed
     return _Lines(
         line[1:-1] if len(line) > 1 and line[0] == line[-1] == '"' else line for line in lines
     )
+
+
+def _keyed_labels(lines: list[str], separator: str, path: PathLike) -> dict[str, Json] | None:
+    """Return the labels by key, if most lines form a table that has a column of keys.
+
+    Shorter lines, such as a title, hold no label. Of several other columns, the header names one.
+    """
+    parsed = csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True)
+    rows = [row for row in parsed if any(row)]
+    width = max(map(len, rows), default=0)
+    if width < 2 or 2 * len(full := [row for row in rows if len(row) == width]) <= len(rows):
+        return None
+    columns = [column for column in zip(*full, strict=True) if any(column)]
+    keys = next((each for each in columns if len({*map(str.strip, each)}) == len(each)), None)
+    if keys is None or not (others := [each for each in columns if each is not keys]):
+        return None
+    named = [each for each in others if each[0].strip().lower() in _LABEL_COLUMNS]
+    if len(others) > 1 and len(named) != 1:
+        raise InputError(
+            f"{path} has {len(columns)} columns; expected a key and a label. Keep only those, or "
+            "call just one of the columns 'label'."
+        )
+    return _KeyedLines(zip(map(str.strip, keys), (named or others)[0], strict=True))
