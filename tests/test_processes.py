@@ -12,6 +12,8 @@ import pytest
 from oracles import clustered
 
 import eigenpack as ep
+from eigenpack._core.container import is_saved
+from eigenpack._core.files import destination
 
 ROWS = clustered(2000, 16)
 LABELS = {"keys": [f"k{n}" for n in range(2000)], "metadata": {"n": range(2000)}}
@@ -98,3 +100,23 @@ def test_a_forked_process_neither_keeps_nor_frees_the_lock(tmp_path):
     ep.pack(np.eye(3), exact=True).save(path := tmp_path / "a.epk")
     command = [sys.executable, "-c", FORKS, path, tmp_path / ".a.epk.lock"]
     subprocess.run(command, check=True, timeout=60)
+
+
+REPLACING = """
+import sys
+from pathlib import Path
+from eigenpack._core.files import replacing
+data = Path(sys.argv[1]).read_bytes()
+for _ in range(300):
+    with replacing(sys.argv[1]) as stream:
+        stream.write(data)
+"""
+
+
+def test_a_file_is_found_under_its_name_while_another_process_replaces_it(tmp_path):
+    ep.pack(np.eye(3), exact=True).save(path := tmp_path.resolve() / "a.epk")
+    seen = set()
+    with subprocess.Popen([sys.executable, "-c", REPLACING, path]) as writer:
+        while writer.poll() is None:
+            seen.add((destination(path), is_saved(path), len(ep.load(path))))
+    assert (writer.returncode, seen) == (0, {(path, True, 3)})

@@ -14,8 +14,8 @@ import xxhash
 
 from .accepted import Json, PathLike
 from .errors import FormatError, InputError
-from .files import replacing
-from .system import open_replaceable
+from .files import is_file, replacing
+from .system import open_replaceable, resolved
 from .tensors import LayoutError, lay_out, open_tensors
 
 # This many bytes are hashed and written at once. More saves calls, and less stays in the cache.
@@ -43,7 +43,7 @@ class Saved:
     @property
     def folder(self) -> Path:
         """Return the folder of the file, from which a path in `info` starts."""
-        return Path(self.path).resolve().parent
+        return resolved(Path(self.path)).parent
 
 
 def save_file(
@@ -82,7 +82,7 @@ def is_saved(source: object) -> bool:
         return False
     if (path := Path(source).expanduser()).is_dir():
         return (path / COLLECTION_FILE).exists() or holds_shards(path)
-    return path.is_file() and (path.suffix.lower() == ".epk" or stated_checksum(path) is not None)
+    return is_file(path) and (path.suffix.lower() == ".epk" or stated_checksum(path) is not None)
 
 
 def holds_shards(name: str | Path) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import stat
 import threading
 from collections.abc import Generator
 from contextlib import suppress
@@ -28,18 +29,27 @@ def existing(path: PathLike) -> Path:
     return found
 
 
+def is_file(path: Path) -> bool:
+    """Return whether a regular file is there, even while another process replaces it."""
+    while system.exists(path):
+        with suppress(FileNotFoundError):
+            return stat.S_ISREG(path.stat().st_mode)
+    return False
+
+
 def destination(path: PathLike) -> Path:
     """Return the file that a write to `path` would reach, through any symbolic link.
 
     Raises OSError if no file can be there, so call this before long work starts.
     """
-    target = Path(path).expanduser().resolve()
+    target = system.resolved(Path(path).expanduser())
     if target.is_dir():
         raise IsADirectoryError(errno.EISDIR, "Is a folder; expected a file name", str(path))
     if not target.parent.is_dir():
         raise FileNotFoundError(errno.ENOENT, "No such folder", str(target.parent))
-    if target.exists() and not target.is_file():
-        raise OSError(errno.EINVAL, "Is not a regular file", str(path))
+    with suppress(FileNotFoundError):
+        if not stat.S_ISREG(target.stat().st_mode):
+            raise OSError(errno.EINVAL, "Is not a regular file", str(path))
     return target
 
 

@@ -23,10 +23,11 @@ from .._core.accepted import (
 )
 from .._core.container import Saved, save_file, stated_checksum
 from .._core.errors import InputError, whole_number
-from .._core.files import destination, locked
+from .._core.files import destination, is_file, locked
 from .._core.keys import as_keys, check_distinct
 from .._core.limits import MAX_MEASURED_K
 from .._core.offloading import using
+from .._core.system import resolved
 from .._core.vectors import Vectors
 from .._keywords.settings import as_keyword_settings
 from .._planning.calibration import notify_of_shortfall
@@ -263,7 +264,7 @@ class Index(Searchable):
         target = destination(path)
         with locked(target), self._writing:
             known = self._checksums.get(target)
-            if known and target.exists() and stated_checksum(target) != known:
+            if known and is_file(target) and stated_checksum(target) != known:
                 raise InputError(
                     f"{path} has changed since it was loaded, and saving would undo that change. "
                     "Update it inside `with eigenpack.edit(path)`, or save under another name."
@@ -304,4 +305,4 @@ def restore_index(saved: Saved, path: Path) -> Index:
 
     The index remembers the file's checksum, so that `save` can detect another writer's change.
     """
-    return Index(from_file(saved), {path.resolve(): saved.checksum})
+    return Index(from_file(saved), {resolved(path): saved.checksum})

@@ -115,6 +115,11 @@ def exists(path: Path) -> bool:
     return path.exists()
 
 
+def resolved(path: Path) -> Path:
+    """Return the absolute path without symbolic links, even while `replace` is at work on it."""
+    return path.resolve()
+
+
 def discard(path: Path) -> None:
     """Delete a file. Whoever has mapped it goes on reading it."""
     path.unlink(missing_ok=True)

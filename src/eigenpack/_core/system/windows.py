@@ -231,6 +231,14 @@ def exists(path: Path) -> bool:
     return False
 
 
+def resolved(path: Path) -> Path:
+    """Ask Windows only for the folder's name. The file's may be that of one just moved aside."""
+    path = Path(os.path.abspath(path))
+    if path.is_symlink():
+        return resolved(path.parent / path.readlink())
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+
+
 def discard(path: Path) -> None:
     """Move the file aside, and try to delete it. If a program has it open, it stays for now."""
     with suppress(OSError):
