@@ -12,7 +12,7 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import average_precision_score
 
 import eigenpack as ep
-from eigenpack._geometry.classes import read_labels
+from eigenpack._io.label_files import read_labels
 from eigenpack._understanding.predictions import KernelRidge
 
 ROWS, KINDS = blobs(1500)

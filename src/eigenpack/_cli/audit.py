@@ -30,7 +30,7 @@ def run(
 
     The worst of each are printed. --json and --report list them all.
     """
-    from .._geometry.classes import read_labels
+    from .._io.label_files import read_labels
     from .._understanding.audit import audit
 
     from_file = labels is not None and Path(labels).expanduser().is_file()

@@ -43,7 +43,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Measure vectors: alone, against their originals, against labels, or on word tests."""
-    from .._geometry.classes import read_labels
+    from .._io.label_files import read_labels
 
     from_file = labels is not None and Path(labels).expanduser().is_file()
     names = [*([] if is_saved(source) else [source]), *([] if original is None else [original])]

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import csv
 import os
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,27 +11,15 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from .._core.accepted import Json, PathLike, Unchecked
+from .._core.accepted import Json, Unchecked
 from .._core.errors import InputError, listing, notify
-from .._core.files import existing
 from .._core.matrix import is_instance
-from .._io.arrays import idx
-from .._io.formats import known_format
+from .._io.label_files import KeyedLines, Lines, read_labels
 from .._io.naming import find_column, is_frame_index
-from .._io.source import Options, Source, reading
 from .pairs import Side
 
 _MOST_CLASSES = 1000  # More classes are refused, because a classifier's time grows with them.
 _MISSING = ("na", "n/a", "#n/a", "nan", "null", "?")
-_LABEL_COLUMNS = ("label", "class", "category", "target")
-
-
-class _Lines(list[Json]):
-    """The lines of a file, of which the first may be a header."""
-
-
-class _KeyedLines(dict[str, Json]):
-    """The labels of a file by key. The keys are text, even if they stand for integers."""
 
 
 class Classes(NamedTuple):
@@ -88,14 +74,14 @@ def _listed(labels: Unchecked, side: Side) -> list[Json]:
     if is_instance(labels, "pandas", "Series") and _is_by_key(labels, side):
         labels = labels.to_dict()
     if isinstance(labels, Mapping):
-        keys = list(map(str, keys)) if isinstance(labels, _KeyedLines) else keys
+        keys = list(map(str, keys)) if isinstance(labels, KeyedLines) else keys
         if not any(key in labels for key in keys):
             raise InputError(
                 f"The labels are for keys such as {listing(labels, 3)}; the vectors have "
                 f"{listing(keys, 3)}."
             )
         return list(map(labels.get, keys))
-    if isinstance(labels, _Lines) and len(labels) == len(side.vectors) + 1:
+    if isinstance(labels, Lines) and len(labels) == len(side.vectors) + 1:
         labels = labels if labels[0] in labels[1:] else labels[1:]  # It has a header.
     if np.shape(labels) != (len(side.vectors),):
         raise InputError(
@@ -133,48 +119,3 @@ def _tidied(values: list[Json]) -> list[Json]:
 def _is_column(name: object, sides: Sequence[Side]) -> bool:
     tables = (side.vectors.metadata for side in sides)
     return any(table is not None and name in table.column_names for table in tables)
-
-
-def read_labels(path: PathLike, encoding: str = "utf-8-sig") -> list[Json] | dict[str, Json]:
-    """Read an IDX file, a .npy file, or a text file with a label, or a key and a label, a line.
-
-    In a text file, a blank line before the last label stands for a missing one.
-    """
-    source, kind = Source(existing(path), Options(encoding=encoding)), known_format(path)
-    with reading(source):
-        if kind == "idx":
-            return list(idx.read_array(source).tolist())
-        if kind == "npy":
-            with source.open() as stream:
-                return list(np.load(stream, allow_pickle=False).tolist())
-        with source.open_text() as text:
-            lines = [line.strip(" ") for line in re.split(r"\r\n?|\n", text.read().rstrip())]
-    for separator in "\t,;":
-        if (keyed := _keyed_labels(lines, separator, path)) is not None:
-            return keyed
-    return _Lines(
-        line[1:-1] if len(line) > 1 and line[0] == line[-1] == '"' else line for line in lines
-    )
-
-
-def _keyed_labels(lines: list[str], separator: str, path: PathLike) -> dict[str, Json] | None:
-    """Return the labels by key, if most lines form a table that has a column of keys.
-
-    Shorter lines, such as a title, hold no label. Of several other columns, the header names one.
-    """
-    parsed = csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True)
-    rows = [row for row in parsed if any(row)]
-    width = max(map(len, rows), default=0)
-    if width < 2 or 2 * len(full := [row for row in rows if len(row) == width]) <= len(rows):
-        return None
-    columns = [column for column in zip(*full, strict=True) if any(column)]
-    keys = next((each for each in columns if len({*map(str.strip, each)}) == len(each)), None)
-    if keys is None or not (others := [each for each in columns if each is not keys]):
-        return None
-    named = [each for each in others if each[0].strip().lower() in _LABEL_COLUMNS]
-    if len(others) > 1 and len(named) != 1:
-        raise InputError(
-            f"{path} has {len(columns)} columns; expected a key and a label. Keep only those, or "
-            "call just one of the columns 'label'."
-        )
-    return _KeyedLines(zip(map(str.strip, keys), (named or others)[0], strict=True))
