@@ -14,6 +14,7 @@ import numpy as np
 
 from ..._core.errors import InputError, listing, notify, require_package
 from ..._core.keys import repeated_keys
+from ..._core.system import MAPPING_PINS_FILE
 from ..._core.vectors import Vectors
 from ..source import Source
 from .apart import run_apart
@@ -32,11 +33,7 @@ def read(source: Source) -> Vectors:
             raise _unreadable(source, report["fault"])
         if not len(ids := np.load(folder / IDS)):
             raise InputError(f"{source} holds no vectors.")
-        # Windows could not delete the folder while a file in it was mapped.
-        with open(folder / ROWS, "rb") as rows, tempfile.TemporaryFile() as copy:
-            shutil.copyfileobj(rows, copy)
-            copy.flush()
-            matrix = np.memmap(copy, report["type"], "r", shape=(len(ids), report["width"]))
+        matrix = _mapped(folder / ROWS, report["type"], (len(ids), report["width"]))
     numbered = source.options.key is False or np.array_equal(ids, np.arange(len(ids)))
     if not numbered and len(again := repeated_keys(ids)):
         raise InputError(
@@ -51,6 +48,16 @@ def read(source: Source) -> Vectors:
             "originals. Use the originals if you have them."
         )
     return vectors
+
+
+def _mapped(path: Path, dtype: str, shape: tuple[int, int]) -> np.ndarray:
+    """Map a file of rows in such a way that its folder can then be deleted."""
+    if not MAPPING_PINS_FILE:
+        return np.memmap(path, dtype, "r", shape=shape)
+    with open(path, "rb") as rows, tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(rows, copy)
+        copy.flush()
+        return np.memmap(copy, dtype, "r", shape=shape)
 
 
 def _unreadable(source: Source, reason: str) -> InputError:
