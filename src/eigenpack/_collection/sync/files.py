@@ -64,9 +64,9 @@ class Update(NamedTuple):
     passages: list[Record] | None
 
 
-def stamp_of(path: Path, status: os.stat_result) -> str:
-    """Return what changes with a file's content. No program can set the last of its times back."""
-    return f"{status.st_size} {status.st_mtime_ns} {changed_ns(path, status)}"
+def stamp_of(status: os.stat_result, changed: int) -> str:
+    """Return what changes with a file's content. No program can set the time `changed` back."""
+    return f"{status.st_size} {status.st_mtime_ns} {changed}"
 
 
 def is_intact(known: KnownFile, recipe: Recipe) -> bool:
@@ -83,9 +83,9 @@ def read_file(
     """
     state = FileState("", "", recipe.digest, 0, None)
     try:
-        stamp = stamp_of(path, status := path.stat())
-        if abs(time.time() - changed_ns(path, status) / 1e9) > _CLOCK_STEP:
-            state = state._replace(stamp=stamp)
+        changed = changed_ns(path, status := path.stat())
+        if abs(time.time() - changed / 1e9) > _CLOCK_STEP:
+            state = state._replace(stamp=stamp_of(status, changed))
         data = bytes_of(path, recipe.encoding)
         state = state._replace(digest=xxhash.xxh3_128_hexdigest(data))
         if known and known.state.digest == state.digest and is_intact(known, recipe):

@@ -16,6 +16,7 @@ from ..._core.errors import InputError, listing, notify
 from ..._core.files import existing
 from ..._core.progress import track
 from ..._core.records import from_texts, to_text
+from ..._core.system import changed_ns
 from ..._core.values import Record
 from ..._documents.ignoring import ignore_files_above
 from ..._documents.kinds import why_unreadable
@@ -85,7 +86,7 @@ class SyncRun:
     def _is_due(self, name: str, status: os.stat_result) -> bool:
         if (known := self._known.get(name)) is None or not is_intact(known, self._recipe):
             return True
-        return known.state.stamp != stamp_of(self._folder.path / name, status)
+        return known.state.stamp != stamp_of(status, changed_ns(self._folder.path / name, status))
 
     def _batches(self, names: list[str], found: Listing) -> Iterator[list[Update]]:
         batch, size = [], 0
