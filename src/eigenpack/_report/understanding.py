@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -77,10 +77,12 @@ def _audit(found: Audit, subject: Subject, faces: Faces) -> Subject:
         text = f"The chance that it is wrong is {percent(row['chance'])}. Its nearest rows follow."
         return card(title, text, [row["key"], *row["neighbors"]])
 
+    odd_columns = _odd_columns(faces.vectors)
+
     def outlier(row: Mapping[str, Json]) -> Card:
         text = (
             f"It is {row['distance']:.2g} times as far from its neighbours as usual, and a PCA "
-            f"leaves {row['residual']:.2g} times as much of it. {_odd_columns(faces, row['key'])}"
+            f"leaves {row['residual']:.2g} times as much of it. {odd_columns(row['key'])}"
             "Its nearest rows follow."
         )
         return card(f"Outlier “{short(row['key'], 40)}”", text, [row["key"], *row["neighbors"]])
@@ -122,16 +124,21 @@ def _audit(found: Audit, subject: Subject, faces: Faces) -> Subject:
     return _with_column(subject, shown.given.vectors, "label", values)
 
 
-def _odd_columns(faces: Faces, key: Key) -> str:
-    """Return a sentence on the cells of a table's row that are least usual, or "" for no table."""
-    if not (names := faces.vectors.origin.features):
-        return ""
-    sample = take(faces.vectors.matrix, sample_rows(len(faces.vectors), _SAMPLE)).astype(float)
-    own, usual = faces.vectors[key], np.median(sample, axis=0)
+def _odd_columns(vectors: Vectors) -> Callable[[Key], str]:
+    """Return what writes a sentence on the least usual cells of a row, or "" if it is no table."""
+    if not (names := vectors.origin.features):
+        return lambda key: ""
+    sample = take(vectors.matrix, sample_rows(len(vectors), _SAMPLE)).astype(float)
+    usual = np.median(sample, axis=0)
     spreads = np.abs(sample - usual).mean(axis=0)
-    order = np.argsort(-np.abs(own - usual) / np.where(spreads > 0, spreads, np.inf))[:2]
-    cells = (f"{short(names[i], 30)} is {own[i]:.4g} (usually {usual[i]:.4g})" for i in order)
-    return f"Its {', and '.join(cells)}. "
+
+    def sentence(key: Key) -> str:
+        own = vectors[key]
+        order = np.argsort(-np.abs(own - usual) / np.where(spreads > 0, spreads, np.inf))[:2]
+        cells = (f"{short(names[i], 30)} is {own[i]:.4g} (usually {usual[i]:.4g})" for i in order)
+        return f"Its {', and '.join(cells)}. "
+
+    return sentence
 
 
 def _drift(found: Drift, subject: Subject, faces: Faces) -> Subject:
