@@ -6,7 +6,6 @@ import functools
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import cast
 
 import numpy as np
 import torch
@@ -37,8 +36,9 @@ class _DeviceContents(Contents):
     held: tuple[DeviceRows, ...]  # one for each segment
 
     def holds(self, queries: object) -> bool:
-        is_dense = isinstance(queries, torch.Tensor) and queries.layout == torch.strided
-        return is_dense and cast(torch.Tensor, queries).device == self.device
+        if not isinstance(queries, torch.Tensor):
+            return False
+        return queries.layout == torch.strided and queries.device == self.device
 
     def _candidates(self, masks: Sequence[np.ndarray | None]) -> Candidates:
         each = [
