@@ -59,10 +59,14 @@ _NEEDS = {
     **dict.fromkeys(("GloVe", "NeighborsTransformer", "PCA"), ("analysis", "sklearn")),
     "report": ("report", "plotly", "jinja2", "sklearn"),
 }
+
+
+def _is_installed(name: str) -> bool:
+    return all(map(_find_spec, _NEEDS.get(name, ())[1:]))
+
+
 # `import *` leaves out PyTorch, which is slow to load, and whatever is not installed.
-__all__ = sorted(
-    name for name in _HOMES.keys() - _NEURAL if all(map(_find_spec, _NEEDS.get(name, ())[1:]))
-)
+__all__ = sorted(filter(_is_installed, _HOMES.keys() - _NEURAL))
 
 
 def _load_saved(path: str | _PathLike[str]) -> object:
@@ -85,4 +89,5 @@ def __getattr__(name: str) -> object:
 
 
 def __dir__() -> list[str]:
-    return [*_HOMES, "__version__"]
+    """List the names that can be used here, since `help` asks for each of them."""
+    return [*filter(_is_installed, _HOMES), "__version__"]
