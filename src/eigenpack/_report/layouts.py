@@ -24,6 +24,8 @@ LAYOUTS = ("pca", "neighbors")
 _PLANE_VALUES = 2**23  # The plane is fitted on this many values. More steady it, and take longer.
 _PERPLEXITY = 30  # t-SNE draws a point to about this many neighbours. More favours large structure.
 _ANCHORS = 5  # This many neighbours place a further row. More steady it, and pull it into a crowd.
+# With fewer points, a step of t-SNE is shorter than the wait for a thread on a busy machine.
+_THREADED_POINTS = 1000
 _FEWEST_POINTS = 8  # With fewer points, t-SNE has no neighbourhoods to tell apart.
 
 
@@ -103,14 +105,15 @@ class NeighbourMap:
         # Only the differences among a row's squared distances count, so similarities serve too.
         squares = near.scores**2 if metric == "euclidean" else near.scores[:, :1] - near.scores
         distances = np.sqrt(np.maximum(squares, 0) / (squares.mean() or 1)).astype(np.float64)
+        threads = thread_count() if count >= _THREADED_POINTS else 1
         affinities = PerplexityBasedNN(
             knn_index=PrecomputedNeighbors(near.places, distances),
             perplexity=near.places.shape[1] / 3,
-            n_jobs=thread_count(),
+            n_jobs=threads,
         )
         jitter = np.random.default_rng(0).normal(0, 0.01, start.shape)
         start = 1e-4 * ((start - start.mean(axis=0)) / (start[:, 0].std() or 1) + jitter)
-        points = TSNE(n_jobs=thread_count(), random_state=0).fit(
+        points = TSNE(n_jobs=threads, random_state=0).fit(
             affinities=affinities, initialization=start
         )
         with quietly():
