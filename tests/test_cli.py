@@ -179,3 +179,11 @@ def test_stray_spaces_around_listed_keys_are_ignored_unless_a_key_has_them(cli):
     assert sorted(found["keys"]) == [" c", "b"]
     cli("remove", "a.epk", "--keys", "listed.txt")
     assert [key in ep.load("a.epk") for key in ("b", "c", " c")] == [False, True, False]
+
+
+def test_a_file_of_queries_that_is_given_as_a_key_gets_a_hint(cli):
+    np.save("q.npy", np.eye(3))
+    ep.pack(np.eye(3), exact=True).save("numbered.epk")
+    ep.pack(np.eye(3), keys=["q.npy", "other", "c"], exact=True).save("named.epk")
+    assert "--queries" in cli("search", "numbered.epk", "q.npy", fails=True).err
+    assert "other" in cli("search", "named.epk", "q.npy").out

@@ -1,3 +1,4 @@
+import os
 import re
 from pathlib import Path
 from typing import Annotated, TypedDict
@@ -123,6 +124,8 @@ def run(
         raise InputError("--scheduler is for a folder of shards.")
     context.with_resource(connected(scheduler))
     index = load_searchable(path)
+    if key is not None and Path(key).suffix and os.path.isfile(key) and key not in index:
+        raise InputError(f"There is no key {key!r}. To search for that file's rows, use --queries.")
     options: _Options = {
         "effort": effort,
         "where": conditions(where or []),
