@@ -213,7 +213,7 @@ def test_the_commands_need_no_pytorch(bare, tmp_path):
         == ep.load(tmp_path / "docs").search(text="cow", reranker=reranker).keys.tolist()
     )
     shutil.copytree(bare / "DistilBert", tmp_path / "other", ignore=shutil.ignore_patterns("onnx"))
-    assert "the extra 'neural'" in run("embed", "a.md", "-o", "a.npy", "--model", "other").stderr
+    assert ".[neural]" in run("embed", "a.md", "-o", "a.npy", "--model", "other").stderr
 
 
 FORKED = """

@@ -28,10 +28,7 @@ def read_sets(
 ) -> list[VectorsLike]:
     """Check the page's name, and read the inputs. A store stays a path, to keep its metric."""
     if report:
-        from .._report.page import check_suffix
-
         check_page_output(report, *sources)
-        check_suffix(report)
     if reader == Reader():
         return [source if is_saved(source) else reader(source) for source in sources]
     return list(reader.each(sources, other_text))

@@ -352,10 +352,13 @@ def check_saved_output(output: Path, *inputs: str | Path | None) -> None:
 
 
 def check_page_output(output: Path, *inputs: str | Path | None) -> None:
-    """Raise InputError if `output` is an input or a saved file, or has a data format's suffix."""
+    """Raise an error if a page cannot be written to `output`. Call this before long work starts."""
+    from .._report.page import check_suffix  # The import names the extra if that is missing.
+
     check_output(output, *inputs)
     if known_format(output) or is_saved(output):
         raise InputError(f"{output} names a file of data, and this writes a page. End it in .html.")
+    check_suffix(output)
 
 
 def check_model_output(output: Path, *inputs: str | Path | None) -> None:

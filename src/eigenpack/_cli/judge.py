@@ -46,11 +46,9 @@ def run(
     One INDEX with keywords is judged in each mode.
     """
     from .._judging.judge import judge
-    from .._report.page import check_suffix
 
     if output:
         check_page_output(output, *paths, queries, judgements)
-        check_suffix(output)
     if len(set(paths)) < len(paths):
         raise InputError("An INDEX is given twice. To compare its settings, repeat --mode.")
     searches = {}

@@ -101,14 +101,14 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Find a table's principal components, and write each row's codes (its PCA scores)."""
-    require_extra("analysis", "sklearn")
-    from .._linear.gaps import refuse_gaps
-    from .._linear.pca import PCA
-
     if report:
         check_page_output(report, source, model, output)
     elif color or layout != "pca":
         raise InputError("--color and --layout are for a page. Name one with --report.")
+    require_extra("analysis", "sklearn")
+    from .._linear.gaps import refuse_gaps
+    from .._linear.pca import PCA
+
     if impute and missing not in (None, "impute"):
         raise InputError(f"--impute and --missing {missing} disagree. Give one.")
     if output:

@@ -40,8 +40,6 @@ def run(
 
     if output:
         check_page_output(output, source, queries, judgements)
-        if output.suffix.lower() not in (".html", ".htm"):
-            raise InputError(f"{output} is to be a page; expected a name that ends in .html.")
     words = (sizes or "").replace(",", " ").split()
     if not all(map(str.isdecimal, words)):
         raise InputError(f"--sizes is {sizes!r}; expected whole numbers, such as 16,32,64.")

@@ -74,8 +74,10 @@ def run(
     from .._collection.collection import Collection
     from .._collection.sync.files import Recipe
     from .._collection.sync.run import documents_folder
+    from .._text.embed import USUAL_MODEL
 
-    require_extra("documents", "semantic_text_splitter", *(["watchfiles"] if watch else []))
+    extras = "openai,documents" if endpoint else "text,documents"
+    require_extra(extras, "semantic_text_splitter", *(["watchfiles"] if watch else []))
     if rescan is not None and not watch:
         raise InputError("--rescan goes with --watch.")
     seconds = _USUAL_RESCAN if rescan is None else positive("--rescan", rescan)
@@ -88,8 +90,9 @@ def run(
         with load_as(path, Collection) as held:
             recorded = held.model
     given = chosen_model(model, endpoint, recorded)
-    if given is not None and recorded is None:
-        open_encoder(given, given_prompts(query_prompt, document_prompt))
+    if recorded is None and (given is not None or not is_saved(path)):
+        first = USUAL_MODEL if given is None else given
+        open_encoder(first, given_prompts(query_prompt, document_prompt))
     keywords = "text" if language else None
     with Collection(path, model=given, keywords=keywords, language=language) as docs:
         sync = partial(

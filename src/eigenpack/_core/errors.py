@@ -74,14 +74,22 @@ def listing(things: Iterable[object], limit: int = 5) -> str:
 
 
 def require_extra(extra: str, *modules: str) -> None:
-    """Raise ModuleNotFoundError, naming the extra to install, if any of `modules` is missing."""
+    """Raise ModuleNotFoundError, naming the extra to install, if any of `modules` is missing.
+
+    If a job needs several extras, `extra` has their names with commas between, as pip takes them.
+    """
     for module in modules:
         if importlib.util.find_spec(module) is None:
             raise ModuleNotFoundError(
-                f"This needs {module}, from the extra '{extra}'. Install it with: "
-                f'pip install ".[{extra}]" in the eigenpack checkout',
-                name=module,
+                f"This needs the module {module}. {how_to_install(extra)}", name=module
             )
+
+
+def how_to_install(extra: str) -> str:
+    return (
+        f'Run pip install ".[{extra}]" in eigenpack\'s clone, or put [{extra}] after the name of '
+        "its wheel."
+    )
 
 
 def require_package(module: str, package: str, what: object) -> None:

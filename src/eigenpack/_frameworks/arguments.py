@@ -13,8 +13,8 @@ def require_framework(extra: str, module: str) -> None:
     """Raise ModuleNotFoundError, naming the extra to install, if `module` is missing."""
     if importlib.util.find_spec(module) is None:
         raise ModuleNotFoundError(
-            f"This needs {module}, from the extra '{extra}'. Install it with: "
-            f'pip install ".[{extra}]" in the eigenpack checkout',
+            f'This needs the module {module}. Run pip install ".[{extra}]" in eigenpack\'s clone, '
+            f"or put [{extra}] after the name of its wheel.",
             name=module,
         )
 

@@ -14,7 +14,7 @@ from typing import Generic, TypeVar
 
 from .._core.accepted import DeviceLike
 from .._core.devices import torch_device
-from .._core.errors import InputError, one_of, require_extra
+from .._core.errors import InputError, how_to_install, one_of, require_extra
 from .._core.system import GPU_DRIVERS, on_fork
 from .model_files import NeedsPyTorch, settings_in
 
@@ -61,8 +61,7 @@ def by_onnx(name: str, folder: Path, backend: str, load: Callable[[], T]) -> T |
     if backend == "onnx":
         raise InputError(f"{message} Use the backend 'torch', from the extra 'neural'.")
     raise ModuleNotFoundError(
-        f"{message} It needs PyTorch, from the extra 'neural'. Install it with: "
-        'pip install ".[neural]" in the eigenpack checkout',
+        f"{message} It needs PyTorch. {how_to_install('neural')}",
         name="sentence_transformers",
     )
 
