@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BUILT_FROM := pyproject.toml CMakeLists.txt $(wildcard native/*.* native/*/*.*)
 
-.PHONY: install demo test test-gpu test-oldest test-qemu test-wine test-installs test-asan bench docs wheel format
+.PHONY: install demo test lint pytest test-gpu test-oldest test-qemu test-wine test-installs test-asan bench docs wheel format
 
 install: .venv/installed
 
@@ -20,7 +20,7 @@ $(BIN)/python:
 
 # The tests compile the modules that they import, which are few of all those installed.
 .venv/with-test: PIP_FLAGS := --no-compile
-test: export PYTHONDONTWRITEBYTECODE :=
+pytest: export PYTHONDONTWRITEBYTECODE :=
 
 demo: .venv/with-hub .venv/installed
 	mkdir -p build
@@ -29,11 +29,17 @@ demo: .venv/with-hub .venv/installed
 	$(BIN)/eigenpack analogy build/tokens.epk france paris japan -k 3
 
 test: .venv/with-test .venv/installed
+	$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+lint: .venv/with-test .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --cache-dir build/imports
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Tests often wait for a disk or a browser, so three workers keep two cores busy.
+pytest: .venv/with-test .venv/installed
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile
 
 # This uses the Python that is on the path, since a GPU needs a build of PyTorch of its own.
 test-gpu:

@@ -1,3 +1,4 @@
+import gc
 import json
 import shutil
 import sys
@@ -15,6 +16,11 @@ def pytest_collection_modifyitems(items):
     for item in items if sys.platform == "win32" else ():
         if reason := windows.reason_to_skip(item.nodeid):
             item.add_marker(pytest.mark.skip(reason=reason))
+
+
+def pytest_collection_finish():
+    """Spare every later collection of garbage the millions of objects that the imports made."""
+    gc.freeze()
 
 
 @pytest.fixture(params=native.supported_kernels())
